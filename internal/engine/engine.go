@@ -1,0 +1,143 @@
+// Package engine decides and settles requests. It is the only code that runs programs.
+// It knows neither Envoy nor Redis, and takes the time, in Unix milliseconds, as an argument.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+)
+
+// A client's next request can overtake the end report of its last one. Before a
+// request is refused for want of a slot, it is tried again after each of these pauses.
+var slotPauses = []time.Duration{2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond}
+
+// Config is what an Engine is made of.
+type Config struct {
+	Store    store.Store
+	Planners []plan.Planner
+	// Log may be nil.
+	Log *zap.Logger
+	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot. Replay leaves it off.
+	WaitForSlots bool
+}
+
+// Engine gives every request a decision, also when its store is down. It is safe for concurrent use.
+type Engine struct {
+	store     store.Store
+	planners  map[string]plan.Planner
+	pauses    []time.Duration
+	log       noteLog
+	ticketKey atomic.Pointer[ticketKey]
+}
+
+// UnknownDomainError says that no policy has the domain of a call.
+type UnknownDomainError struct {
+	Domain string
+	Known  []string
+}
+
+func (e *UnknownDomainError) Error() string {
+	return fmt.Sprintf("no policy has the domain %.64q; the domains are: %s", e.Domain, strings.Join(e.Known, ", "))
+}
+
+// New returns an engine, or an error if two planners have one domain.
+func New(c Config) (*Engine, error) {
+	e := &Engine{store: c.Store, planners: map[string]plan.Planner{}}
+	e.log.to = c.Log
+	if c.WaitForSlots {
+		e.pauses = slotPauses
+	}
+	for _, p := range c.Planners {
+		domain := p.Needs().Domain
+		if e.planners[domain] != nil {
+			return nil, fmt.Errorf("two policies have the domain %q; each needs its own", domain)
+		}
+		e.planners[domain] = p
+	}
+	return e, nil
+}
+
+// Domains lists the domains in order.
+func (e *Engine) Domains() []string { return slices.Sorted(maps.Keys(e.planners)) }
+
+// Needs returns what a domain's policy asks of the proxy.
+func (e *Engine) Needs(domain string) (*model.Needs, error) {
+	planner, err := e.planner(domain)
+	if err != nil {
+		return nil, err
+	}
+	return planner.Needs(), nil
+}
+
+func (e *Engine) planner(domain string) (plan.Planner, error) {
+	if p := e.planners[domain]; p != nil {
+		return p, nil
+	}
+	return nil, &UnknownDomainError{Domain: domain, Known: e.Domains()}
+}
+
+// Decide resets d and fills it. Its errors are *UnknownDomainError and model.InputError,
+// and then nothing has changed. A store's failure is no error: see d.Outage.
+// If ctx ends meanwhile, nobody will act on the decision, and its slots are freed.
+func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
+	planner, err := e.planner(req.Domain)
+	if err != nil {
+		return err
+	}
+	for try := 0; ; try++ {
+		p, err := planner.Plan(req, now)
+		if err != nil {
+			return err
+		}
+		d.Reset()
+		program, result := p.Program()
+		if try == len(e.pauses) || req.Peek {
+			for i := range program.Tests {
+				program.Tests[i].Tentative = false
+			}
+		}
+		d.Outage = e.run(ctx, program, result)
+		if d.Outage != nil || result.Answer == step.Admitted || !program.Tests[result.Answer-1].Tentative {
+			p.Word(d)
+			p.Free()
+			break
+		}
+		p.Free()
+		paused := time.Now()
+		time.Sleep(e.pauses[try])
+		now += time.Since(paused).Milliseconds()
+	}
+	e.log.notes(req.Domain, d.Notes, now)
+	if d.Receipt.Until != 0 && ctx.Err() != nil {
+		e.Abandon(req.Domain, d, now)
+	}
+	return nil
+}
+
+// Abandon frees the slots of requests in flight that a decision took, because it never reached the proxy.
+func (e *Engine) Abandon(domain string, d *model.Decision, now int64) {
+	if d.Receipt.Until != 0 {
+		_ = e.Settle(context.Background(), domain, d.Receipt.Data, &model.Outcome{}, now) // run logs a failure, and the slots time out.
+	}
+}
+
+func (e *Engine) run(ctx context.Context, p *step.Program, r *step.Result) error {
+	if len(p.Cells) == 0 {
+		r.Reset(p)
+		step.Run(p, r)
+		return nil
+	}
+	return e.log.outage(e.store.Run(ctx, p, r), p.Now)
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/step"
+)
+
+// A name's set in the store holds its slots, each as "partition key id", and this mark once it is released.
+// Whichever of the two joins second sees the other, so a release may overtake the end report.
+const releasedMark = "released"
+
+// Settle carries out what a request's end means for the limits in its receipt.
+// An error is an *UnknownDomainError, a model.InputError for a bad receipt, or the store's.
+func (e *Engine) Settle(ctx context.Context, domain string, receipt []byte, outcome *model.Outcome, now int64) error {
+	return e.settle(ctx, domain, receipt, outcome, now, nil)
+}
+
+// SettleLost settles a request whose decision the proxy never got, from the request's own facts.
+func (e *Engine) SettleLost(ctx context.Context, req *model.Request, outcome *model.Outcome, now int64) error {
+	planner, err := e.planner(req.Domain)
+	if err != nil {
+		return err
+	}
+	receipt, err := planner.Recover(req, now)
+	if err != nil || len(receipt) == 0 {
+		return err
+	}
+	return e.Settle(ctx, req.Domain, receipt, outcome, now)
+}
+
+// settle does nothing if once is a counter that an earlier call has used.
+func (e *Engine) settle(ctx context.Context, domain string, receipt []byte, outcome *model.Outcome, now int64, once *step.Cell) error {
+	planner, err := e.planner(domain)
+	if err != nil {
+		return err
+	}
+	s, err := planner.Settle(receipt, outcome, now)
+	if err != nil {
+		return err
+	}
+	e.log.notes(domain, s.Notes, now)
+	if once != nil {
+		s.Program.AddTest(step.Test{Cell: s.Program.AddCell(*once), Need: 1, Limit: 1, Rank: 1, Take: true})
+	}
+	var result step.Result
+	if err := e.run(ctx, &s.Program, &result); err != nil || result.Answer != step.Admitted {
+		return err
+	}
+	for _, slot := range s.Named {
+		if err := e.join(ctx, domain, slot.Name, slotMember(s.Program.Partition, slot), now, slot.Until); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release frees the slots that the upstream gave this name, now or when it does. Repeating it changes nothing.
+func (e *Engine) Release(ctx context.Context, domain, name string, now int64) error {
+	planner, err := e.planner(domain)
+	if err != nil {
+		return err
+	}
+	if name == "" {
+		return model.BadInput("the id to release is empty")
+	}
+	if planner.ReleaseWindow() == 0 {
+		return nil
+	}
+	return e.join(ctx, domain, name, releasedMark, now, now+planner.ReleaseWindow())
+}
+
+func slotMember(partition uint8, slot plan.NamedSlot) string {
+	return fmt.Sprintf("%d %s %s", partition, slot.Key, slot.ID)
+}
+
+func (e *Engine) join(ctx context.Context, domain, name, member string, now, until int64) error {
+	digest := sha256.Sum256([]byte(name))
+	members, err := e.store.Join(ctx, fmt.Sprintf("release:%s:%x", domain, digest[:16]), member, now, until)
+	if err != nil {
+		return e.log.outage(err, now)
+	}
+	// Digits sort before letters, so the mark comes last.
+	if len(members) == 0 || members[len(members)-1] != releasedMark {
+		return nil
+	}
+	for _, slot := range members[:len(members)-1] {
+		fields := strings.SplitN(slot, " ", 3)
+		partition, err := strconv.ParseUint(fields[0], 10, 8)
+		if err != nil || len(fields) != 3 {
+			return fmt.Errorf("the store holds a slot that cannot be read: %q", slot)
+		}
+		program := step.Program{Now: now, Domain: domain, Partition: uint8(partition)}
+		program.AddWrite(step.Write{Op: step.Drop, ID: fields[2], Cell: program.AddCell(step.Cell{Key: []byte(fields[1]), Kind: step.Leases})})
+		if err := e.run(ctx, &program, new(step.Result)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package model
+
+// Decision is the finished answer to a Request. Header values are valid UTF-8
+// and hold no control character, and Body is valid UTF-8.
+type Decision struct {
+	Allowed bool
+	// Status and Body are the refusal's.
+	Status int
+	Body   string
+	// Headers go to the client, and UpstreamHeaders to the upstream.
+	Headers         Headers
+	UpstreamHeaders Headers
+
+	// RefusedBy names the limit that answered, or the built-in refusal.
+	RefusedBy string
+	// Shadowed names the limits that would have refused, were they not in shadow mode.
+	Shadowed []string
+	// Limits has the state of each limit that applied, in the policy's order.
+	Limits []LimitState
+
+	Receipt Receipt
+	// Outage is the store's error. The decision then follows the limits' outage settings.
+	Outage error
+	// Notes are for the operator.
+	Notes []Note
+}
+
+// Reset empties the decision and keeps its memory for the next one.
+func (d *Decision) Reset() {
+	*d = Decision{
+		Headers: d.Headers[:0], UpstreamHeaders: d.UpstreamHeaders[:0], Shadowed: d.Shadowed[:0],
+		Limits: d.Limits[:0], Receipt: Receipt{Data: d.Receipt.Data[:0]}, Notes: d.Notes[:0],
+	}
+}
+
+// LimitState is one limit as the decision left it.
+type LimitState struct {
+	Name      string
+	Limit     int64
+	Remaining int64
+	// ResetAfter is the time until the allowance is whole again or, with nothing left, until there is room.
+	ResetAfter int64
+	// Window is the length of the window, or a bucket's time to fill. It is 0 for a cap.
+	Window int64
+	// Full is set if the request did not fit, whether or not this limit gave the answer.
+	Full bool
+	// Shadow is set if the client must not learn of this limit.
+	Shadow bool
+	// Descriptor is the index of the descriptor that the limit counted, or -1.
+	Descriptor int
+}
+
+// Receipt travels with an admitted request, so that any replica can settle it.
+type Receipt struct {
+	// Data is opaque, and empty if there is nothing to settle.
+	Data []byte
+	// An outcome whose status lies outside From to To, both included, changes nothing and needs no report.
+	From, To int
+	// Until is when the last slot that the request took lapses, or 0.
+	Until int64
+}
+
+// Note says that a limit could not do its whole job. Both fields come from the
+// policy and never from a client, so there are few distinct notes.
+type Note struct{ Limit, Text string }
+
+// Seconds rounds milliseconds up to whole seconds.
+func Seconds(millis int64) int64 { return (millis + 999) / 1000 }
