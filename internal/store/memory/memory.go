@@ -1,0 +1,180 @@
+// Package memory keeps state in the process.
+package memory
+
+import (
+	"context"
+	"encoding/binary"
+	"hash/maphash"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+)
+
+const (
+	// Keys are spread over this many shards, so that growing or sweeping one is a short pause.
+	shardBits  = 12
+	shardCount = 1 << shardBits
+	// A shard is swept at most this often, in milliseconds of the callers' clock.
+	sweepInterval = 30_000
+	// joinPartition is no program's partition. It keeps the names of Join apart from cells.
+	joinPartition = 0xff
+)
+
+// Store never fails, and loses everything when the process ends. It reads no clock and
+// starts no goroutine: each call does a little of the work of forgetting what has run out.
+type Store struct {
+	mu     sync.Mutex
+	shards [shardCount]shard
+	turn   int // the shard that was last offered a sweep
+	kept   map[string]string
+	key    []byte // scratch for place
+}
+
+type shard struct {
+	states table
+	sets   map[string]*timedSet
+	swept  int64
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns an empty store.
+func New() *Store { return &Store{kept: map[string]string{}} }
+
+// Run implements store.Store.
+func (s *Store) Run(_ context.Context, p *step.Program, r *step.Result) error {
+	r.Reset(p)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweep(p.Now)
+
+	var few [8]record
+	records := few[:0]
+	for i := range p.Cells {
+		var rec record
+		sh, key, hash := s.place(p.Domain, p.Partition, p.Cells[i].Key)
+		if p.Cells[i].Kind == step.Leases {
+			r.Cells[i].Used = int64(len(sh.sets[string(key)].after(p.Now)))
+		} else if rec = sh.states.find(key, hash); rec != nil && rec.forget() > p.Now {
+			r.Cells[i].State = rec.state()
+		}
+		records = append(records, rec)
+	}
+
+	step.Run(p, r)
+
+	// Adding a record can move others, so those that exist are saved first.
+	for i, rec := range records {
+		if rec != nil && r.Cells[i].Changed {
+			save(rec, p, r, i)
+		}
+	}
+	for i, rec := range records {
+		if rec == nil && r.Cells[i].Changed {
+			sh, key, hash := s.place(p.Domain, p.Partition, p.Cells[i].Key)
+			save(sh.states.add(key, hash, p.Now), p, r, i)
+		}
+	}
+	for i := range p.Writes {
+		if w := &p.Writes[i]; r.Ran[i] && p.Cells[w.Cell].Kind == step.Leases {
+			s.writeLeases(p, w)
+		}
+	}
+	return nil
+}
+
+func save(rec record, p *step.Program, r *step.Result, cell int) {
+	state := r.Cells[cell].State
+	rec.set(state, max(p.Cells[cell].Expiry(state), p.Now)+store.Slack)
+}
+
+func (s *Store) writeLeases(p *step.Program, w *step.Write) {
+	sh, key, _ := s.place(p.Domain, p.Partition, p.Cells[w.Cell].Key)
+	set := sh.open(key, p.Now)
+	switch {
+	case w.Op == step.Lease:
+		set.put(w.ID, p.Cells[w.Cell].End)
+	case w.ID != "":
+		set.remove(w.ID)
+	default:
+		set.removeFirst(p.Now, max(w.N, 1))
+	}
+	if len(set.members) == 0 {
+		delete(sh.sets, string(key))
+	}
+}
+
+// Join implements store.Store.
+func (s *Store) Join(_ context.Context, name, member string, now, until int64) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweep(now)
+	sh, key, _ := s.place("", joinPartition, []byte(name))
+	set := sh.open(key, now)
+	set.put(member, max(until, set.until[member]))
+	var live []string
+	for _, m := range set.after(now) {
+		live = append(live, m.id)
+	}
+	slices.Sort(live)
+	return live, nil
+}
+
+// Keep implements store.Store.
+func (s *Store) Keep(_ context.Context, name, value string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if held, ok := s.kept[name]; ok {
+		return held, nil
+	}
+	s.kept[strings.Clone(name)] = strings.Clone(value)
+	return value, nil
+}
+
+// Close does nothing.
+func (s *Store) Close() error { return nil }
+
+// place returns a cell's shard and its whole key, which is valid until the next call:
+// the partition, the domain's length as a varint, the domain, and the cell's key.
+func (s *Store) place(domain string, partition uint8, cell []byte) (*shard, []byte, uint64) {
+	key := binary.AppendUvarint(append(s.key[:0], partition), uint64(len(domain)))
+	s.key = append(append(key, domain...), cell...)
+	hash := maphash.Bytes(seed, s.key)
+	return &s.shards[hash>>(64-shardBits)], s.key, hash
+}
+
+// sweep gives the next shard its turn to forget what has run out.
+func (s *Store) sweep(now int64) {
+	s.turn = (s.turn + 1) % shardCount
+	sh := &s.shards[s.turn]
+	if since := now - sh.swept; -sweepInterval < since && since < sweepInterval {
+		return
+	}
+	sh.swept = now
+	sh.states.sweep(now)
+	for key, set := range sh.sets {
+		if len(set.after(now-store.Slack)) == 0 {
+			delete(sh.sets, key)
+		}
+	}
+	if len(sh.sets) == 0 {
+		sh.sets = nil // A map never shrinks.
+	}
+}
+
+// open returns a set to write to, without the members that ran out long ago.
+func (sh *shard) open(key []byte, now int64) *timedSet {
+	set := sh.sets[string(key)]
+	if set == nil {
+		if sh.sets == nil {
+			sh.sets = map[string]*timedSet{}
+		}
+		set = &timedSet{until: map[string]int64{}}
+		sh.sets[string(key)] = set
+	}
+	set.cut(0, set.firstAfter(now-store.Slack))
+	return set
+}
