@@ -82,3 +82,6 @@ func (t *Table) ID(r Row) string {
 	}
 	return r.key()
 }
+
+// Len is the number of rows.
+func (t *Table) Len() int { return len(*t.rows.Load()) }
