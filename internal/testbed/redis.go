@@ -38,13 +38,8 @@ func StartRedis(t testing.TB, args ...string) *RedisServer {
 	t.Cleanup(r.Stop)
 	// Another process can take a free port before Redis does.
 	for try := 1; ; try++ {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		r.Addr = listener.Addr().String()
+		r.Addr = FreeAddr(t)
 		r.URL = "redis://" + r.Addr
-		_ = listener.Close()
 		if err := r.launch(); err == nil {
 			return r
 		} else if try == 3 {
@@ -81,7 +76,7 @@ func (r *RedisServer) Signal(signal os.Signal) {
 func (r *RedisServer) launch() error {
 	_, port, _ := net.SplitHostPort(r.Addr)
 	args := append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", r.dir}, r.args...)
-	cmd := exec.Command(redisProgram(), args...)
+	cmd := exec.Command(cmp.Or(os.Getenv("TURNIKE_TEST_REDIS"), "redis-server"), args...)
 	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
@@ -111,5 +106,3 @@ func (r *RedisServer) launch() error {
 	r.Stop()
 	return fmt.Errorf("%s did not start:\n%s", filepath.Base(cmd.Path), &log)
 }
-
-func redisProgram() string { return cmp.Or(os.Getenv("TURNIKE_TEST_REDIS"), "redis-server") }

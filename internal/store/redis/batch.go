@@ -1,0 +1,235 @@
+package redis
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+)
+
+// A program is compared with this many of the latest shapes before it gets its own.
+const recentShapes = 16
+
+var errBadReply = errors.New("the script's reply cannot be read")
+
+// batch turns programs into one call of run.lua, and its reply into their results. It reuses its memory.
+//
+// KEYS holds each distinct key once. ARGV holds this JSON, then the id of each Lease and Drop in order:
+//
+//	[slack, fixed TTL or 0, [shape…], [kind of each key…], [shape's number, its cells' keys' numbers…, …]]
+//
+// A shape is a program without its keys and ids, which most programs of a batch share. Numbers count from 1.
+//
+// The reply is "VALUE,…;COUNT,…": each key's value before the batch, empty if it has none and "!" if it cannot
+// be read, then the leases that each program found in each such cell. A program with an unreadable key is
+// not run. From these, step.Run works out again what the script did.
+type batch struct {
+	prefix   string
+	fixedTTL int64
+
+	keys, args []string
+	numbers    map[string]int // a key's place in keys
+	cellKeys   []int          // the place of every cell of every program
+	shapes     []*step.Program
+	stored     []stored
+
+	name, json, kinds, programs []byte
+}
+
+type stored struct {
+	step.State
+	unreadable bool
+}
+
+// encode fills b.keys and b.args. Their strings are new each time, since the client may hold them after a timeout.
+func (b *batch) encode(calls []*call) {
+	if b.numbers == nil {
+		b.numbers = map[string]int{}
+	}
+	clear(b.numbers)
+	b.keys, b.args, b.cellKeys, b.shapes = b.keys[:0], append(b.args[:0], ""), b.cellKeys[:0], b.shapes[:0]
+	b.kinds, b.programs = append(b.kinds[:0], '['), append(b.programs[:0], '[')
+	b.json = append(appendNumbers(append(b.json[:0], '['), store.Slack, b.fixedTTL), '[')
+
+	var names strings.Builder
+	names.Grow(len(calls) * len(calls[0].program.Cells) * len(b.name))
+	for _, c := range calls {
+		p := c.program
+		b.programs = appendNumbers(b.programs, int64(b.shape(p)+1))
+		b.name = appendTag(append(b.name[:0], b.prefix...), p.Domain, p.Partition)
+		head := len(b.name)
+		for i := range p.Cells {
+			b.name = append(b.name[:head], p.Cells[i].Key...)
+			k, seen := b.numbers[string(b.name)]
+			if !seen {
+				names.Write(b.name)
+				key := names.String()[names.Len()-len(b.name):]
+				k, b.numbers[key] = len(b.keys), len(b.keys)
+				b.keys = append(b.keys, key)
+				b.kinds = appendNumbers(b.kinds, int64(p.Cells[i].Kind))
+			}
+			b.cellKeys = append(b.cellKeys, k)
+			b.programs = appendNumbers(b.programs, int64(k+1))
+		}
+		for i := range p.Writes {
+			if hasID(&p.Writes[i]) {
+				b.args = append(b.args, strings.Clone(p.Writes[i].ID))
+			}
+		}
+	}
+	b.json = endList(append(append(endList(b.json), endList(b.kinds)...), endList(b.programs)...))
+	b.args[0] = string(b.json[:len(b.json)-1])
+}
+
+// shape returns the place of p's shape, which it adds if no recent one is the same.
+func (b *batch) shape(p *step.Program) int {
+	for i := len(b.shapes) - 1; i >= max(len(b.shapes)-recentShapes, 0); i-- {
+		if sameShape(p, b.shapes[i]) {
+			return i
+		}
+	}
+	b.shapes = append(b.shapes, p)
+	b.json = appendShape(b.json, p)
+	return len(b.shapes) - 1
+}
+
+func sameShape(p, q *step.Program) bool {
+	return p.Now == q.Now && slices.Equal(p.Tests, q.Tests) &&
+		slices.EqualFunc(p.Cells, q.Cells, func(a, b step.Cell) bool {
+			return a.Kind == b.Kind && a.End == b.End && a.Span == b.Span && a.Rate == b.Rate && a.Scale == b.Scale
+		}) &&
+		slices.EqualFunc(p.Writes, q.Writes, func(a, b step.Write) bool {
+			a.ID = b.ID
+			return a == b
+		})
+}
+
+// appendShape appends [now, [cell…], [test…], [write…], number of ids]. What follows a "|" is left out if it is all 0.
+//
+//	cell   [kind, end], and span if it is sliding; a bucket is [kind, rate, scale]
+//	test   [cell or 0, limit - need, rank, what it takes | if, if, wait, tentative]
+//	write  [cell, op, n, from, to, if, if, only | later's test, add, mul, div]
+func appendShape(b []byte, p *step.Program) []byte {
+	b = append(appendNumbers(append(b, '['), p.Now), '[')
+	for i := range p.Cells {
+		switch c := &p.Cells[i]; c.Kind {
+		case step.Sliding:
+			b = appendList(b, int64(c.Kind), c.End, c.Span)
+		case step.Bucket:
+			b = appendList(b, int64(c.Kind), c.Rate, c.Scale)
+		case step.Counter, step.Leases:
+			b = appendList(b, int64(c.Kind), c.End)
+		}
+	}
+	b = append(endList(b), '[')
+	for i := range p.Tests {
+		t := &p.Tests[i]
+		b = appendNumbers(append(b, '['), int64(t.Cell+1), t.Limit-t.Need, int64(t.Rank), t.Need*bit(t.Take))
+		if t.If != (step.If{}) || t.Wait != 0 || t.Tentative {
+			b = appendNumbers(b, int64(t.If[0]), int64(t.If[1]), t.Wait, bit(t.Tentative))
+		}
+		b = endList(b)
+	}
+	b = append(endList(b), '[')
+	var ids int64
+	for i := range p.Writes {
+		w := &p.Writes[i]
+		b = appendNumbers(append(b, '['), int64(w.Cell+1), int64(w.Op), w.N, int64(w.From), int64(w.To), int64(w.If[0]), int64(w.If[1]), w.Only)
+		if t := w.Later; t.Test != 0 {
+			b = appendNumbers(b, int64(t.Test), t.Add, t.Mul, t.Div)
+		}
+		b = endList(b)
+		ids += bit(hasID(w))
+	}
+	return endList(appendNumbers(endList(b), ids))
+}
+
+func hasID(w *step.Write) bool { return w.Op == step.Lease || w.Op == step.Drop }
+
+func bit(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Every item is appended with a comma after it, and endList takes the last comma back.
+func appendNumbers(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = append(strconv.AppendInt(b, n, 10), ',')
+	}
+	return b
+}
+
+func appendList(b []byte, numbers ...int64) []byte {
+	return endList(appendNumbers(append(b, '['), numbers...))
+}
+
+func endList(b []byte) []byte {
+	if b[len(b)-1] == ',' {
+		b = b[:len(b)-1]
+	}
+	return append(b, "],"...)
+}
+
+// decode gives each of the calls last encoded its result, or an error of its own.
+func (b *batch) decode(calls []*call, reply string) error {
+	values, counts, _ := strings.Cut(reply, ";")
+	b.stored = b.stored[:0]
+	for value := range strings.SplitSeq(values, ",") {
+		s, err := parseValue(value)
+		if err != nil {
+			return errBadReply
+		}
+		b.stored = append(b.stored, s)
+	}
+	if len(b.stored) != len(b.keys) {
+		return errBadReply
+	}
+	cellKeys := b.cellKeys
+	for _, c := range calls {
+		p, r, keys := c.program, c.result, cellKeys[:len(c.program.Cells)]
+		cellKeys = cellKeys[len(keys):]
+		if i := slices.IndexFunc(keys, func(k int) bool { return b.stored[k].unreadable }); i >= 0 {
+			c.err = fmt.Errorf("the Redis key %q holds something that this version of Turnike did not write; delete the key to count afresh", b.keys[keys[i]])
+			continue
+		}
+		r.Reset(p)
+		for i, k := range keys {
+			r.Cells[i].State = b.stored[k].State
+			if p.Cells[i].Kind == step.Leases {
+				count, rest, _ := strings.Cut(counts, ",")
+				used, err := strconv.ParseInt(count, 10, 64)
+				if err != nil {
+					return errBadReply
+				}
+				r.Cells[i].Used, counts = used, rest
+			}
+		}
+		step.Run(p, r)
+		for i, k := range keys {
+			if r.Cells[i].Changed {
+				b.stored[k].State = r.Cells[i].State
+			}
+		}
+	}
+	return nil
+}
+
+func parseValue(value string) (s stored, err error) {
+	if value == "!" {
+		return stored{unreadable: true}, nil
+	}
+	for _, n := range [...]*int64{&s.Time, &s.Used, &s.Extra} {
+		if value != "" && err == nil {
+			var field string
+			field, value, _ = strings.Cut(value, " ")
+			*n, err = strconv.ParseInt(field, 10, 64)
+		}
+	}
+	return s, err
+}

@@ -1,0 +1,205 @@
+-- Makes the changes that step.Run makes, for a batch of programs, and returns only what it read.
+-- batch.go describes the arguments and the reply. Arithmetic follows package step operation for operation.
+local MAX, CHUNK = 9007199254740991, 1000
+local COUNTER, SLIDING, BUCKET, LEASES = 0, 1, 2, 3
+local ADD, PUSH, CLEAR, LEASE = 0, 1, 2, 3
+local PATTERNS = {[COUNTER] = '^(%d+) (%d+)$', '^(%d+) (%d+) (%d+)$', '^(%d+) (%d+) ([1-9]%d*)$'}
+local call, format, match, tonumber = redis.call, string.format, string.match, tonumber
+local min, max, ceil, floor = math.min, math.max, math.ceil, math.floor
+local KEYS, ARGV = KEYS, ARGV
+local slack, fixedTTL, shapes, kinds, programs = unpack(cjson.decode(ARGV[1]))
+
+-- By key: its state, and once it has changed, how long that state matters after the program that changed it.
+local times, useds, extras, lives, trims = {}, {}, {}, {}, {}
+local read, counts, unreadable = {}, {}, {}
+
+-- Every key is read and checked before anything is written, so that no program stops halfway.
+for first = 1, #KEYS, CHUNK do
+  local values, absent, n = call('MGET', unpack(KEYS, first, min(first + CHUNK - 1, #KEYS))), {}, 0
+  for i = 1, #values do
+    if not values[i] and kinds[first + i - 1] ~= LEASES then
+      n = n + 1
+      absent[n] = KEYS[first + i - 1]
+    end
+  end
+  -- MGET takes a key of another type for a missing one.
+  local suspect = n > 0 and call('EXISTS', unpack(absent)) > 0
+  for i = 1, #values do
+    local k, value = first + i - 1, values[i]
+    local time, used, extra, ok = 0, 0, 0, true
+    if kinds[k] == LEASES then
+      local type = call('TYPE', KEYS[k]).ok
+      ok = type == 'zset' or type == 'none'
+    elseif value then
+      time, used, extra = match(value, PATTERNS[kinds[k]])
+      if time then time, used, extra = time + 0, used + 0, (extra or 0) + 0 end
+      ok = time and time <= MAX and used <= MAX and extra <= MAX
+    elseif suspect then
+      ok = call('EXISTS', KEYS[k]) == 0
+    end
+    times[k], useds[k], extras[k], lives[k] = time, used, extra, false
+    if ok then read[k] = value or '' else read[k], unreadable[k] = '!', true end
+  end
+end
+
+-- By cell of the program in hand: its key, its state at now, and whether that changed. By test: its verdict.
+local K, T, U, X, changed, passed, saw = {}, {}, {}, {}, {}, {}, {}
+
+local function clamp(n)
+  return n < 0 and 0 or n > MAX and MAX or n
+end
+
+local function holds(ref)
+  return ref == 0 or passed[ref] or ref < 0 and not passed[-ref]
+end
+
+local function load(cell, c, now)
+  local kind, k = cell[1], K[c]
+  local time, used, extra = times[k], useds[k], extras[k]
+  if kind == COUNTER then
+    if time <= now then time, used = 0, 0 end
+  elseif kind == SLIDING then
+    if time <= now then time, used, extra = cell[2], 0, time + cell[3] == cell[2] and used or 0 end
+  elseif kind == BUCKET then
+    local rate, scale = cell[2], cell[3]
+    if used > 0 and extra ~= scale then
+      local parts = math.fmod(used, extra)
+      used = min((used - parts) / extra * scale + ceil(parts * scale / extra), MAX)
+    end
+    if now > time then time, used = now, used - min(used, (now - time) * rate) end
+    extra = scale
+  else
+    used = call('ZCOUNT', KEYS[k], format('(%d', now), '+inf')
+    counts[#counts + 1] = used
+  end
+  T[c], U[c], X[c], changed[c] = time, used, extra, false
+end
+
+local function wait(cell, c, room, now)
+  local kind, time, used = cell[1], T[c], U[c]
+  room = max(room, 0)
+  if kind == COUNTER then return time == 0 and max(cell[2] - now, 0) or time - now end
+  if kind == BUCKET then return min(time - now + ceil((used - room) / cell[2]), MAX) end
+  local span = cell[3]
+  if used > room then return time + span - min(floor(room * span / used), MAX) - now end
+  if X[c] == 0 then return time - now end
+  return time - min(floor((room - used) * span / X[c]), MAX) - now
+end
+
+-- Waits only choose among refusals, which matters only to a program with writes.
+local function answerOf(cells, tests, now, exact)
+  local answer, bestRank, bestWait = 0, 256, 0
+  for i = 1, #tests do
+    local test = tests[i]
+    local c, room, rank = test[1], test[2], test[3]
+    local use, ok = 0, false
+    if not test[5] or holds(test[5]) and holds(test[6]) then
+      local cell = cells[c]
+      if cell then
+        use = U[c]
+        if cell[1] == SLIDING then use = min(use + ceil(X[c] * min(T[c] - now, cell[3]) / cell[3]), MAX) end
+      end
+      ok = use <= room
+      if not ok and rank > 0 and rank <= bestRank then
+        if not exact then return i end
+        local w = cell and cell[1] ~= LEASES and wait(cell, c, room, now) or test[7] or 0
+        if rank < bestRank or w > bestWait then answer, bestRank, bestWait = i, rank, w end
+      end
+    end
+    passed[i], saw[i] = ok, use
+  end
+  return answer
+end
+
+local function add(cell, c, n, later)
+  if n == 0 or n < 0 and U[c] == 0 then return end
+  if T[c] == 0 and cell[1] == COUNTER then T[c] = clamp(cell[2] + later) end
+  U[c], changed[c] = clamp(U[c] + n), true
+end
+
+local function write(w, cell, c, id, now)
+  local op, n, only, k = w[2], w[3], w[8], K[c]
+  local later = w[9] and min(ceil(clamp(saw[w[9]] + w[10]) * w[11] / w[12]), MAX) or 0
+  if only ~= 0 and only ~= T[c] then
+    if cell[1] == SLIDING and only == T[c] - cell[3] then X[c], changed[c] = clamp(X[c] + n), true end
+  elseif op == ADD or op == PUSH then
+    add(cell, c, n, later)
+    if op == PUSH and T[c] ~= 0 and clamp(cell[2] + later) > T[c] then T[c], changed[c] = clamp(cell[2] + later), true end
+  elseif op == CLEAR then
+    if T[c] ~= 0 then T[c], U[c], changed[c] = 0, 0, true end
+  elseif op == LEASE then
+    call('ZADD', KEYS[k], format('%d', cell[2]), id)
+    lives[k], trims[k] = max(lives[k] or 0, cell[2] - now), now
+  elseif id ~= '' then
+    call('ZREM', KEYS[k], id)
+  else
+    local gone = call('ZCOUNT', KEYS[k], '-inf', format('%d', now))
+    call('ZREMRANGEBYRANK', KEYS[k], format('%d', gone), format('%d', gone + max(n, 1) - 1))
+  end
+end
+
+local function run(now, cells, tests, writes, firstID)
+  for c = 1, #cells do load(cells[c], c, now) end
+  local answer = answerOf(cells, tests, now, #writes > 0)
+  if answer == 0 then
+    for i = 1, #tests do
+      local c = tests[i][1]
+      if passed[i] then add(cells[c], c, tests[i][4], 0) end
+    end
+  elseif tests[answer][8] == 1 then
+    return
+  end
+  local id = firstID
+  for i = 1, #writes do
+    local w = writes[i]
+    if w[4] <= answer and answer <= w[5] and holds(w[6]) and holds(w[7]) then write(w, cells[w[1]], w[1], ARGV[id], now) end
+    if w[2] >= LEASE then id = id + 1 end
+  end
+  for c = 1, #cells do
+    if changed[c] then
+      local cell, k, time = cells[c], K[c], T[c]
+      if cell[1] == SLIDING then
+        lives[k] = time + cell[3] - now
+      elseif cell[1] == BUCKET then
+        lives[k] = min(time + ceil(U[c] / cell[2]), MAX) - now
+      elseif time ~= times[k] then
+        lives[k] = time - now
+      else
+        lives[k] = lives[k] or true -- The counter ends when it did, so its TTL stands.
+      end
+      times[k], useds[k], extras[k] = time, U[c], X[c]
+    end
+  end
+end
+
+local at, id = 1, 2
+while programs[at] do
+  local shape, ok = shapes[programs[at]], true
+  local cells = shape[2]
+  for c = 1, #cells do
+    K[c] = programs[at + c]
+    if unreadable[K[c]] then ok = false end
+  end
+  if ok then run(shape[1], cells, shape[3], shape[4], id) end
+  at, id = at + #cells + 1, id + shape[5]
+end
+
+for k = 1, #KEYS do
+  local life, kind = lives[k], kinds[k]
+  if life == true then
+    call('SET', KEYS[k], format('%d %d', times[k], useds[k]), 'KEEPTTL')
+  elseif life then
+    local ttl = fixedTTL > 0 and fixedTTL or max(life, 0) + slack
+    if kind == LEASES then
+      call('ZREMRANGEBYSCORE', KEYS[k], '-inf', format('%d', trims[k] - slack))
+      if call('PTTL', KEYS[k]) < ttl then call('PEXPIRE', KEYS[k], format('%d', ttl)) end
+    elseif times[k] == 0 then
+      call('DEL', KEYS[k])
+    else
+      local value = format('%d %d', times[k], useds[k])
+      if kind ~= COUNTER then value = format('%s %d', value, extras[k]) end
+      call('SET', KEYS[k], value, 'PX', format('%d', ttl))
+    end
+  end
+end
+return table.concat(read, ',') .. ';' .. table.concat(counts, ',')
