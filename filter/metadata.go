@@ -1,0 +1,55 @@
+package filter
+
+import (
+	"slices"
+
+	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/internal/model"
+)
+
+// metadata writes an answer's dynamic metadata, with the named headers of the client's, unless there is nothing to say.
+func (a *answer) metadata(number byte, w *descriptors.Wiring, d *model.Decision, headers []string) {
+	before := len(a.bytes)
+	all := a.open(number)
+	if !d.Allowed {
+		a.numberMember(descriptors.StatusKey, d.Status)
+		a.textMember("", descriptors.RefusedByKey, d.RefusedBy)
+	}
+	if len(d.Shadowed) > 0 {
+		m := a.openMember("", descriptors.ShadowedKey)
+		list := a.open(listValue)
+		for _, name := range d.Shadowed {
+			value := a.open(1)
+			a.text(stringValue, name)
+			a.close(value)
+		}
+		a.close(list)
+		a.closeMember(m)
+	}
+	for _, h := range d.Headers {
+		if slices.Contains(headers, h.Name) {
+			a.textMember(descriptors.HeaderKeyPrefix, h.Name, h.Value)
+		}
+	}
+	receipt := d.Allowed && len(d.Receipt.Data) > 0 && w.Reports()
+	if receipt {
+		m := a.openMember("", descriptors.ReceiptKey)
+		text := a.open(stringValue)
+		a.bytes = descriptors.AppendReceipt(a.bytes, d.Receipt.Data)
+		a.close(text)
+		a.closeMember(m)
+		a.numberMember(descriptors.FromKey, d.Receipt.From)
+		a.numberMember(descriptors.ToKey, d.Receipt.To)
+	}
+	// A program that timed out may still have taken a slot, which only a report of the request as lost can free.
+	if w.Lost && (receipt || d.Outage == nil) {
+		m := a.openMember("", descriptors.AnsweredKey)
+		a.varint(boolValue, 1)
+		a.closeMember(m)
+	}
+	if len(a.bytes) == all {
+		a.bytes = a.bytes[:before]
+	} else {
+		a.close(all)
+	}
+}
