@@ -59,15 +59,18 @@ local function load(cell, c, now)
   if kind == COUNTER then
     if time <= now then time, used = 0, 0 end
   elseif kind == SLIDING then
-    if time <= now then time, used, extra = cell[2], 0, time + cell[3] == cell[2] and used or 0 end
+    if time <= now then
+      extra = time + cell[3] == cell[2] and used or 0
+      time, used = cell[2], 0
+    end
   elseif kind == BUCKET then
     local rate, scale = cell[2], cell[3]
     if used > 0 and extra ~= scale then
       local parts = math.fmod(used, extra)
       used = min((used - parts) / extra * scale + ceil(parts * scale / extra), MAX)
     end
-    if now > time then time, used = now, used - min(used, (now - time) * rate) end
-    extra = scale
+    if now > time then used = used - min(used, (now - time) * rate) end
+    time, extra = max(time, now), scale
   else
     used = call('ZCOUNT', KEYS[k], format('(%d', now), '+inf')
     counts[#counts + 1] = used
