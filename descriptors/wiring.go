@@ -19,10 +19,10 @@ import (
 // "word=name,name". A reader skips words that it does not know, so only a change of meaning needs a new version.
 const version = "v1"
 
-const (
-	maxWiringSize = 64 << 10
-	maxWirings    = 256
-)
+// MaxWiring is the length of the longest wiring text.
+const MaxWiring = 64 << 10
+
+const maxWirings = 256
 
 // Envoy may read a percent sign in a constant as the start of a format, so the escapes use a dollar.
 var (
@@ -117,8 +117,8 @@ func checkVersion(text string) error {
 }
 
 func parseWiring(text string) (*Wiring, error) {
-	if len(text) > maxWiringSize {
-		return nil, model.BadInput("Envoy's wiring entry is over %d bytes", maxWiringSize)
+	if len(text) > MaxWiring {
+		return nil, model.BadInput("Envoy's wiring entry is over %d bytes", MaxWiring)
 	}
 	if err := checkVersion(text); err != nil {
 		return nil, err
@@ -195,8 +195,8 @@ func (ws *Wirings) intern(text string) (*Wiring, error) {
 	return w, nil
 }
 
-// kinds is a set of kinds of fact.
-type kinds uint8
+// kinds is a set of indexes of rows, of which the first are the kinds of fact.
+type kinds uint16
 
 // handWritten has the wiring of a user's own config for each set of kinds that a call can show.
 // Such a config never reports, and a header that it leaves out cannot be told from an absent one.

@@ -1,0 +1,158 @@
+package envoy
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+
+	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+func perAddress() *model.Needs {
+	return &model.Needs{Domain: "shop", Facts: []model.Fact{{Kind: model.FactAddress}}, Statuses: []int{429}}
+}
+
+func everything() *model.Needs {
+	return &model.Needs{
+		Domain: "shop",
+		Facts: []model.Fact{
+			{Kind: model.FactAddress}, {Kind: model.FactMethod}, {Kind: model.FactHost}, {Kind: model.FactPath},
+			{Kind: model.FactHeader, Name: "authorization"}, {Kind: model.FactHeader, Name: "x-api-key"},
+			{Kind: model.FactBody, Name: "* /hooks/**"}, {Kind: model.FactBody, Name: "POST /orders/*/notes"},
+			{Kind: model.FactReport}, {Kind: model.FactResponseHeader, Name: "x-order-id"},
+		},
+		Slots: true, ReportWithoutReceipt: true, MaxBody: 256 << 10,
+		Statuses: []int{403, 429}, ClientHeaders: []string{"ratelimit"}, UpstreamHeaders: []string{"x-plan"},
+	}
+}
+
+func gateway(needs *model.Needs, mode Mode) *Gateway {
+	return &Gateway{
+		Sites:    []Site{{Needs: needs, Listen: Address{"127.0.0.1", 10000}, Upstream: Address{"127.0.0.1", 8000}}},
+		Limiters: []Address{{"localhost", 8081}}, Mode: mode, Timeout: time.Second, MaxConnections: 10000,
+	}
+}
+
+func generate(t *testing.T, g *Gateway) []byte {
+	t.Helper()
+	bootstrap, err := Bootstrap(g)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := YAML(bootstrap)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
+
+// The file shows a reviewer what a change does to the config that users deploy.
+func TestTheConfigIsStable(t *testing.T) {
+	const path = "testdata/rls.yaml"
+	got := generate(t, gateway(everything(), RLS))
+	if *update {
+		if err := os.WriteFile(path, got, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want, err := os.ReadFile(path); err != nil || string(want) != string(got) {
+		t.Errorf("the config differs from %s (%v); run `go test ./envoy -update` and read the difference", path, err)
+	}
+}
+
+func TestAPolicyGetsOnlyTheFiltersItNeeds(t *testing.T) {
+	const router = "envoy.filters.http.router"
+	for _, tc := range []struct {
+		needs *model.Needs
+		want  []string
+	}{
+		{perAddress(), []string{decideFilter, router}},
+		{everything(), []string{"turnike.id", "turnike.headers", reportFilter, "turnike.response", "turnike.body", decideFilter, router}},
+	} {
+		for _, mode := range []Mode{RLS, ExtAuthz} {
+			bootstrap, err := Bootstrap(gateway(tc.needs, mode))
+			if err != nil {
+				t.Fatal(err)
+			}
+			listeners := bootstrap.GetStaticResources().GetListeners()
+			var manager hcmv3.HttpConnectionManager
+			if err := listeners[0].GetFilterChains()[0].GetFilters()[0].GetTypedConfig().UnmarshalTo(&manager); err != nil {
+				t.Fatal(err)
+			}
+			var got []string
+			for _, f := range manager.GetHttpFilters() {
+				got = append(got, f.GetName())
+			}
+			if !slices.Equal(got, tc.want) {
+				t.Errorf("%s: the filters are %v, want %v", mode, got, tc.want)
+			}
+			if len(listeners) != 1 || bootstrap.GetAdmin() != nil {
+				t.Errorf("%s: a port is open that nobody asked for", mode)
+			}
+		}
+	}
+}
+
+func TestEnvoyAcceptsAwkwardNames(t *testing.T) {
+	const header = "x-it's_100%.|*"
+	needs := everything()
+	needs.Domain, needs.MaxBody, needs.IgnoreCase = "no", 10, true
+	needs.Facts = append(needs.Facts, model.Fact{Kind: model.FactHeader, Name: header}, model.Fact{Kind: model.FactResponseHeader, Name: header},
+		model.Fact{Kind: model.FactBody, Name: "PUT /çay/a\"]]\\\n,;%b"}, model.Fact{Kind: model.FactBody, Name: "PUT /"})
+	needs.ClientHeaders, needs.UpstreamHeaders = []string{header}, []string{header, "x-" + strings.Repeat("long-", 12)}
+	for _, mode := range []Mode{RLS, ExtAuthz} {
+		g := gateway(needs, mode)
+		g.Admin, g.Limiters = Address{"::1", 9901}, []Address{{"127.0.0.1", 8081}, {"::1", 8082}}
+		path := filepath.Join(t.TempDir(), "envoy.yaml")
+		if err := os.WriteFile(path, generate(t, g), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		out, err := exec.Command(testbed.EnvoyPath(t), "--mode", "validate", "--log-level", "warn", "-c", path).CombinedOutput()
+		if err != nil || strings.Contains(string(out), "eprecated") {
+			t.Errorf("%s: %v\n%s", mode, err, out)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for want, spoil := range map[string]func(*Gateway){
+		"cannot listen on the name":     func(g *Gateway) { g.Sites[0].Listen.Host = "localhost" },
+		"two listeners have":            func(g *Gateway) { g.Admin = g.Sites[0].Listen },
+		"is Envoy itself":               func(g *Gateway) { g.Sites[0].Upstream = g.Sites[0].Listen },
+		"two policies have":             func(g *Gateway) { g.Sites = append(g.Sites, g.Sites[0]) },
+		"neither rls nor ext_authz":     func(g *Gateway) { g.Mode = "lua" },
+		"timeout must be":               func(g *Gateway) { g.Timeout = 0 },
+		"no limiter":                    func(g *Gateway) { g.Limiters = nil },
+		"the most that Envoy may send":  func(g *Gateway) { g.Sites[0].Needs.MaxBody = descriptors.MaxBody + 1 },
+		"ResponseMapper.StatusCode: va": func(g *Gateway) { g.Sites[0].Needs.Statuses = []int{700} },
+	} {
+		g := gateway(perAddress(), RLS)
+		spoil(g)
+		if _, err := Bootstrap(g); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestAddresses(t *testing.T) {
+	for text, valid := range map[string]bool{
+		"127.0.0.1:80": true, "[::1]:80": true, "app_1.internal:8000": true,
+		"app": false, ":80": false, "app:0": false, "app:65536": false, "app:http": false, "http://app:80": false, "a b:80": false,
+	} {
+		var a Address
+		if err := a.UnmarshalText([]byte(text)); (err == nil) != valid || valid && a.String() != text {
+			t.Errorf("%q gave %v, %v", text, a, err)
+		}
+	}
+}
