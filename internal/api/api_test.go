@@ -1,0 +1,277 @@
+package api
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy"
+	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/memory"
+	"github.com/turnike/turnike/internal/store/redis"
+	"github.com/turnike/turnike/internal/testbed"
+	"github.com/turnike/turnike/internal/traffic/wire"
+)
+
+const (
+	// This caller has 10 requests a minute, and 2 chats at once. A 429 is given back.
+	chat = `{"domain":"plans","method":"POST","path":"/v1/chat","remote_address":"198.51.100.7","headers":{"Authorization":"Bearer oauth-tiny"}}`
+	// An address may have 3 unpaid invoices.
+	invoice  = `{"domain":"accounts","method":"POST","path":"/api/v1/invoices","remote_address":"198.51.100.7"}`
+	identify = `{"domain":"bots","event":"gateway.identify","attributes":{"application":"a"}}`
+)
+
+func with(object, more string) string { return object[:len(object)-1] + "," + more + "}" }
+
+// replica is a server with the shipped policies and a clock that stands still.
+type replica struct {
+	t       *testing.T
+	handler http.Handler
+}
+
+func newReplica(t *testing.T, s store.Store, c Config) *replica {
+	t.Helper()
+	policies, err := policy.Load("../../policies/accounts.yaml", "../../policies/plans.yaml", "../../policies/bots.yaml")
+	check(t, err)
+	var planners []plan.Planner
+	for _, p := range policies {
+		check(t, directory.LoadFile("../../testdata/acceptance/"+p.Needs().Domain+"/directory.json", p.Directory()))
+		planners = append(planners, p)
+	}
+	c.Engine, err = engine.New(engine.Config{Store: s, Planners: planners})
+	check(t, err)
+	c.Now = func() time.Time { return time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC) }
+	c.Metrics = document("text/plain", nil)
+	return &replica{t, NewServer(c).Handler}
+}
+
+func local(t *testing.T) *replica { return newReplica(t, memory.New(), Config{Loopback: true}) }
+
+func onRedis(t *testing.T, url string) *replica {
+	s, err := redis.Open(redis.Config{URL: url + "?timeout=5s"})
+	check(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return newReplica(t, s, Config{Loopback: true})
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// call takes such as "POST /v1/check", and headers as names and values in turn. It holds every answer to the OpenAPI file.
+func (r *replica) call(status int, call, body string, headers ...string) string {
+	r.t.Helper()
+	method, path, _ := strings.Cut(call, " ")
+	request := httptest.NewRequestWithContext(r.t.Context(), method, "http://127.0.0.1:8080"+path, io.MultiReader(strings.NewReader(body)))
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // As curl -d sends it.
+	for i := 0; i < len(headers); i += 2 {
+		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+			request.Host = headers[i+1]
+		}
+	}
+	answer := httptest.NewRecorder()
+	r.handler.ServeHTTP(answer, request)
+	if answer.Code != status {
+		r.t.Errorf("%s %.200s %v: got %d %s, want %d", call, body, headers, answer.Code, answer.Body, status)
+	}
+	if err := conforms(request, body, answer); err != nil {
+		r.t.Errorf("%s %.200s: %v", call, body, err)
+	}
+	return answer.Body.String()
+}
+
+type verdict struct {
+	Allowed, Outage bool
+	Status          int
+	Ticket, Body    string
+	Headers         map[string]string
+	Limits          []wire.Limit
+}
+
+func (r *replica) check(body string, allowed bool) verdict {
+	r.t.Helper()
+	var v verdict
+	answer := r.call(200, "POST /v1/check", body)
+	if err := json.Unmarshal([]byte(answer), &v); err != nil || v.Allowed != allowed || !allowed && v.Ticket != "" {
+		r.t.Fatalf("%.200s: got %s, want allowed: %t", body, answer, allowed)
+	}
+	return v
+}
+
+func (r *replica) settle(status int, ticket, more string) string {
+	r.t.Helper()
+	return r.call(status, "POST /v1/settle", fmt.Sprintf(`{"ticket":%q%s}`, ticket, more))
+}
+
+func (r *replica) wantLeft(want int64) {
+	r.t.Helper()
+	v := r.check(with(strings.Replace(chat, "/v1/chat", "/", 1), `"peek":true`), true)
+	if v.Limits[0].Remaining != want || v.Ticket != "" {
+		r.t.Errorf("a peek gave %+v, want %d left", v, want)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	r := local(t)
+	r.check(with(identify, `"peek":true`), true)
+	if v := r.check(identify, true); v.Ticket != "" {
+		t.Error("an event with nothing to settle has a ticket")
+	}
+	if v := r.check(identify, false); v.Status != 429 || v.Body != `{"close":4008,"retry_after":5}` || v.Headers["retry-after"] != "5" {
+		t.Errorf("got %+v", v)
+	}
+	if v := r.check("\ufeff"+with(chat, `"body":"`+strings.Repeat(`\u0000`, 256<<10)+`"`), true); v.Headers["x-ratelimit-remaining"] != "9" {
+		t.Errorf("got %+v", v)
+	}
+}
+
+func TestSettleChargesTheBytesReceived(t *testing.T) {
+	const upload = `{"domain":"bots","method":"POST","path":"/api/v1/channels/c1/messages","remote_address":"198.51.100.7",
+		"headers":{"authorization":"Bot token-1","content-type":"multipart/form-data; boundary=x"}}`
+	r := local(t)
+	r.settle(204, r.check(upload, true).Ticket, `,"bytes_received":1073741824`)
+	if v := r.check(upload, false); !strings.Contains(v.Body, "upload_quota") {
+		t.Errorf("got %+v", v)
+	}
+}
+
+func TestBadCallsChangeNothing(t *testing.T) {
+	r := local(t)
+	ticket := r.check(chat, true).Ticket
+	for _, c := range []struct {
+		status           int
+		call, body, want string
+	}{
+		{400, "POST /v1/check", "", "not a JSON object"},
+		{400, "POST /v1/check", chat + "x", "not valid JSON at byte"},
+		{400, "POST /v1/check", with(chat, `"peek":"no"`), "peek must be true or false"},
+		{400, "POST /v1/check", with(chat, `"start_time":""`), `unknown key \"start_time\"`},
+		{400, "POST /v1/check", with(chat, `"attributes":`+strings.Repeat(`{"a":`, 500_000)), "depth"},
+		{400, "POST /v1/check", `{"event":"e"}`, "domain is missing"},
+		{400, "POST /v1/check", `{"domain":"x","event":"e"}`, "the domains are: accounts, bots, plans"},
+		{400, "POST /v1/check", `{"domain":"bots","event":"gateway.nothing"}`, "gateway.nothing"},
+		{400, "POST /v1/check", `{"domain":"bots","event":"fanout","attributes":{"owner":"o","channel":"c","bytes":"many"}}`, "bytes"},
+		{400, "POST /v1/settle", `{}`, "ticket is missing"},
+		{400, "POST /v1/settle", `{"ticket":"` + ticket + `","response_code":4290}`, "response_code must be"},
+		{400, "POST /v1/release", `{"id":"a"}`, "domain is missing"},
+		{400, "POST /v1/release", `{"domain":"accounts"}`, "the id to release is empty"},
+		{400, "POST /v1/release", `{"domain":"accounts","id":7}`, "id must be a string"},
+		{413, "POST /v1/check", chat + strings.Repeat(" ", wire.MaxSize), "larger than 4 MiB"},
+		{404, "POST /v1/nothing", chat, "no such path"},
+		{405, "GET /v1/check", chat, "takes POST"},
+	} {
+		if got := r.call(c.status, c.call, c.body); !strings.Contains(got, c.want) || strings.Contains(got, "oauth-tiny") {
+			t.Errorf("%s %.200s: got %s, want %s", c.call, c.body, got, c.want)
+		}
+	}
+	r.wantLeft(9)
+	r.settle(204, ticket, `,"response_code":429`)
+	r.wantLeft(10)
+}
+
+func TestTicketsOnTwoReplicas(t *testing.T) {
+	url := testbed.Redis(t)
+	a, b := onRedis(t, url), onRedis(t, url)
+	ticket := a.check(chat, true).Ticket
+	b.check(chat, true)
+
+	raw, err := base64.RawURLEncoding.DecodeString(ticket)
+	check(t, err)
+	for i := range raw {
+		raw[i] ^= 1
+		b.settle(400, base64.RawURLEncoding.EncodeToString(raw), `,"response_code":429`)
+		b.settle(400, base64.RawURLEncoding.EncodeToString(raw[:i]), `,"response_code":429`)
+		raw[i] ^= 1
+	}
+	b.settle(400, local(t).check(chat, true).Ticket, `,"response_code":429`)
+	a.check(chat, false)
+	a.wantLeft(8)
+
+	var wg sync.WaitGroup
+	for i := range 32 {
+		wg.Go(func() { []*replica{a, b}[i%2].settle(204, ticket, `,"response_code":429`) })
+	}
+	wg.Wait()
+	a.wantLeft(9)
+
+	b.settle(204, a.check(chat, true).Ticket, "")
+	a.check(chat, true)
+	a.check(chat, false)
+	a.wantLeft(7)
+}
+
+func TestReleaseBeforeOrAfterSettle(t *testing.T) {
+	url := testbed.Redis(t)
+	a, b := onRedis(t, url), onRedis(t, url)
+	create := func(id string) {
+		a.settle(204, a.check(invoice, true).Ticket, `,"response_code":201,"response_headers":{"X-Invoice-Id":"`+id+`"}`)
+	}
+	release := func(id string) { b.call(204, "POST /v1/release", `{"domain":"accounts","id":"`+id+`"}`) }
+	release("early")
+	for _, id := range []string{"1", "2", "early", "3"} {
+		create(id)
+	}
+	a.check(invoice, false)
+	release("1")
+	create("4")
+	release("1")
+	a.check(invoice, false)
+}
+
+func TestGuard(t *testing.T) {
+	const body = `{"domain":"accounts","id":"a"}`
+	open := local(t)
+	for _, host := range []string{"localhost:8080", "LOCALHOST", "[::1]:8080"} {
+		open.call(204, "POST /v1/release", body, "Host", host)
+	}
+	for _, headers := range [][]string{
+		{"Origin", "https://page.example"},
+		{"Origin", "null"},
+		{"Origin", "http://127.0.0.1:3000", "Sec-Fetch-Site", "same-site"},
+		{"Host", "page.example:8080", "Origin", "http://page.example:8080", "Sec-Fetch-Site", "same-origin"},
+		{"Host", "localhost.page.example"},
+	} {
+		open.call(403, "POST /v1/check", chat, headers...)
+	}
+	open.wantLeft(10)
+
+	closed := newReplica(t, memory.New(), Config{})
+	closed.call(200, "GET /healthz", "", "Host", "turnike.example")
+	if got := closed.call(403, "POST /v1/release", body, "Authorization", "Bearer "); !strings.Contains(got, "--api-token-file") {
+		t.Errorf("got %s", got)
+	}
+
+	for _, loopback := range []bool{true, false} {
+		r := newReplica(t, memory.New(), Config{Token: "secret", Loopback: loopback})
+		r.call(204, "POST /v1/release", body, "Authorization", "bearer secret", "Host", "turnike.example")
+		for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"} {
+			r.call(401, "POST /v1/release", body, "Authorization", wrong)
+		}
+	}
+}
+
+func TestOutage(t *testing.T) {
+	server := testbed.StartRedis(t)
+	r := onRedis(t, server.URL)
+	ticket := r.check(chat, true).Ticket
+	server.Stop()
+	if v := r.check(chat, true); !v.Outage || len(v.Headers) > 0 || v.Ticket != "" {
+		t.Errorf("got %+v", v)
+	}
+	r.settle(503, ticket, "")
+	r.call(503, "POST /v1/release", `{"domain":"accounts","id":"a"}`)
+	r.call(200, "GET /healthz", "")
+}
