@@ -1,0 +1,279 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/source"
+)
+
+const (
+	defaultMaxBody = 256 << 10
+	largestMaxBody = 1 << 20
+)
+
+// compiler records a mistake and goes on, so that one run finds them all.
+// What it builds is whole only if there were none.
+type compiler struct {
+	*source.File
+	*Policy
+	spec *policySpec
+
+	routes   *route.Table
+	named    map[string][]*route.Route
+	refusals map[string]*refusal
+	sets     map[string]int
+	byName   map[string]*limit
+	ordered  []*limit
+	// compiled lets the limits of a block share what they inherit.
+	compiled map[value]*expr.Expr
+	// later holds what needs every limit to be known.
+	later []func()
+}
+
+// Names go into stored keys and headers as they are.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+func compile(file *source.File, spec *policySpec) *Policy {
+	c := &compiler{
+		File: file, spec: spec,
+		Policy: &Policy{ipv6Prefix: spec.IPv6Prefix.Int(64), events: map[string]*event{}, limits: map[string]*limit{}},
+		named:  map[string][]*route.Route{}, byName: map[string]*limit{}, compiled: map[value]*expr.Expr{},
+	}
+	c.needs.Domain, c.domainAt = c.name(spec.Domain), file.At(spec.Domain)
+	c.compileRoutes()
+	c.compileTables()
+	declared := expr.Declarations{
+		Tables: c.directory.Tables, Routes: c.routes, Named: c.named,
+		Attributes: c.compileEvents(), With: c.withKeys(spec.Limits), BodyRoutes: c.compileBodies(),
+	}
+	var err error
+	if c.env, err = expr.NewEnv(declared); err != nil {
+		c.Errorf(spec.At, "rename the table or route", "%v", err)
+		return nil
+	}
+	c.declareRoutes(spec.Limits)
+	for _, rule := range spec.Upstream {
+		c.routeList(rule.Route)
+	}
+	for _, let := range spec.Let {
+		compiled := c.expression(let.Value, expr.Shared)
+		err := expr.CheckName(let.Key.Text())
+		if err == nil {
+			err = c.env.Let(let.Key.Text(), compiled)
+		}
+		c.checkName(let.Key, err)
+	}
+	c.shadow = c.expression(spec.Shadow, expr.Shared, expr.Bool)
+	c.partition = c.expression(spec.Partition, expr.Shared, callerTypes...)
+	c.compileHeaderSets()
+	c.compileRefusals()
+	c.rules = c.compileRules(spec.Limits, &block{settings: settingsSpec{Headers: spec.Headers}})
+	c.compileUpstream()
+	c.finish()
+	return c.Policy
+}
+
+func (c *compiler) name(v value) string {
+	if v.Sound() && !namePattern.MatchString(v.Text()) {
+		c.Errorf(v, "use up to 64 letters, digits, dots, dashes and underscores, and start with a letter or digit", "`%s` cannot be a name", v.Text())
+	}
+	return v.Text()
+}
+
+func (c *compiler) checkName(v value, err error) (ok bool) {
+	if err != nil {
+		c.Errorf(v, "choose another name, of letters, digits and underscores", "%v", err)
+	}
+	return err == nil
+}
+
+// find looks up a name that the policy declares.
+func find[T any](c *compiler, what string, v value, declared map[string]T) (found T, ok bool) {
+	if found, ok = declared[v.Text()]; !ok && v.Set() {
+		c.Errorf(v, source.Suggest(v.Text(), slices.Collect(maps.Keys(declared))), "there is no %s named `%s`", what, v.Text())
+	}
+	return found, ok
+}
+
+// expression returns nil for a value that is left out or wrong.
+func (c *compiler) expression(v value, stage expr.Stage, want ...expr.Type) *expr.Expr {
+	if _, done := c.compiled[v]; !done && v.Sound() {
+		text := v.Text()
+		if v.IsBool() {
+			text = strings.ToLower(text)
+		}
+		c.compiled[v] = c.part(v, text, 0, stage, want...)
+	}
+	return c.compiled[v]
+}
+
+// part compiles text, which stands at an offset in v.
+func (c *compiler) part(v value, text string, offset int, stage expr.Stage, want ...expr.Type) *expr.Expr {
+	compiled, problems := c.env.Compile(text, stage, want...)
+	for _, problem := range problems {
+		c.ErrorIn(v, offset+problem.Offset, problem.Hint, problem.Cause)
+	}
+	return compiled
+}
+
+func (c *compiler) compileRoutes() {
+	paths := c.spec.Paths
+	c.routes = &route.Table{
+		Prefix: paths.Prefix.Text(), IgnoreCase: paths.IgnoreCase.Is(false),
+		Slash: map[string]route.Slash{"slash": route.SlashSeparates, "text": route.SlashIsText}[paths.EncodedSlash.Text()],
+	}
+	if _, err := new(route.Table).Add("GET " + c.routes.Prefix + "/end"); err != nil {
+		c.Errorf(paths.Prefix, "write it like /api/v1", "%v", err)
+		c.routes.Prefix = ""
+	}
+	c.needs.IgnoreCase = c.routes.IgnoreCase
+	for _, entry := range c.spec.Routes {
+		c.checkName(entry.Key, expr.CheckField(entry.Key.Text()))
+		c.named[entry.Key.Text()] = c.routeList(entry.Value)
+	}
+}
+
+// routeList resolves routes that are named or written out.
+func (c *compiler) routeList(list []value) (routes []*route.Route) {
+	for _, v := range list {
+		if !strings.ContainsAny(v.Text(), "/ ") {
+			named, _ := find(c, "route", v, c.named)
+			routes = append(routes, named...)
+		} else if added, err := c.routes.Add(v.Text()); err == nil {
+			routes = append(routes, added...)
+		} else {
+			c.Errorf(v, "write it like /prices/**, POST /invoices or GET|HEAD /invoices/{id}", "%v", err)
+		}
+		if prefix := c.routes.Prefix; len(prefix) > 1 && strings.Contains(" "+v.Text()+"/", " "+strings.TrimSuffix(prefix, "/")+"/") {
+			c.Errorf(v, "leave it out here, since it is put before every route", "the route repeats the prefix %s", prefix)
+		}
+	}
+	return routes
+}
+
+// declareRoutes makes every capture known before any expression is compiled.
+func (c *compiler) declareRoutes(rules []ruleSpec) {
+	for i := range rules {
+		c.routeList(rules[i].Route)
+		c.declareRoutes(rules[i].inner())
+	}
+}
+
+func (r *ruleSpec) inner() []ruleSpec { return slices.Concat(r.Limits, r.First, r.Otherwise) }
+
+func (c *compiler) withKeys(rules []ruleSpec) (keys []string) {
+	for i := range rules {
+		for _, entry := range rules[i].With {
+			c.checkName(entry.Key, expr.CheckField(entry.Key.Text()))
+			keys = append(keys, entry.Key.Text())
+		}
+		keys = append(keys, c.withKeys(rules[i].inner())...)
+	}
+	return keys
+}
+
+func (c *compiler) compileTables() {
+	var schemas []directory.Schema
+	for _, table := range c.spec.Tables {
+		schema := directory.Schema{Name: table.Key.Text(), Secret: table.Value.Secret.Is(false)}
+		for _, field := range table.Value.Fields {
+			c.checkName(field.Key, expr.CheckField(field.Key.Text()))
+			typ := max(slices.Index(directory.TypeNames, field.Value.Text()), 0)
+			schema.Fields = append(schema.Fields, directory.Field{Name: field.Key.Text(), Type: directory.Type(typ)})
+		}
+		if c.checkName(table.Key, expr.CheckName(schema.Name)) {
+			schemas = append(schemas, schema)
+		}
+	}
+	c.directory = directory.New(schemas)
+}
+
+func (c *compiler) compileBodies() []*route.Route {
+	bodies := c.spec.Bodies
+	if bodies == nil {
+		return nil
+	}
+	c.needs.MaxBody = defaultMaxBody
+	if size, ok := parseSize(bodies.Max.Text()); ok && size >= 1 && size <= largestMaxBody {
+		c.needs.MaxBody = int(size)
+	} else if bodies.Max.Set() {
+		c.Errorf(bodies.Max, "write a size up to 1MiB; larger bodies, arriving together, outlast Envoy's timeout", "`max` cannot be `%s`", bodies.Max.Text())
+	}
+	return c.routeList(bodies.Routes)
+}
+
+func (c *compiler) compileEvents() (attributes []expr.Attribute) {
+	for _, entry := range c.spec.Events {
+		e, spec, declared := &event{}, entry.Value, map[string]bool{}
+		for _, field := range spec.Attributes {
+			attribute := expr.Attribute{Name: field.Key.Text(), Type: cmp.Or(field.Value.Text(), "string")}
+			c.checkName(field.Key, expr.CheckField(attribute.Name))
+			if i := slices.IndexFunc(attributes, func(a expr.Attribute) bool { return a.Name == attribute.Name }); i < 0 {
+				attributes = append(attributes, attribute)
+			} else if attributes[i] != attribute {
+				c.Errorf(field.Value, "give it one type in all events", "an earlier event's `%s` is of type %s", attribute.Name, attributes[i].Type)
+			}
+			declared[attribute.Name] = true
+		}
+		for _, optional := range spec.Optional {
+			find(c, "attribute", optional, declared)
+			e.optional = append(e.optional, optional.Text())
+		}
+		e.required = slices.DeleteFunc(slices.Sorted(maps.Keys(declared)), func(name string) bool { return slices.Contains(e.optional, name) })
+		if spec.As.Set() {
+			if routes := c.routeList([]value{spec.As}); len(routes) == 1 && routes[0].Method != "" {
+				e.as = routes[0]
+			} else if routes != nil {
+				c.Errorf(spec.As, "name one route that has one method", "an event stands for a single route")
+			}
+		}
+		c.events[c.name(entry.Key)] = e
+		c.later = append(c.later, func() { e.refusal = c.useRefusal(spec.Refuse) })
+	}
+	return attributes
+}
+
+// finish links the limits to each other, and sums up what the policy needs of the proxy.
+func (c *compiler) finish() {
+	for _, link := range c.later {
+		link()
+	}
+	if c.spec.Limits != nil && len(c.spec.Limits) == 0 {
+		c.Errorf(c.spec.At, "add one, such as {name: per-ip, per: ip, allow: 60/minute}", "the policy has no limits")
+	}
+	for _, l := range c.ordered {
+		if l.kind == penalty && !l.started {
+			c.Errorf(l.at, fmt.Sprintf("end a limit's `escalate` steps with `start: %s`", l.name), "nothing starts this penalty")
+		}
+	}
+	if len(c.Mistakes()) > 0 {
+		return
+	}
+	for _, l := range c.ordered {
+		c.planSettling(l)
+	}
+	if len(c.env.BodyRoutes) > 0 {
+		c.env.Need(model.FactHeader, "content-type")
+	}
+	if c.routes.Used() {
+		c.routeFacts = []int{c.env.Need(model.FactMethod, ""), c.env.Need(model.FactPath, "")}
+	}
+	c.useBuiltInRefusals()
+	c.needs.Facts = slices.SortedFunc(slices.Values(c.env.Facts), model.Fact.Compare)
+	c.needs.Statuses = sortedSet(c.needs.Statuses)
+	c.needs.UpstreamHeaders = sortedSet(c.needs.UpstreamHeaders)
+	c.needs.ClientHeaders = slices.DeleteFunc(sortedSet(c.needs.ClientHeaders), func(name string) bool { return name == "content-type" })
+}
+
+func sortedSet[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
+}

@@ -1,0 +1,106 @@
+package policy
+
+import (
+	"strconv"
+
+	"github.com/turnike/turnike/internal/policy/window"
+	"github.com/turnike/turnike/internal/step"
+)
+
+// level is one step of an escalation, measured for one request.
+type level struct {
+	after int64
+	// allowance holds during the step, unless the step starts the penalty of a caller.
+	allowance int64
+	length    int64
+	penalty   *limit
+	caller    []byte
+}
+
+// measureEscalation returns the steps that this request's caller can be taken through.
+func (p *planning) measureEscalation(it *item) (levels []level, err error) {
+	e, f := it.limit.escalate, &p.frame
+	if e == nil {
+		return nil, nil
+	}
+	if applies, err := holds(e.when, f, true); err != nil || !applies {
+		return nil, err
+	}
+	levels = make([]level, 0, len(e.steps))
+	for _, s := range e.steps {
+		next, applies, seconds := level{after: s.after, penalty: s.start}, true, s.seconds
+		if s.start != nil {
+			seconds = s.start.amount
+			next.caller, applies, err = p.caller(s.start)
+		} else {
+			next.allowance, _, err = count(s.allow, f)
+		}
+		if err == nil && applies {
+			next.length, applies, err = millis(seconds, f)
+		}
+		if err != nil || !applies {
+			return levels, err
+		}
+		levels = append(levels, next)
+	}
+	return levels, nil
+}
+
+// planEscalation tests the allowance of the level that the caller is at. The first refusal in a window adds
+// to that level's run, which lapses after a window with none; a run that is long enough starts the next level.
+func (p *planning) planEscalation(it *item, t step.Test, levels []level) {
+	program, l := &p.program, it.limit
+	look := func(cell int, limit int64, cond step.If) step.Ref {
+		return program.AddTest(step.Test{Cell: cell, Need: 1, Limit: limit, If: cond})
+	}
+	// marks[n] is set while the caller is at the level that step n starts, and conds[n] holds at the level before.
+	marks, conds := make([]int, len(levels)), make([]step.If, 1, len(levels)+1)
+	conds[0] = t.If
+	for n, next := range levels {
+		mark := step.Cell{End: program.Now + next.length}
+		if next.penalty != nil {
+			marks[n] = p.cell(next.penalty, "", next.caller, mark)
+			break
+		}
+		marks[n] = p.cell(l, "step"+strconv.Itoa(n+1), it.caller, mark)
+		unmarked := look(marks[n], 1, conds[0])
+		conds = append(conds, step.If{conds[0][0], -unmarked})
+		conds[0] = step.If{unmarked}
+	}
+
+	over := p.cell(l, "over", it.caller, step.Cell{End: it.span.End})
+	firstRefusal := look(over, 1, step.If{})
+	nextEnd := l.clock.At(it.span.End, window.Anchor(it.a)).End
+	runs, short := make([]int, len(levels)), make([]step.Ref, len(levels))
+	for n, next := range levels {
+		runs[n] = p.cell(l, "run"+strconv.Itoa(n+1), it.caller, step.Cell{End: nextEnd})
+		short[n] = look(runs[n], next.after-1, step.If{})
+	}
+
+	it.own = step.Ref(len(program.Tests) + 1)
+	for n, cond := range conds {
+		if t.If = cond; n > 0 && t.Need > 0 {
+			t.Limit = levels[n-1].allowance
+		}
+		refusal := p.spend(it, t, p.spentOn(it.cell))
+		write := func(op step.Op, cell int, run step.Ref) int {
+			return program.AddWrite(step.Write{Op: op, Cell: cell, N: 1, If: step.If{firstRefusal, run}, From: refusal, To: refusal})
+		}
+		write(step.Add, over, 0)
+		if n == len(levels) {
+			break
+		}
+		write(step.Push, runs[n], short[n])
+		write(step.Clear, runs[n], -short[n])
+		starts := write(step.Push, marks[n], -short[n])
+		if n > 0 {
+			write(step.Clear, marks[n-1], -short[n])
+		}
+		if n+1 < len(levels) {
+			write(step.Clear, runs[n+1], -short[n])
+		}
+		if levels[n].penalty != nil {
+			it.penalty, it.startsPenalty, it.penaltyLength = levels[n].penalty, starts, levels[n].length
+		}
+	}
+}

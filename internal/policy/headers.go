@@ -1,0 +1,140 @@
+package policy
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+)
+
+// headerSet is a group of headers that tells a client where it stands.
+// All but the IETF one describe the tightest of the limits that name them.
+type headerSet []headerTemplate
+
+// The built-in sets come first, and are written without templates.
+const (
+	ietfSet = iota
+	trioSet
+	maxHeaderSets = 64
+)
+
+// largestItem is the largest integer of a structured field (RFC 9651).
+const largestItem = 999_999_999_999_999
+
+func (c *compiler) compileHeaderSets() {
+	c.sets = map[string]int{"ietf": ietfSet, "x-ratelimit": trioSet}
+	c.headerSets = []headerSet{
+		ietfSet: {{name: "ratelimit-policy"}, {name: "ratelimit"}},
+		trioSet: {{name: "x-ratelimit-limit"}, {name: "x-ratelimit-remaining"}, {name: "x-ratelimit-reset"}},
+	}
+	for _, entry := range c.spec.HeaderSets {
+		if _, taken := c.sets[c.name(entry.Key)]; taken {
+			c.Errorf(entry.Key, "choose another name", "the header set `%s` is built in", entry.Key.Text())
+		} else if len(c.headerSets) == maxHeaderSets {
+			c.Errorf(entry.Key, "let limits share a set, with their own text in `with`", "a policy can have %d header sets", maxHeaderSets)
+		}
+		c.sets[entry.Key.Text()] = len(c.headerSets)
+		c.headerSets = append(c.headerSets, c.compileHeaders(entry.Value, expr.Wording, "content-type"))
+	}
+}
+
+func (c *compiler) useHeaderSets(names []value, onlyEvents bool) (bits uint64) {
+	if names == nil {
+		bits = 1<<ietfSet | 1<<trioSet
+	}
+	for _, name := range names {
+		if set, ok := find(c, "header set", name, c.sets); ok {
+			bits |= 1 << set
+		}
+	}
+	for set, headers := range c.headerSets {
+		for _, header := range headers {
+			if bits&(1<<set) != 0 && !onlyEvents {
+				c.needs.ClientHeaders = append(c.needs.ClientHeaders, header.name)
+			}
+		}
+	}
+	return bits
+}
+
+// writeHeaderSets adds every set that one of the request's limits names.
+func (p *planning) writeHeaderSets() {
+	var wanted uint64
+	for i := range p.items {
+		wanted |= p.items[i].headerSets
+	}
+	for set := 0; wanted>>set != 0; set++ {
+		var tightest *item
+		for i := range p.items {
+			if it := &p.items[i]; it.headerSets&(1<<set) != 0 && (tightest == nil || tighter(&it.state, &tightest.state)) {
+				tightest = it
+			}
+		}
+		switch headers := p.policy.headerSets[set]; {
+		case tightest == nil:
+		case set == ietfSet:
+			p.writeIETF(headers[0].name, appendPolicyItem)
+			p.writeIETF(headers[1].name, appendStateItem)
+		case set == trioSet:
+			state := &tightest.state
+			for i, n := range [...]int64{state.Limit, state.Remaining, model.Seconds(state.ResetAfter)} {
+				p.endHeader(headers[i].name, strconv.AppendInt(p.text, n, 10))
+			}
+		default:
+			p.describe(tightest, 0)
+			p.writeHeaders(headers)
+		}
+	}
+}
+
+func tighter(a, b *model.LimitState) bool {
+	return a.Remaining < b.Remaining || a.Remaining == b.Remaining && model.Seconds(a.ResetAfter) > model.Seconds(b.ResetAfter)
+}
+
+// writeIETF lists each limit once, as revisions 8 to 11 of draft-ietf-httpapi-ratelimit-headers do.
+func (p *planning) writeIETF(name string, appendItem func([]byte, *item) []byte) {
+	text := p.text
+	for i := range p.items {
+		it := &p.items[i]
+		if it.headerSets&(1<<ietfSet) == 0 || it.descriptor >= 0 && p.yields(i) {
+			continue
+		}
+		if len(text) > len(p.text) {
+			text = append(text, ", "...)
+		}
+		text = appendItem(append(append(append(text, '"'), it.limit.name...), '"'), it)
+	}
+	p.endHeader(name, text)
+}
+
+// yields reports whether another descriptor met the same limit, and is the one to be listed.
+func (p *planning) yields(i int) bool {
+	it := &p.items[i]
+	rival := func(other item) bool { return other.limit == it.limit && other.headerSets != 0 }
+	return slices.ContainsFunc(p.items[:i], func(other item) bool { return rival(other) && !tighter(&it.state, &other.state) }) ||
+		slices.ContainsFunc(p.items[i+1:], func(other item) bool { return rival(other) && tighter(&other.state, &it.state) })
+}
+
+func appendParameter(text []byte, name string, n int64) []byte {
+	return strconv.AppendInt(append(text, name...), min(n, largestItem), 10)
+}
+
+func appendPolicyItem(text []byte, it *item) []byte {
+	text = appendParameter(text, ";q=", it.state.Limit)
+	switch {
+	case it.limit.kind == concurrent:
+		return append(text, `;qu="concurrent-requests"`...)
+	case it.state.Window > 0:
+		return appendParameter(text, ";w=", model.Seconds(it.state.Window))
+	default:
+		return text
+	}
+}
+
+func appendStateItem(text []byte, it *item) []byte {
+	if text = appendParameter(text, ";r=", it.state.Remaining); it.limit.kind.slots() {
+		return text
+	}
+	return appendParameter(text, ";t=", model.Seconds(it.state.ResetAfter))
+}

@@ -1,0 +1,95 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"hash/crc32"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/step"
+)
+
+// A stored key is NAME:KIND[.SUFFIX]:CALLER, and a caller is its parts joined with commas.
+// Users' counts live under these keys, so nothing here may change its output.
+const (
+	maxClearPart = 80
+	hashedBytes  = 12
+)
+
+func appendKey(key []byte, l *limit, suffix string, caller []byte) []byte {
+	key = append(key, l.id...)
+	if suffix != "" {
+		key = append(append(key, '.'), suffix...)
+	}
+	return append(append(key, ':'), caller...)
+}
+
+// listHeaders hold commas of their own. In any other header a comma may join two callers' names.
+var listHeaders = []string{
+	"accept", "accept-encoding", "accept-language", "cookie", "forwarded", "referer", "user-agent", "via", "x-forwarded-for",
+}
+
+// caller returns whose count a limit uses, and puts the program in that caller's partition.
+// If a part is an optional with no value, the limit does not apply.
+func (p *planning) caller(l *limit) (caller []byte, applies bool, err error) {
+	start := len(p.keys)
+	for i, part := range l.per {
+		if i > 0 {
+			p.keys = append(p.keys, ',')
+		}
+		if applies, err := p.appendPart(part); err != nil || !applies {
+			return nil, false, err
+		}
+	}
+	end := len(p.keys)
+	if partition := p.policy.partition; partition != nil && p.program.Partition == 0 && l.kind != deny {
+		if _, err := p.appendPart(partition); err != nil {
+			return nil, false, err
+		}
+		p.program.Partition = uint8(1 + crc32.ChecksumIEEE(p.keys[end:])%step.Partitions)
+		p.keys = p.keys[:end]
+	}
+	return p.keys[start:end:end], true, nil
+}
+
+func (p *planning) appendPart(part *expr.Expr) (present bool, err error) {
+	f := &p.frame
+	if part.IsAddress {
+		addr, present, err := part.Address(f)
+		if addr.Is6() {
+			p.keys = netip.PrefixFrom(addr, p.policy.ipv6Prefix).Masked().AppendTo(p.keys)
+		} else {
+			p.keys = addr.AppendTo(p.keys)
+		}
+		return present, err
+	}
+	for _, header := range part.Headers {
+		if strings.Contains(f.Request.Headers.Get(header), ",") && !slices.Contains(listHeaders, header) {
+			return false, errTwoCallers
+		}
+	}
+	text, present, err := part.Text(f)
+	p.keys = appendText(p.keys, text, part.FromClient)
+	return present, err
+}
+
+// appendText writes one part of a caller. What is long, or could be a credential, is hashed.
+func appendText(key []byte, text string, secret bool) []byte {
+	if text != "" && (secret || len(text) > maxClearPart) {
+		// The key's spare room saves a copy on the heap.
+		sum := sha256.Sum256(append(key, text...)[len(key):])
+		return base64.RawURLEncoding.AppendEncode(append(key, '#'), sum[:hashedBytes])
+	}
+	for i := range len(text) {
+		switch ch := text[i]; {
+		case 'a' <= ch && ch <= 'z', 'A' <= ch && ch <= 'Z', '0' <= ch && ch <= '9', strings.IndexByte("-_.:/@+=", ch) >= 0:
+			key = append(key, ch)
+		default:
+			key = append(key, '%', "0123456789ABCDEF"[ch>>4], "0123456789ABCDEF"[ch&15])
+		}
+	}
+	return key
+}

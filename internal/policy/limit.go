@@ -1,0 +1,352 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/window"
+)
+
+const defaultSlotTimeout = 10 * window.Minute
+
+type kind uint8
+
+const (
+	clock kind = iota
+	firstUse
+	sliding
+	bucket
+	concurrent
+	open
+	cooldown
+	penalty
+	deny
+)
+
+func (k kind) slots() bool { return k == concurrent || k == open }
+
+type spend uint8
+
+const (
+	spendAdmitted spend = iota
+	spendIfRoom
+	spendAlways
+)
+
+// limit is one compiled limit.
+type limit struct {
+	name string
+	// id starts the limit's stored keys. It is made of the name, the kind and the window alone,
+	// so that any other edit keeps the counts.
+	id    string
+	at    value
+	index int
+	kind  kind
+	per   []*expr.Expr
+	// amount is a window's allowance, a bucket's burst, a cap's slots, or the seconds of a cooldown or a penalty.
+	amount *expr.Expr
+	// clock has a window's period, or that of a bucket's rate.
+	clock   window.Clock
+	renews  *expr.Expr
+	rate    *expr.Expr
+	timeout int64
+	cost    *expr.Expr
+	rank    uint8
+	spend   spend
+	shadow  *expr.Expr
+	// strict is set if the limit refuses what it cannot judge.
+	strict bool
+
+	borrow    bool
+	escalate  *escalation
+	otherwise ruleList
+	// started is set on a penalty that some escalation starts.
+	started bool
+
+	settling
+
+	refusal *refusal
+	with    map[string]string
+	// headerSets has a bit for each of the policy's sets that reports the limit.
+	headerSets uint64
+}
+
+type escalation struct {
+	when  *expr.Expr
+	steps []escalationStep
+}
+
+// escalationStep has allow and seconds or, if it is the last, may have start instead.
+type escalationStep struct {
+	after          int64
+	allow, seconds *expr.Expr
+	start          *limit
+}
+
+var callerTypes = []expr.Type{expr.String, expr.Int, expr.Address, expr.Row, expr.Bool, expr.Optional}
+
+// key is one key of a limit, and whether the kind of limit has a use for it.
+type key struct {
+	name  string
+	value value
+	kinds []kind
+}
+
+var (
+	windows = []kind{clock, firstUse, sliding}
+	budgets = []kind{clock, firstUse, sliding, bucket}
+)
+
+// kindKeys lists the keys of which a limit has exactly one.
+func (r *ruleSpec) kindKeys() []key {
+	var bucketAt value
+	if r.Bucket != nil {
+		bucketAt = r.Bucket.At
+	}
+	return []key{
+		{"allow", r.Allow, windows}, {"bucket", bucketAt, []kind{bucket}}, {"concurrent", r.Concurrent, []kind{concurrent}},
+		{"open", r.Open, []kind{open}}, {"cooldown", r.Cooldown, []kind{cooldown}}, {"penalty", r.Penalty, []kind{penalty}}, {"deny", r.Deny, []kind{deny}},
+	}
+}
+
+// ownKeys lists the keys that suit only some kinds, and that a block cannot hand down.
+func (r *ruleSpec) ownKeys() []key {
+	var escalateAt, otherwiseAt value
+	if r.Escalate != nil {
+		escalateAt = r.Escalate.At
+	}
+	if len(r.Otherwise) > 0 {
+		otherwiseAt = r.Otherwise[0].At
+	}
+	return []key{
+		{"restart", r.Restart, []kind{cooldown}}, {"release", r.Release, []kind{open}}, {"borrow", r.Borrow, []kind{clock}},
+		{"escalate", escalateAt, []kind{clock}}, {"otherwise", otherwiseAt, append([]kind{concurrent, open, cooldown}, budgets...)},
+	}
+}
+
+// inheritedKeys lists the settings that suit only some kinds. Other kinds ignore them if a block gave them.
+func (s *settingsSpec) inheritedKeys() []key {
+	return []key{
+		{"window", s.Window, windows}, {"zone", s.Zone, []kind{clock}}, {"renews", s.Renews, []kind{clock}},
+		{"timeout", s.Timeout, []kind{concurrent, open}}, {"cost", s.Cost, budgets}, {"spend", s.Spend, budgets},
+		{"charge", s.Charge, budgets}, {"refund", s.Refund, append([]kind{open, cooldown}, budgets...)},
+	}
+}
+
+var kindNames = []string{
+	"a clock window", "a first-use window", "a sliding window", "a bucket",
+	"a cap on requests in flight", "a cap on open things", "a cooldown", "a penalty", "a denial",
+}
+
+func (c *compiler) checkBlock(spec *ruleSpec) {
+	for _, k := range slices.Concat(spec.kindKeys(), spec.ownKeys(), []key{{name: "name", value: spec.Name}}) {
+		if k.value.Set() {
+			c.Errorf(k.value, "put it on a limit inside the block", "a block cannot have `%s`", k.name)
+		}
+	}
+}
+
+// kindOf works out a limit's kind, and checks that its keys suit that.
+func (c *compiler) kindOf(spec *ruleSpec, settings *settingsSpec) (k kind, ok bool) {
+	given := slices.DeleteFunc(spec.kindKeys(), func(k key) bool { return !k.value.Set() })
+	if len(given) == 0 {
+		if !c.HasUnknownKey(spec.At) {
+			c.Errorf(spec.At, "give it one of allow, bucket, concurrent, open, cooldown, penalty and deny", "this limit does not say what it allows")
+		}
+		return deny, false
+	}
+	for _, extra := range given[1:] {
+		c.Errorf(extra.value, "write two limits; a block lets them share their other keys", "a limit cannot have both `%s` and `%s`", given[0].name, extra.name)
+	}
+	if k = given[0].kinds[0]; k == clock {
+		k = map[string]kind{"first-use": firstUse, "sliding": sliding}[settings.Window.Text()]
+	}
+	for _, other := range slices.Concat(spec.ownKeys(), spec.inheritedKeys()) {
+		if other.value.Set() && !slices.Contains(other.kinds, k) {
+			var suits []string
+			for _, suitable := range other.kinds {
+				suits = append(suits, kindNames[suitable])
+			}
+			c.Errorf(other.value, "remove it; it is for "+strings.Join(suits, ", "), "%s cannot have `%s`", kindNames[k], other.name)
+		}
+	}
+	return k, true
+}
+
+func (c *compiler) compileLimit(spec *ruleSpec, b *block) *limit {
+	s := &b.settings
+	l := &limit{
+		name: c.name(spec.Name), at: spec.At, index: len(c.ordered), rank: uint8(s.Rank.Int(1)), with: b.with,
+		shadow: c.expression(s.Shadow, expr.Limiting, expr.Bool), strict: s.Outage.Text() == "refuse",
+		refusal: c.useRefusal(s.Refuse), headerSets: c.useHeaderSets(s.Headers, b.onlyEvents),
+	}
+	if !s.Refuse.Set() {
+		l.refusal = c.use(c.refusals["default"])
+	}
+	if earlier := c.byName[l.name]; !spec.Name.Set() && !c.HasUnknownKey(spec.At) {
+		c.Errorf(spec.At, "add `name`; its counts are stored under it", "this limit has no name")
+	} else if earlier != nil && l.name != "" {
+		c.Errorf(spec.Name, fmt.Sprintf("the limit on line %d has it; to share a count, give one limit several routes", earlier.at.Line()), "the name `%s` is repeated", l.name)
+	}
+	c.byName[l.name], c.ordered = l, append(c.ordered, l)
+
+	var known bool
+	l.kind, known = c.kindOf(spec, s)
+	c.compilePer(l, spec, b)
+	if known {
+		l.id = l.name + ":" + c.compileKind(l, spec, s)
+		c.limits[l.id] = l
+	}
+	if slices.Contains(budgets, l.kind) {
+		l.cost = c.quantity(s.Cost, s.Cost.Text(), expr.Int)
+		l.spend = map[string]spend{"if-room": spendIfRoom, "always": spendAlways}[s.Spend.Text()]
+		l.charge = c.expression(s.Charge, expr.Settling, expr.Int, expr.Bool)
+		if l.charge != nil && !s.Cost.Set() {
+			l.cost = expr.Number(0)
+		}
+	}
+	if slices.Contains(budgets, l.kind) || l.kind == open || l.kind == cooldown {
+		l.refund = c.expression(s.Refund, expr.Settling, expr.Bool)
+	}
+	l.restart = c.expression(spec.Restart, expr.Settling, expr.Bool)
+	l.release = c.expression(spec.Release, expr.Settling, expr.String)
+	l.borrow = spec.Borrow.Is(false)
+	if l.borrow && (l.clock.Period.Months > 0 || l.spend != spendAdmitted) {
+		c.Errorf(spec.Borrow, "remove one of them", "`borrow` goes with neither months nor `spend`")
+	}
+	if spec.Escalate != nil {
+		l.escalate = c.compileEscalation(spec.Escalate)
+		if l.borrow || spec.Otherwise != nil {
+			c.Errorf(spec.Escalate.At, "escalate on a limit of its own", "`escalate` goes with neither `borrow` nor `otherwise`")
+		}
+	}
+	l.otherwise = c.compileRules(spec.Otherwise, b)
+	return l
+}
+
+func (c *compiler) compilePer(l *limit, spec *ruleSpec, b *block) {
+	partitioned := false
+	add := func(text string, compiled *expr.Expr) {
+		l.per = append(l.per, compiled)
+		partitioned = partitioned || strings.Join(strings.Fields(text), "") == strings.Join(strings.Fields(c.spec.Partition.Text()), "")
+	}
+	for _, v := range b.settings.Per {
+		add(v.Text(), c.expression(v, expr.Limiting, callerTypes...))
+	}
+	for _, entry := range b.descriptor {
+		if text := "entries[" + strconv.Quote(entry.key) + "]"; b.settings.Per == nil && entry.anyValue {
+			if entry.key == "remote_address" {
+				text = "address(" + text + ")"
+			}
+			add(text, c.part(spec.At, text, 0, expr.Limiting))
+		}
+	}
+	if c.spec.Partition.Sound() && !partitioned && l.kind != deny {
+		c.Errorf(spec.At, fmt.Sprintf("add `%s` to its `per`, or do without `partition`", c.spec.Partition.Text()), "this limit's count would cross partitions")
+	}
+}
+
+// compileKind fills in what the limit allows, and returns the part of its id after the name.
+func (c *compiler) compileKind(l *limit, spec *ruleSpec, s *settingsSpec) string {
+	switch l.kind {
+	case bucket:
+		text, period, ok := cutPeriod(spec.Bucket.Rate.Text())
+		if l.clock.Period = period; !ok {
+			l.clock.Period.Millis = window.Second
+		} else if period.Months > 0 {
+			c.Errorf(spec.Bucket.Rate, "give the rate for a fixed time, such as 30d", "a bucket cannot refill by the month")
+		}
+		l.rate = c.quantity(spec.Bucket.Rate, text, expr.Int, expr.Double, expr.Optional)
+		l.amount = c.quantity(spec.Bucket.Burst, spec.Bucket.Burst.Text(), expr.Int, expr.Optional)
+		return "b"
+	case concurrent, open:
+		slots := cmp.Or(spec.Concurrent, spec.Open)
+		l.amount = c.quantity(slots, slots.Text(), expr.Int, expr.Optional)
+		period, ok := window.ParsePeriod(s.Timeout.Text())
+		if l.timeout = cmp.Or(period.Millis, defaultSlotTimeout); s.Timeout.Set() && (!ok || period.Months > 0) {
+			c.Errorf(s.Timeout, lengthHint, "`%s` is not a length of time", s.Timeout.Text())
+		} else if l.kind == open && !s.Timeout.Set() {
+			c.Errorf(spec.Open, "add `timeout`, such as the time after which the thing expires", "an open thing needs a timeout")
+		}
+		return map[kind]string{concurrent: "n", open: "o"}[l.kind]
+	case cooldown, penalty:
+		l.amount = c.seconds(cmp.Or(spec.Cooldown, spec.Penalty))
+		return map[kind]string{cooldown: "d", penalty: "p"}[l.kind]
+	case deny:
+		return "x"
+	default:
+		return c.compileWindow(l, spec, s)
+	}
+}
+
+func (c *compiler) compileWindow(l *limit, spec *ruleSpec, s *settingsSpec) (id string) {
+	text, period, ok := cutPeriod(spec.Allow.Text())
+	if !ok {
+		c.Errorf(spec.Allow, "write it like 60/minute, 100/5m or plan.quota / month, for 1ms to 10 years", "`allow` needs a count, a slash and a period")
+		return ""
+	}
+	l.amount = c.quantity(spec.Allow, text, expr.Int, expr.Optional)
+	l.clock.Period, l.clock.Zone = period, time.UTC
+	if l.kind != clock {
+		if period.Months > 0 {
+			c.Errorf(spec.Allow, "write it in days, such as 30d", "only clock windows can be months long")
+		}
+		l.clock.Period.Week = false
+		return map[kind]string{firstUse: "f", sliding: "s"}[l.kind] + l.clock.Period.String()
+	}
+	id = "c" + period.String()
+	if period.Calendar() && s.Zone.Sound() && s.Zone.Text() != "UTC" {
+		if zone, err := time.LoadLocation(s.Zone.Text()); err == nil && zone != time.Local {
+			l.clock.Zone, id = zone, id+"@"+zone.String()
+		} else {
+			c.Errorf(s.Zone, "name one from the IANA database, such as Europe/Istanbul", "`%s` is not a time zone", s.Zone.Text())
+		}
+	} else if spec.Zone.Set() && !period.Calendar() {
+		c.Errorf(spec.Zone, "remove it; other windows are counted from the Unix epoch", "`zone` is for a day, a week, or months")
+	}
+	if period.Months > 0 && s.Renews.Set() {
+		l.renews, id = c.anchor(s.Renews), id+"+"
+	} else if spec.Renews.Set() {
+		c.Errorf(spec.Renews, "remove it, or count by the month", "`renews` is for windows of months")
+	}
+	return id
+}
+
+func (c *compiler) anchor(v value) *expr.Expr {
+	if _, err := (&window.Clock{Zone: time.UTC}).AnchorOfDate(v.Text()); err == nil {
+		return c.part(v, strconv.Quote(v.Text()), 0, expr.Limiting) // CEL would subtract.
+	}
+	if day := v.Int(1); day < 1 || day > 31 {
+		c.Errorf(v, "write a day from 1 to 31, a date, or an expression for one", "no month has a day %d", day)
+	}
+	return c.expression(v, expr.Limiting, expr.Int, expr.String, expr.Timestamp)
+}
+
+func (c *compiler) compileEscalation(spec *escalateSpec) *escalation {
+	e := &escalation{when: c.expression(spec.When, expr.Limiting, expr.Bool), steps: make([]escalationStep, len(spec.Steps))}
+	for i, step := range spec.Steps {
+		e.steps[i] = escalationStep{after: int64(step.After.Int(1)), allow: c.quantity(step.Allow, step.Allow.Text(), expr.Int), seconds: c.seconds(step.For)}
+		if step.Allow.Set() != step.For.Set() || step.Allow.Set() == step.Start.Set() || step.Start.Set() && i < len(spec.Steps)-1 {
+			c.Errorf(step.At, "give it `allow` and `for` or, if it is the last, `start`", "this step does not say one thing to do")
+		}
+		c.later = append(c.later, func() {
+			if started, ok := find(c, "limit", step.Start, c.byName); ok && step.Start.Set() && started.kind == penalty {
+				e.steps[i].start, started.started = started, true
+			} else if ok && step.Start.Set() {
+				c.Errorf(step.Start, "name a limit that has `penalty`", "`%s` is %s", started.name, kindNames[started.kind])
+			}
+		})
+	}
+	return e
+}
+
+// note returns what the operator is told when the limit cannot do its whole job.
+func (l *limit) note(format string, args ...any) model.Note {
+	return model.Note{Limit: l.name, Text: fmt.Sprintf(format, args...)}
+}

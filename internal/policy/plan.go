@@ -1,0 +1,242 @@
+package policy
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/step"
+)
+
+// planning is one request on its way from a Request to a Decision. Its memory is reused.
+type planning struct {
+	policy  *Policy
+	frame   expr.Frame
+	program step.Program
+	result  step.Result
+	items   []item
+
+	event *event
+	// id names the request's slots.
+	id string
+	// shadow is set if the client must see nothing of the policy.
+	shadow      bool
+	routesKnown bool
+	// rejection, if set, answers before any limit is looked at.
+	rejection *refusal
+	// unjudged names the shadow limits that would have caused a rejection.
+	unjudged []string
+	notes    []model.Note
+
+	// keys holds the text of all callers and cell keys, and text that of the answer.
+	keys, text []byte
+	headers    []headerSpan
+	candidates []int
+}
+
+// path is what the rules above a rule have settled.
+type path struct {
+	// cond is the condition under which the rule's tests run.
+	cond step.Ref
+	// descriptor is the index of the descriptor in scope, or -1.
+	descriptor int
+	shadow     bool
+	// reached is false for an event until a selector names it.
+	reached bool
+}
+
+// Plan turns a request into a program.
+func (p *Policy) Plan(req *model.Request, now int64) (plan.Plan, error) {
+	pl, err := p.start(req, now)
+	if err != nil {
+		return nil, err
+	}
+	if pl.rejection == nil {
+		pl.planRules()
+	}
+	if pl.rejection != nil {
+		pl.program.Reset(p.needs.Domain, now)
+		pl.items = pl.items[:0]
+	}
+	if req.Peek {
+		pl.program.Writes = pl.program.Writes[:0]
+	}
+	for i := range pl.program.Tests {
+		test := &pl.program.Tests[i]
+		test.Take, test.Tentative = test.Take && !req.Peek, test.Tentative && !pl.shadow
+	}
+	return pl, nil
+}
+
+// start reads the request, and rejects it if the limiter and the upstream could read it differently.
+func (p *Policy) start(req *model.Request, now int64) (*planning, error) {
+	pl, _ := p.plans.Get().(*planning)
+	if pl == nil {
+		pl = new(planning)
+	}
+	*pl = planning{
+		policy: p, frame: pl.frame, program: pl.program, result: pl.result, items: pl.items[:0], id: req.ID, routesKnown: true,
+		keys: pl.keys[:0], text: pl.text[:0], headers: pl.headers[:0], candidates: pl.candidates[:0],
+	}
+	pl.program.Reset(p.needs.Domain, now)
+	f := &pl.frame
+	p.env.Start(f, req, p.unsentBy(req.Wiring))
+	if req.Event != "" {
+		if err := pl.readEvent(); err != nil {
+			return nil, err
+		}
+	} else {
+		pl.readRequest()
+	}
+	pl.shadow, _ = holds(p.shadow, f, false)
+	return pl, nil
+}
+
+func (p *Policy) unsentBy(wiring *model.Wiring) expr.Unsent {
+	if wiring == nil || len(p.env.Facts) == 0 {
+		return nil
+	}
+	// The edges keep few distinct wirings, so this cache stays small.
+	known, ok := p.unsent.Load(wiring)
+	if !ok {
+		known, _ = p.unsent.LoadOrStore(wiring, p.env.Unsent(wiring))
+	}
+	return known.(expr.Unsent)
+}
+
+func (p *planning) readEvent() error {
+	f, env := &p.frame, p.policy.env
+	if p.event = p.policy.events[f.Request.Event]; p.event == nil {
+		return model.BadInput("the policy %s has no event %.64q; its events are: %s",
+			p.program.Domain, f.Request.Event, strings.Join(slices.Sorted(maps.Keys(p.policy.events)), ", "))
+	}
+	if err := env.ReadAttributes(f, p.event.required, p.event.optional); err != nil {
+		return err
+	}
+	if as := p.event.as; as != nil {
+		f.Method = as.Method
+		env.Routes.MatchRoute(as, func(capture string) string { return env.AttributeText(f, capture) }, &f.Match)
+	}
+	return nil
+}
+
+func (p *planning) readRequest() {
+	f, env, builtIn := &p.frame, p.policy.env, &p.policy.builtIn
+	req := f.Request
+	if env.Routes.Used() {
+		if p.routesKnown = f.Lacks(p.policy.routeFacts...) == nil; !env.Routes.Match(req.Method, req.Path, &f.Match) {
+			p.rejection = builtIn.ambiguousPath
+		}
+	}
+	if env.AmbiguousCredentials(f) {
+		p.rejection = builtIn.ambiguousCredentials
+	}
+	on := f.Match.First(env.BodyRoutes)
+	if on == nil || p.rejection != nil {
+		return
+	}
+	switch state, multipart := req.Body.State, f.ContentType() == "multipart/form-data"; {
+	case state == model.BodyAmbiguous:
+		p.rejection = builtIn.invalidRequest
+	case multipart:
+	case state == model.BodyTooLarge:
+		p.rejection = builtIn.payloadTooLarge
+	case state == model.BodyRead:
+		f.Body = req.Body.Text
+	case req.Wiring != nil && req.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: on.Pattern()}):
+		p.rejection = builtIn.invalidRequest // The proxy did not take this spelling for the route.
+	}
+}
+
+func (p *planning) planRules() {
+	p.planList(&p.policy.rules, path{descriptor: -1, reached: p.event == nil || p.event.as != nil})
+	p.chargeRefusals()
+}
+
+// planList reports whether any of the rules applies.
+func (p *planning) planList(list *ruleList, at path) (applies bool) {
+	start := len(p.candidates)
+	p.candidates = list.candidates(p.candidates, &p.frame, p.routesKnown)
+	for i, end := start, len(p.candidates); i < end && (!applies || !list.first); i++ {
+		scope := p.frame.Scope
+		applies = p.planRule(&list.rules[p.candidates[i]], at) || applies
+		p.frame.Scope = scope
+	}
+	p.candidates = p.candidates[:start]
+	return applies
+}
+
+func (p *planning) planRule(r *rule, at path) (applies bool) {
+	f := &p.frame
+	at.reached = at.reached || slices.Contains(r.events, f.Request.Event)
+	if reaches, err := r.reaches(f); err != nil {
+		return p.unjudgeable(r, at, err)
+	} else if !reaches || !at.reached && r.limit != nil {
+		return false
+	}
+	if len(r.descriptor) == 0 || at.descriptor >= 0 {
+		return r.takes(f.Scope.Descriptor) && p.planSelected(r, at)
+	}
+	for i := range f.Request.Descriptors {
+		if d := &f.Request.Descriptors[i]; r.takes(d) {
+			at.descriptor, f.Scope.Descriptor = i, d
+			applies = p.planSelected(r, at) || applies
+		}
+	}
+	return applies
+}
+
+func (p *planning) planSelected(r *rule, at path) (applies bool) {
+	applies, err := holds(r.when, &p.frame, true)
+	switch {
+	case err != nil || !applies:
+	case r.limit == nil:
+		applies = p.planList(&r.inner, at)
+	default:
+		applies, err = p.planLimit(r.limit, at)
+	}
+	if err != nil {
+		return p.unjudgeable(r, at, err)
+	}
+	return applies
+}
+
+var errTwoCallers = errors.New("a header that names the caller is repeated")
+
+// unjudgeable deals with a rule of which it cannot be told whether or how it applies. What a client sent
+// never lets it skip a limit; only the proxy's config can. The rule then counts as one that applies.
+func (p *planning) unjudgeable(r *rule, at path, err error) (applies bool) {
+	builtIn := &p.policy.builtIn
+	unsent, isUnsent := errors.AsType[expr.UnsentError](err)
+	for _, l := range r.limits {
+		rejection := builtIn.invalidRequest
+		switch {
+		case isUnsent:
+			p.notes = append(p.notes, l.note("%v, so this limit follows its outage setting; use the config from `turnike envoy`", unsent))
+			if rejection = builtIn.unavailable; !l.strict {
+				continue
+			}
+		case errors.Is(err, errTwoCallers):
+			rejection = builtIn.ambiguousCredentials
+		default:
+			p.notes = append(p.notes, l.note("an expression of this limit failed or gave a bad value, which refuses the request as invalid"))
+		}
+		if shadow, _ := holds(l.shadow, &p.frame, false); shadow || at.shadow {
+			p.unjudged = append(p.unjudged, l.name)
+		} else if p.rejection == nil {
+			p.rejection = rejection
+		}
+	}
+	// A shadow limit must not keep a later one in a `first` block from applying, here or anywhere.
+	return true
+}
+
+// Program returns the program, and memory for its result.
+func (p *planning) Program() (*step.Program, *step.Result) { return &p.program, &p.result }
+
+// Free gives the planning's memory back.
+func (p *planning) Free() { p.policy.plans.Put(p) }

@@ -1,0 +1,148 @@
+// Package policy is Turnike's policy language. It compiles a file into a Policy, which turns each
+// request into a program and the program's result into a decision. Everything costly happens at load.
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/source"
+)
+
+// Policy is a compiled policy. It is safe for concurrent use, and only its directory's rows ever change.
+type Policy struct {
+	needs     model.Needs
+	directory *directory.Directory
+	env       *expr.Env
+	domainAt  source.Mistake
+
+	shadow     *expr.Expr
+	partition  *expr.Expr
+	ipv6Prefix int
+	// routeFacts must be sent for routes to be matched.
+	routeFacts []int
+	events     map[string]*event
+	rules      ruleList
+	upstream   []upstreamRule
+	headerSets []headerSet
+	builtIn    builtInRefusals
+
+	// limits finds a receipt's limits by their id.
+	limits        map[string]*limit
+	releaseWindow int64
+
+	unsent sync.Map // *model.Wiring to expr.Unsent
+	plans  sync.Pool
+}
+
+// event is something that the application asks about.
+type event struct {
+	required, optional []string
+	// as, if set, is the route whose limits the event shares.
+	as      *route.Route
+	refusal *refusal
+}
+
+// Needs returns what the policy asks of the proxy.
+func (p *Policy) Needs() *model.Needs { return &p.needs }
+
+// Directory returns the policy's tables, which are empty until they are loaded.
+func (p *Policy) Directory() *directory.Directory { return p.directory }
+
+// ReleaseWindow returns the longest timeout of a cap whose slots are released by name.
+func (p *Policy) ReleaseWindow() int64 { return p.releaseWindow }
+
+// Parse compiles one policy. Its error is a source.Mistakes with everything that is wrong.
+func Parse(name string, src []byte) (*Policy, error) {
+	file, document := source.Parse(name, src)
+	if !document.Set() {
+		return nil, file.Mistakes()
+	}
+	var spec policySpec
+	source.Decode(file, document, &spec)
+	p := compile(file, &spec)
+	if mistakes := file.Mistakes(); len(mistakes) > 0 {
+		return nil, mistakes
+	}
+	return p, nil
+}
+
+// Load compiles the given files, and the .yaml and .yml files in the given folders.
+// Its error tells of the mistakes in all of them.
+func Load(paths ...string) ([]*Policy, error) {
+	var policies []*Policy
+	var errs []error
+	for _, path := range paths {
+		files, err := filesAt(path)
+		errs = append(errs, err)
+		for _, file := range files {
+			p, err := loadFile(file)
+			if err == nil {
+				err = p.clash(policies)
+			}
+			if err == nil {
+				policies = append(policies, p)
+			}
+			errs = append(errs, err)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return policies, nil
+}
+
+func (p *Policy) clash(others []*Policy) error {
+	for _, other := range others {
+		if other.needs.Domain == p.needs.Domain {
+			m := p.domainAt
+			m.Cause, m.Hint = fmt.Sprintf("%s has the domain `%s` too", other.domainAt.File, p.needs.Domain), "give each policy its own"
+			return source.Mistakes{m}
+		}
+	}
+	return nil
+}
+
+func filesAt(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil //nolint:nilerr // Opening the file gives the error.
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for _, entry := range entries {
+		// A Kubernetes mount keeps hidden copies of its files.
+		if name := entry.Name(); name[0] != '.' && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
+			files = append(files, filepath.Join(path, name))
+		}
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("the folder %s holds no .yaml or .yml file", path)
+	}
+	return files, nil
+}
+
+func loadFile(path string) (*Policy, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	src, err := io.ReadAll(io.LimitReader(file, source.MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, src)
+}

@@ -1,0 +1,335 @@
+package policy
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/window"
+	"github.com/turnike/turnike/internal/step"
+)
+
+const (
+	// never is the wait of a refusal that waiting does not lift.
+	never = step.Max
+	// slotWait is what a request is told to wait when others are in flight.
+	slotWait = window.Second
+)
+
+// item is one limit as it applies to one request, and where its steps are in the program.
+type item struct {
+	claim
+	route      *route.Route
+	descriptor int
+	shadow     bool
+	// conditional is set if the item counts only when another has no room, and covered if others decide in its place.
+	conditional, covered bool
+	allowance            int64
+	span                 window.Span
+
+	cell int
+	// Of the tests first to last, those from own on are on the limit's own cell, and at most one of them runs.
+	first, own, last step.Ref
+	// hold is the test of a borrowing limit's hold, or 0.
+	hold step.Ref
+	// penalty is the penalty that the write at index startsPenalty starts, for penaltyLength.
+	penalty       *limit
+	startsPenalty int
+	penaltyLength int64
+
+	// These are filled in when the answer is worded. headerSets is 0 if the client is not told of the item.
+	state      model.LimitState
+	headerSets uint64
+}
+
+// claim is what a request takes from a limit. It holds all that settling needs, and so makes up a receipt.
+type claim struct {
+	limit  *limit
+	caller []byte
+	// cost is what was spent, or the length of a cooldown.
+	cost int64
+	// end is the end of the window that was charged, of the cooldown or of the slot; 0 if nothing can be given back.
+	end int64
+	// a and b shape the cell: a bucket's rate and scale, or in a the anchor of a month.
+	a, b int64
+}
+
+// shape returns the claim's cell as it is at now, without its key.
+func (c *claim) shape(now int64) (cell step.Cell, span window.Span) {
+	switch l := c.limit; l.kind {
+	case clock:
+		span = l.clock.At(now, window.Anchor(c.a))
+	case sliding:
+		span = l.clock.At(now, 0)
+		cell.Kind, cell.Span = step.Sliding, span.End-span.Start
+	case firstUse:
+		span = window.Span{Start: now, End: now + l.clock.Period.Millis}
+	case bucket:
+		cell.Kind, cell.Rate, cell.Scale = step.Bucket, c.a, c.b
+	case concurrent, open:
+		cell.Kind, span = step.Leases, window.Span{Start: now, End: now + l.timeout}
+	default:
+		span = window.Span{Start: now, End: now + c.cost}
+	}
+	cell.End = span.End
+	return cell, span
+}
+
+// parts converts tokens to what the claim's cell counts in.
+func (c *claim) parts(tokens int64) int64 {
+	if c.limit.kind != bucket {
+		return tokens
+	}
+	return min(max(tokens, -step.Max/c.b), step.Max/c.b) * c.b
+}
+
+var errBadValue = errors.New("a cost is negative, or a date is none")
+
+// measure works out the numbers of an item. If one is an optional with no value, the limit does not apply.
+func (p *planning) measure(it *item) (applies bool, err error) {
+	l, f := it.limit, &p.frame
+	hits := int64(1)
+	if f.Scope.Descriptor != nil {
+		hits = f.Scope.Descriptor.Hits
+	}
+	switch l.kind {
+	case deny:
+		return true, nil
+	case cooldown, penalty:
+		it.allowance = 1
+		it.cost, applies, err = millis(l.amount, f)
+		if hits <= 0 {
+			it.cost = 0
+		}
+		return applies, err
+	default:
+		if it.allowance, applies, err = count(l.amount, f); !applies {
+			return false, err
+		}
+	}
+	if it.cost = hits; l.kind.slots() {
+		it.cost = min(hits, 1)
+	} else if l.cost != nil {
+		if it.cost, _, err = l.cost.Int(f); err != nil || it.cost < 0 && hits >= 0 {
+			return false, errors.Join(err, errBadValue)
+		}
+		it.cost = min(max(it.cost, -step.Max), step.Max)
+	}
+	switch {
+	case l.kind == bucket:
+		var rate float64
+		rate, applies, err = l.rate.Float(f)
+		it.a, it.b = bucketParts(rate, l.clock.Period.Millis, it.allowance)
+	case l.renews != nil:
+		it.a, err = p.anchor(l)
+	}
+	return applies, err
+}
+
+func (p *planning) anchor(l *limit) (int64, error) {
+	text, _, err := l.renews.Text(&p.frame)
+	if err != nil || text == "" {
+		return 0, err
+	}
+	if day, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return int64(window.AnchorOfDay(day)), nil
+	}
+	anchor, err := l.clock.AnchorOfDate(text)
+	if err != nil {
+		return 0, errBadValue
+	}
+	return int64(anchor), nil
+}
+
+// planLimit adds a limit's steps to the program. After an error it has added none.
+func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
+	f := &p.frame
+	it := item{claim: claim{limit: l}, route: f.Scope.Route, descriptor: at.descriptor, conditional: at.cond != 0, cell: step.NoCell}
+	if applies, err = p.measure(&it); err != nil || !applies {
+		return false, err
+	}
+	if it.caller, applies, err = p.caller(l); err != nil || !applies {
+		return false, err
+	}
+	if err := f.Lacks(l.settleFacts...); err != nil && at.descriptor < 0 {
+		if l.kind.slots() {
+			return false, err // Nothing would free the slot.
+		}
+		p.notes = append(p.notes, l.note("%v, so this limit counts but is never settled; use the config from `turnike envoy`", err))
+	}
+	levels, err := p.measureEscalation(&it)
+	if err != nil {
+		return false, err
+	}
+	it.shadow, _ = holds(l.shadow, f, false)
+	it.shadow = it.shadow || at.shadow
+
+	var earlier int64
+	if l.kind != deny {
+		var cell step.Cell
+		cell, it.span = it.shape(p.program.Now)
+		it.cell = p.cell(l, "", it.caller, cell)
+		earlier = p.spentOn(it.cell)
+		if earlier > 0 && (l.kind.slots() || l.kind == cooldown) {
+			return true, nil // One request takes one slot.
+		}
+	}
+	it.first = step.Ref(len(p.program.Tests) + 1)
+	switch test := p.test(&it, at.cond, earlier); {
+	case l.borrow:
+		p.planBorrowing(&it, test)
+	case len(levels) > 0:
+		p.planEscalation(&it, test, levels)
+	default:
+		it.own = p.spend(&it, test, earlier)
+	}
+	it.last = step.Ref(len(p.program.Tests))
+	p.items = append(p.items, it)
+	if len(l.otherwise.rules) > 0 {
+		p.planOtherwise(len(p.items)-1, at)
+	}
+	return true, nil
+}
+
+// cell returns the index of a limit's cell, or of the one beside it that has a suffix.
+func (p *planning) cell(l *limit, suffix string, caller []byte, cell step.Cell) int {
+	start := len(p.keys)
+	p.keys = appendKey(p.keys, l, suffix, caller)
+	cell.Key = p.keys[start:len(p.keys):len(p.keys)]
+	// Only several descriptors, or an escalation and its penalty, can name one cell twice.
+	if l.kind == penalty || len(p.items) > 0 && len(p.frame.Request.Descriptors) > 1 {
+		if i := slices.IndexFunc(p.program.Cells, func(other step.Cell) bool { return bytes.Equal(other.Key, cell.Key) }); i >= 0 {
+			p.program.Cells[i].End = max(p.program.Cells[i].End, cell.End)
+			return i
+		}
+	}
+	return p.program.AddCell(cell)
+}
+
+// spentOn sums what earlier items spend on a cell. Tests see no writes, so a later one must test the sum.
+func (p *planning) spentOn(cell int) (sum int64) {
+	for i := range p.items {
+		if it := &p.items[i]; it.cell == cell {
+			sum = min(sum+max(it.cost, 0), step.Max)
+		}
+	}
+	return sum
+}
+
+// test returns the test of an item's own cell.
+func (p *planning) test(it *item, cond step.Ref, earlier int64) step.Test {
+	l := it.limit
+	t := step.Test{Cell: it.cell, Need: 1, Limit: it.parts(it.allowance), If: step.If{cond}, Rank: l.rank}
+	switch {
+	case l.kind == deny || l.kind == open:
+		t.Wait = never
+	case l.kind == concurrent:
+		t.Wait = slotWait
+	case l.kind == cooldown || l.kind == penalty:
+	case it.cost == 0 && (l.charge != nil || l.spend == spendAlways):
+		t.Need = it.parts(1) // The cost comes later; now it is enough that any room is left.
+	default:
+		t.Need = it.parts(min(max(it.cost, 0)+earlier, step.Max))
+	}
+	if it.cost < 0 || t.Need == 0 {
+		t.Need, t.Limit = 0, step.Max // What is free, or gives back, always fits.
+	}
+	if it.shadow {
+		t.Rank = 0
+	}
+	t.Tentative = l.kind.slots() && it.descriptor < 0
+	return t
+}
+
+// spend adds a test and what the item spends if it passes.
+func (p *planning) spend(it *item, t step.Test, earlier int64) step.Ref {
+	l, ref := it.limit, step.Ref(len(p.program.Tests)+1)
+	w := step.Write{Cell: it.cell, N: it.parts(it.cost), If: step.If{ref}}
+	switch {
+	case it.cost == 0 || l.kind == penalty:
+		return p.program.AddTest(t)
+	case it.cost < 0 && l.kind.slots():
+		w.Op, w.N, w.To = step.Drop, -it.cost, step.AnyAnswer
+	case l.kind.slots():
+		if p.id == "" {
+			p.id = rand.Text()
+		}
+		w.Op, w.ID = step.Lease, p.id
+	case it.cost < 0 || l.spend == spendIfRoom:
+		w.To = step.AnyAnswer
+	case l.spend == spendAlways:
+		w.If, w.To = t.If, step.AnyAnswer
+	case earlier == 0:
+		t.Take = true
+		return p.program.AddTest(t)
+	}
+	p.program.AddWrite(w)
+	return p.program.AddTest(t)
+}
+
+// planBorrowing keeps a hold beside the count. A cost above the allowance starts it,
+// to end when that cost and what the window had spent are paid off at the limit's rate.
+func (p *planning) planBorrowing(it *item, t step.Test) {
+	hold := p.cell(it.limit, "hold", it.caller, step.Cell{End: it.span.Start})
+	it.hold = p.program.AddTest(step.Test{Cell: hold, Need: 1, Limit: 1, If: t.If, Rank: t.Rank})
+	t.If = step.If{it.hold}
+	if it.cost <= it.allowance || it.allowance == 0 {
+		it.own = p.spend(it, t, p.spentOn(it.cell))
+		return
+	}
+	t.Need, t.Limit = 0, step.Max
+	it.own = p.program.AddTest(t)
+	length := it.span.End - it.span.Start
+	p.program.AddWrite(step.Write{Cell: hold, N: 1, If: step.If{it.own}, Later: step.Term{Test: it.own, Add: it.cost, Mul: length, Div: it.allowance}})
+	it.cost = 0 // There is nothing in the count to give back.
+}
+
+// planOtherwise plans the limits that decide in an item's place when it has no room.
+func (p *planning) planOtherwise(index int, at path) {
+	primary := p.items[index]
+	if at.cond != 0 {
+		// A test of nothing passes whenever it runs, and so joins two conditions into one.
+		at.cond = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{at.cond, -primary.own}})
+	} else {
+		at.cond = -primary.own
+	}
+	at.shadow = primary.shadow
+	p.planList(&primary.limit.otherwise, at)
+	if slices.ContainsFunc(p.items[index+1:], func(it item) bool { return it.shadow == primary.shadow }) {
+		p.items[index].covered = true
+		for ref := primary.first; ref <= primary.last; ref++ {
+			p.program.Tests[ref-1].Rank = 0
+		}
+	}
+}
+
+// chargeRefusals lets limits that charge by outcome count this policy's own refusals, for which no report is needed.
+func (p *planning) chargeRefusals() {
+	for i := range p.items {
+		charger := &p.items[i]
+		if charger.limit.onRefusal == nil {
+			continue
+		}
+		var last *step.Write
+		for j := range p.items {
+			refuser := &p.items[j]
+			n := charger.parts(charger.limit.onRefusal[refuser.limit.index])
+			switch {
+			case n == 0:
+			case last != nil && last.N == n && last.To+1 == refuser.first:
+				last.To = refuser.last
+			default:
+				w := step.Write{Cell: charger.cell, N: n, If: step.If{charger.own}, From: refuser.first, To: refuser.last}
+				if charger.limit.spend == spendAlways {
+					w.If = p.program.Tests[charger.first-1].If
+				}
+				index := p.program.AddWrite(w)
+				last = &p.program.Writes[index]
+			}
+		}
+	}
+}

@@ -1,0 +1,236 @@
+package policy
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/route"
+)
+
+// rule is a selector and what it selects: one limit, or a block of rules.
+type rule struct {
+	selector
+	limit *limit
+	inner ruleList
+	// limits are all those at or below the rule. They share its fate if the selector cannot be judged.
+	limits []*limit
+}
+
+// ruleList finds the rules that might apply to a request without looking at the others.
+type ruleList struct {
+	rules []rule
+	// first is set if only the first rule that applies counts.
+	first bool
+	// These hold indexes into rules: of those that need a route, an event or a descriptor's key, and of the rest.
+	byRoute map[*route.Route][]int
+	byEvent map[string][]int
+	byEntry map[string][]int
+	always  []int
+}
+
+// selector says where a rule applies. All its parts must hold, but either of routes and events will do.
+type selector struct {
+	routes, except []*route.Route
+	events         []string
+	hosts          []string
+	descriptor     []entryMatch
+	when           *expr.Expr
+	// facts must be sent for the routes and hosts to be judged.
+	facts []int
+}
+
+type entryMatch struct {
+	key, value string
+	anyValue   bool
+}
+
+// block is what the rules around a rule hand down to it.
+type block struct {
+	settings   settingsSpec
+	with       map[string]string
+	descriptor []entryMatch
+	first      bool
+	// onlyEvents is set below a selector that no request passes.
+	onlyEvents bool
+}
+
+func (c *compiler) compileRules(specs []ruleSpec, outer *block) ruleList {
+	list := ruleList{first: outer.first, byRoute: map[*route.Route][]int{}, byEvent: map[string][]int{}, byEntry: map[string][]int{}}
+	for i := range specs {
+		r := c.compileRule(&specs[i], outer)
+		list.rules = append(list.rules, r)
+		for _, on := range r.routes {
+			list.byRoute[on] = append(list.byRoute[on], i)
+		}
+		for _, on := range r.events {
+			list.byEvent[on] = append(list.byEvent[on], i)
+		}
+		switch {
+		case len(r.routes)+len(r.events) > 0:
+		case len(r.descriptor) > 0:
+			list.byEntry[r.descriptor[0].key] = append(list.byEntry[r.descriptor[0].key], i)
+		default:
+			list.always = append(list.always, i)
+		}
+	}
+	return list
+}
+
+func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
+	r := rule{selector: c.compileSelector(&spec.selectorSpec, spec.At)}
+	own := &block{
+		settings: spec.over(&outer.settings), with: maps.Collect(maps.All(outer.with)), first: spec.First != nil,
+		descriptor: slices.Concat(outer.descriptor, r.descriptor), onlyEvents: outer.onlyEvents || r.events != nil && r.routes == nil,
+	}
+	for _, entry := range spec.With {
+		own.with[entry.Key.Text()] = entry.Value.Text()
+	}
+	switch {
+	case spec.Limits != nil && spec.First != nil:
+		c.Errorf(spec.At, "put one block inside the other", "a block has `limits` or `first`, not both")
+	case spec.Limits != nil || spec.First != nil:
+		c.checkBlock(spec)
+		r.inner = c.compileRules(spec.inner(), own)
+		r.limits = r.inner.limits()
+	default:
+		r.limit = c.compileLimit(spec, own)
+		r.limits = append([]*limit{r.limit}, r.limit.otherwise.limits()...)
+	}
+	return r
+}
+
+func (list *ruleList) limits() (limits []*limit) {
+	for i := range list.rules {
+		limits = append(limits, list.rules[i].limits...)
+	}
+	return limits
+}
+
+// over returns the settings with what they leave out taken from an outer block's.
+func (s *settingsSpec) over(outer *settingsSpec) settingsSpec {
+	out := *s
+	if out.Per == nil {
+		out.Per = outer.Per
+	}
+	if out.Headers == nil {
+		out.Headers = outer.Headers
+	}
+	inherited := outer.values()
+	for i, v := range out.values() {
+		if !v.Set() {
+			*v = *inherited[i]
+		}
+	}
+	return out
+}
+
+func (s *settingsSpec) values() []*value {
+	return []*value{&s.Cost, &s.Rank, &s.Window, &s.Zone, &s.Renews, &s.Timeout, &s.Spend, &s.Refund, &s.Charge, &s.Shadow, &s.Outage, &s.Refuse}
+}
+
+var hostPattern = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])$`)
+
+func (c *compiler) compileSelector(spec *selectorSpec, at value) selector {
+	s := selector{routes: c.routeList(spec.Route), except: c.routeList(spec.Except), when: c.expression(spec.When, expr.Limiting, expr.Bool)}
+	for key, list := range map[string][]value{"route": spec.Route, "host": spec.Host, "event": spec.Event, "descriptor": spec.Descriptor} {
+		if list != nil && len(list) == 0 {
+			c.Errorf(at, "list at least one, or leave the key out", "`%s` is an empty list", key)
+		}
+	}
+	if len(s.routes)+len(s.except) > 0 {
+		s.facts = append(s.facts, c.env.Need(model.FactMethod, ""), c.env.Need(model.FactPath, ""))
+	}
+	for _, v := range spec.Host {
+		host := strings.ToLower(strings.TrimSuffix(v.Text(), "."))
+		if !hostPattern.MatchString(host) {
+			c.Errorf(v, "write it like api.example.com or *.example.com, with no scheme and no port", "`%s` is not a host", v.Text())
+		}
+		s.hosts, s.facts = append(s.hosts, host), append(s.facts, c.env.Need(model.FactHost, ""))
+	}
+	for _, v := range spec.Event {
+		find(c, "event", v, c.events)
+		s.events = append(s.events, v.Text())
+	}
+	for _, v := range spec.Descriptor {
+		key, text, hasValue := strings.Cut(v.Text(), "=")
+		if key == "" || key != strings.TrimSpace(key) || strings.Contains(key, ",") {
+			c.Errorf(v, "write key or key=value, and several as a list", "`%s` is not a descriptor's entry", v.Text())
+		}
+		s.descriptor = append(s.descriptor, entryMatch{key: key, value: text, anyValue: !hasValue})
+	}
+	return s
+}
+
+// candidates appends, in order, the indexes of the rules that might apply.
+func (list *ruleList) candidates(out []int, f *expr.Frame, routesKnown bool) []int {
+	start := len(out)
+	out = append(out, list.always...)
+	if len(list.always) == len(list.rules) {
+		return out
+	}
+	for _, r := range f.Match.Routes {
+		out = append(out, list.byRoute[r]...)
+	}
+	if !routesKnown {
+		for _, indexes := range list.byRoute {
+			out = append(out, indexes...)
+		}
+	}
+	if f.Request.Event != "" {
+		out = append(out, list.byEvent[f.Request.Event]...)
+	}
+	if len(list.byEntry) > 0 {
+		for i := range f.Request.Descriptors {
+			for _, entry := range f.Request.Descriptors[i].Entries {
+				out = append(out, list.byEntry[entry.Key]...)
+			}
+		}
+	}
+	slices.Sort(out[start:])
+	return out[:start+len(slices.Compact(out[start:]))]
+}
+
+// reaches judges all of the selector but its descriptor and its condition, and puts its route in scope.
+func (s *selector) reaches(f *expr.Frame) (bool, error) {
+	if err := f.Lacks(s.facts...); err != nil {
+		return false, err
+	}
+	if len(s.routes)+len(s.events) > 0 {
+		if own := f.Match.First(s.routes); own != nil {
+			f.Scope.Route = own
+		} else if !slices.Contains(s.events, f.Request.Event) {
+			return false, nil
+		}
+	}
+	if len(s.except) > 0 && f.Match.First(s.except) != nil {
+		return false, nil
+	}
+	if len(s.hosts) == 0 {
+		return true, nil
+	}
+	host := f.Host()
+	return slices.ContainsFunc(s.hosts, func(pattern string) bool {
+		return pattern == host || pattern[0] == '*' && strings.HasSuffix(host, pattern[1:])
+	}), nil
+}
+
+func (s *selector) takes(d *model.Descriptor) bool {
+	for _, want := range s.descriptor {
+		if got, ok := d.Get(want.key); !ok || !want.anyValue && got != want.value {
+			return false
+		}
+	}
+	return true
+}
+
+// holds reads a condition that may be left out.
+func holds(condition *expr.Expr, f *expr.Frame, otherwise bool) (bool, error) {
+	if condition == nil {
+		return otherwise, nil
+	}
+	return condition.Bool(f)
+}

@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/step"
+)
+
+const lastStatus = 999
+
+// settling is what a limit does when a request has ended.
+type settling struct {
+	refund, charge, restart, release *expr.Expr
+	// Only an outcome with a status from reportFrom to reportTo can change anything. Both are 0 if none can.
+	reportFrom, reportTo int
+	// settleFacts are what the end report must hold.
+	settleFacts []int
+	// onRefusal, unless nil, is what the limit charges for each limit's refusal, by that limit's index.
+	onRefusal []int64
+}
+
+// planSettling works out at load which outcomes matter to a limit, so that Envoy reports no others.
+func (c *compiler) planSettling(l *limit) {
+	l.reportFrom = lastStatus
+	var f expr.Frame
+	for _, e := range []*expr.Expr{l.refund, l.charge, l.restart, l.release} {
+		if e == nil {
+			continue
+		}
+		l.settleFacts = append(l.settleFacts, e.ResponseFacts...)
+		for f.Status = 0; f.Status <= lastStatus; f.Status = max(f.Status+1, 200) {
+			if n, _, err := e.Int(&f); (n != 0 || err != nil || e == l.release) && (f.Status != 0 || e == l.charge) {
+				l.reportFrom, l.reportTo = min(l.reportFrom, f.Status), max(l.reportTo, f.Status, 1)
+			}
+		}
+	}
+	if l.kind == concurrent {
+		l.reportFrom, l.reportTo = 0, lastStatus
+	}
+	if l.reportTo > 0 {
+		l.settleFacts = append([]int{c.env.Need(model.FactReport, "")}, l.settleFacts...)
+		c.needs.Slots = c.needs.Slots || l.kind.slots()
+		c.needs.ReportWithoutReceipt = c.needs.ReportWithoutReceipt || l.kind.slots() || l.charge != nil || l.restart != nil
+	}
+	if l.release != nil {
+		c.releaseWindow = max(c.releaseWindow, l.timeout)
+	}
+	if l.charge != nil && l.spend != spendAdmitted {
+		for _, refuser := range c.ordered {
+			l.onRefusal = append(l.onRefusal, c.chargeFor(l, refuser))
+		}
+	}
+}
+
+// chargeFor returns what a limit charges for another's refusal, whose headers it sees as on a bare request.
+func (c *compiler) chargeFor(l, refuser *limit) int64 {
+	var f expr.Frame
+	c.env.Start(&f, new(model.Request), nil)
+	f.Answer = expr.Answer{Limit: model.LimitState{Name: refuser.name}, With: refuser.with}
+	f.Status, f.Outcome = refuser.refusal.status, new(model.Outcome)
+	for _, header := range refuser.refusal.headers {
+		text, _ := header.value.render(nil, &f)
+		f.Outcome.Headers = append(f.Outcome.Headers, model.Header{Name: header.name, Value: strings.TrimSpace(string(text))})
+	}
+	n, _, _ := count(l.charge, &f)
+	return n
+}
+
+// Settle turns a receipt and its request's outcome into what is left to do.
+func (p *Policy) Settle(data []byte, outcome *model.Outcome, now int64) (plan.Settlement, error) {
+	r, err := p.readReceipt(data)
+	if err != nil {
+		return plan.Settlement{}, err
+	}
+	s := &settlement{id: r.id, frame: expr.Frame{Outcome: outcome}}
+	if outcome.Status >= 200 {
+		s.frame.Status = outcome.Status
+	}
+	s.Program = step.Program{Now: now, Domain: p.needs.Domain, Partition: r.partition}
+	for i := range r.claims {
+		s.settle(&r.claims[i])
+	}
+	return s.Settlement, nil
+}
+
+type settlement struct {
+	plan.Settlement
+	id    string
+	frame expr.Frame
+}
+
+func (s *settlement) settle(c *claim) {
+	l := c.limit
+	s.frame.Cost = c.cost
+	refund := c.end != 0 && s.holds(l, l.refund)
+	switch {
+	case l.kind == concurrent || l.kind == open && refund:
+		s.write(c, step.Write{Op: step.Drop, ID: s.id})
+	case l.kind == open:
+		if l.release == nil || s.frame.Status == 0 {
+			break
+		}
+		name, _, err := l.release.Text(&s.frame)
+		if s.check(l, err); name != "" {
+			s.Named = append(s.Named, plan.NamedSlot{Name: name, Key: string(appendKey(nil, l, "", c.caller)), ID: s.id, Until: c.end})
+		}
+	case l.kind == cooldown && refund:
+		s.write(c, step.Write{Op: step.Clear, Only: c.end})
+	case l.kind == cooldown:
+		if s.holds(l, l.restart) {
+			s.write(c, step.Write{Op: step.Push, N: 1})
+		}
+	case refund && l.kind == bucket:
+		s.write(c, step.Write{N: -c.parts(c.cost)})
+	case refund:
+		s.write(c, step.Write{N: -c.cost, Only: c.end})
+	}
+	if l.charge != nil {
+		n, _, err := count(l.charge, &s.frame)
+		if s.check(l, err); err != nil && l.charge.Is(expr.Bool) {
+			n = 1
+		} else if err != nil && refund {
+			n = c.cost // The estimate stands.
+		}
+		if n > 0 {
+			s.write(c, step.Write{N: c.parts(n)})
+		}
+	}
+}
+
+// holds reads a condition on the response. With no status, none holds.
+func (s *settlement) holds(l *limit, condition *expr.Expr) bool {
+	if s.frame.Status == 0 {
+		return false
+	}
+	ok, err := holds(condition, &s.frame, false)
+	s.check(l, err)
+	return ok
+}
+
+func (s *settlement) check(l *limit, err error) {
+	if err != nil {
+		s.Notes = append(s.Notes, l.note("an expression on the response failed; the request keeps what it took"))
+	}
+}
+
+func (s *settlement) write(c *claim, w step.Write) {
+	cell, _ := c.shape(s.Program.Now)
+	cell.Key = appendKey(nil, c.limit, "", c.caller)
+	if w.Cell = slices.IndexFunc(s.Program.Cells, func(other step.Cell) bool { return bytes.Equal(other.Key, cell.Key) }); w.Cell < 0 {
+		w.Cell = s.Program.AddCell(cell)
+	}
+	s.Program.AddWrite(w)
+}

@@ -1,0 +1,141 @@
+package policy
+
+import "github.com/turnike/turnike/internal/policy/source"
+
+// These types are the policy language's syntax. The decoder and the JSON Schema both come from their tags.
+
+type value = source.Value
+
+type policySpec struct {
+	At              value
+	Domain          value                                 `key:"domain" need:"" doc:"The policy's name, which Envoy sends with each call."`
+	Shadow          value                                 `key:"shadow" doc:"A condition. Where it holds, the policy counts as usual and the client sees nothing of it."`
+	Partition       value                                 `key:"partition" doc:"An expression that every limit counts per, such as the customer. It spreads the counts over a Redis Cluster."`
+	IPv6Prefix      value                                 `key:"ipv6_prefix" is:"int 1 128" doc:"How many bits of an IPv6 address make one caller. The default is 64."`
+	Paths           pathsSpec                             `key:"paths" doc:"How the upstream reads paths."`
+	Routes          []source.Entry[[]value]               `key:"routes" doc:"Names for routes and for lists of them."`
+	Bodies          *bodiesSpec                           `key:"bodies" doc:"Where expressions can read the request's JSON body."`
+	Tables          []source.Entry[tableSpec]             `key:"tables" doc:"The directory's tables."`
+	Events          []source.Entry[eventSpec]             `key:"events" doc:"Things that Envoy never sees, and the application asks about."`
+	Let             []source.Entry[value]                 `key:"let" doc:"Named expressions. Each sees those above it."`
+	Limits          []ruleSpec                            `key:"limits" need:"" doc:"Limits, and blocks of them."`
+	Headers         []value                               `key:"headers" doc:"The header sets that report each limit. The default is [ietf, x-ratelimit]."`
+	HeaderSets      []source.Entry[[]source.Entry[value]] `key:"header_sets" doc:"Header sets of your own: names, and text with ${…}."`
+	Refusals        []source.Entry[refusalSpec]           `key:"refusals" doc:"Named answers to a request that is refused."`
+	JSONContentType value                                 `key:"json_content_type" doc:"The content type of JSON refusals. The default is application/json."`
+	Upstream        []upstreamSpec                        `key:"upstream" doc:"Headers that the upstream gets on admitted requests."`
+}
+
+type pathsSpec struct {
+	Prefix       value `key:"prefix" doc:"What every route starts with, such as /api/v1."`
+	EncodedSlash value `key:"encoded_slash" is:"enum unknown slash text" doc:"How the upstream reads %2F. By default a path is refused where that matters."`
+	IgnoreCase   value `key:"ignore_case" is:"bool" doc:"Whether the upstream matches paths in any letter case."`
+}
+
+type bodiesSpec struct {
+	At     value
+	Routes []value `key:"routes" need:"" doc:"The routes whose bodies Envoy buffers."`
+	Max    value   `key:"max" doc:"The largest body that may be sent on them. The default is 256KiB."`
+}
+
+type tableSpec struct {
+	Secret value                 `key:"secret" is:"bool" doc:"Whether the ids are credentials, which are only ever kept as hashes."`
+	Fields []source.Entry[value] `key:"fields" is:"enum string int double bool list date" doc:"The type of each attribute that a row may have."`
+}
+
+type eventSpec struct {
+	Attributes []source.Entry[value] `key:"attributes" is:"enum string int double bool json" doc:"The type of each attribute."`
+	Optional   []value               `key:"optional" doc:"The attributes that may be left out."`
+	As         value                 `key:"as" doc:"A route whose limits the event shares. Its attributes fill the route's captures."`
+	Refuse     value                 `key:"refuse" doc:"The refusal that replaces any which waiting can lift."`
+}
+
+type selectorSpec struct {
+	Route      []value `key:"route" doc:"Applies on any of these routes, by name or written out, such as POST /invoices/{id}."`
+	Except     []value `key:"except" doc:"Does not apply on these routes."`
+	Host       []value `key:"host" doc:"Applies on any of these hosts; *.example.com matches those below it."`
+	Event      []value `key:"event" doc:"Applies to these events. With route, it applies to either."`
+	Descriptor []value `key:"descriptor" doc:"Applies to each descriptor that has all these entries, each written key or key=value."`
+	When       value   `key:"when" doc:"Applies where this condition holds."`
+}
+
+// settingsSpec holds what a block hands down to the limits inside it.
+type settingsSpec struct {
+	Per     []value               `key:"per" doc:"What has a count of its own. With none, all share one."`
+	Cost    value                 `key:"cost" doc:"How much a request spends. The default is 1, or a descriptor's hits_addend."`
+	Rank    value                 `key:"rank" is:"int 1 255" doc:"The lowest rank with a refusal answers. The default is 1."`
+	Window  value                 `key:"window" is:"enum clock first-use sliding" doc:"When windows open. The default is clock."`
+	Zone    value                 `key:"zone" doc:"The time zone of calendar days, weeks and months. The default is UTC."`
+	Renews  value                 `key:"renews" doc:"The day of the month, or a date, on which a caller's months begin."`
+	Timeout value                 `key:"timeout" doc:"When a slot is freed at the latest."`
+	Spend   value                 `key:"spend" is:"enum admitted if-room always" doc:"Whether a refused request spends too. The default is admitted."`
+	Refund  value                 `key:"refund" doc:"A condition on the response that gives back what the request took."`
+	Charge  value                 `key:"charge" doc:"What to spend when the request has ended: a number, or a condition for 1."`
+	Shadow  value                 `key:"shadow" doc:"A condition. Where it holds, the limit counts and never refuses."`
+	Outage  value                 `key:"outage" is:"enum pass refuse" doc:"What happens when the limit cannot be judged. The default is pass."`
+	Refuse  value                 `key:"refuse" doc:"The refusal that the client gets."`
+	With    []source.Entry[value] `key:"with" doc:"Text for the refusal and header sets, which read it as with.NAME."`
+	Headers []value               `key:"headers" doc:"The header sets that report this limit."`
+}
+
+// ruleSpec is a limit or a block.
+type ruleSpec struct {
+	At   value
+	Name value `key:"name" doc:"The limit's name, in headers, logs and stored keys."`
+	selectorSpec
+	settingsSpec
+
+	Limits []ruleSpec `key:"limits" doc:"Makes a block, in which every limit that applies counts."`
+	First  []ruleSpec `key:"first" doc:"Makes a block, in which only the first entry that applies counts."`
+
+	Allow      value       `key:"allow" doc:"A count for each window, such as 60/minute, 1GiB/24h or plan.quota / month."`
+	Bucket     *bucketSpec `key:"bucket" doc:"A token bucket."`
+	Concurrent value       `key:"concurrent" doc:"A cap on requests in flight."`
+	Open       value       `key:"open" doc:"A cap on things that stay open until they are released."`
+	Cooldown   value       `key:"cooldown" doc:"The time that must pass after each request: 30s, or an expression in seconds."`
+	Penalty    value       `key:"penalty" doc:"Refuses for this long once an escalation starts it."`
+	Deny       value       `key:"deny" is:"enum true" doc:"Refuses all that it applies to."`
+
+	Restart   value         `key:"restart" doc:"A condition on the response that starts a cooldown again."`
+	Release   value         `key:"release" doc:"The id, read from the response, by which the application releases an open thing."`
+	Borrow    value         `key:"borrow" is:"bool" doc:"Admits a cost above the whole allowance, and closes the limit until it is paid off."`
+	Escalate  *escalateSpec `key:"escalate" doc:"Tightens the limit for a caller who keeps running into it."`
+	Otherwise []ruleSpec    `key:"otherwise" doc:"Limits that decide in this one's place when it has no room."`
+}
+
+type bucketSpec struct {
+	At    value
+	Rate  value `key:"rate" need:"" doc:"Tokens a second, or for another period, such as 5/minute."`
+	Burst value `key:"burst" need:"" doc:"How many tokens the bucket holds."`
+}
+
+type escalateSpec struct {
+	At    value
+	When  value      `key:"when" doc:"Escalates only where this condition holds."`
+	Steps []stepSpec `key:"steps" need:"" doc:"Each step follows from the one before, while that lasts."`
+}
+
+type stepSpec struct {
+	At    value
+	After value `key:"after" need:"" is:"int 1 10000" doc:"How many windows in a row must have a refusal."`
+	Allow value `key:"allow" doc:"The count for each window during this step."`
+	For   value `key:"for" doc:"How long this step lasts."`
+	Start value `key:"start" doc:"The penalty limit that the last step starts."`
+}
+
+type refusalSpec struct {
+	At           value
+	Status       value                 `key:"status" is:"int 400 599" doc:"The default is 429."`
+	Headers      []source.Entry[value] `key:"headers" doc:"Names, and text with ${…}. An empty value leaves the header out."`
+	RetryAfter   value                 `key:"retry_after" is:"bool" doc:"Whether Retry-After is sent, where waiting helps. The default is true."`
+	LimitHeaders value                 `key:"limit_headers" is:"bool" doc:"Whether the limits' header sets are sent. The default is true."`
+	JSON         source.Tree           `key:"json" doc:"A JSON body. A string that is one ${…} takes that expression's type."`
+	Text         value                 `key:"text" doc:"A plain text body with ${…}."`
+	HTML         value                 `key:"html" doc:"An HTML body with ${…}, whose values are escaped."`
+}
+
+type upstreamSpec struct {
+	At value
+	selectorSpec
+	Headers []source.Entry[value] `key:"headers" need:"" doc:"Names, and text with ${…}. A client's own values never reach the upstream."`
+}

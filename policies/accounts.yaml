@@ -1,0 +1,121 @@
+# yaml-language-server: $schema=../docs/policy.schema.json
+# Account tiers in fixed minutes, caps per address, and escalation for those who keep pushing.
+domain: accounts
+paths: {prefix: /api/v1}
+
+tables:
+  credentials: {secret: true, fields: {account: string}}
+  accounts:
+    fields: {purchased: bool, subscribed: bool, balance_trx: double, per_minute: int}
+
+let:
+  key: credentials[bearer].or(credentials[headers['x-api-key']])
+  signed_in: has(key.account)
+  account: accounts[key.account]
+  paid: account.purchased || account.subscribed || account.balance_trx >= 10
+  allowance: "account.?per_minute.orValue(paid ? 1000 : 300)"
+  escalates: signed_in && !paid && allowance < 1000
+
+headers: []
+
+limits:
+  - name: edge
+    rank: 1
+    per: ip
+    bucket: {rate: 50/second, burst: 50}
+    spend: if-room
+    refuse: edge
+
+  - name: blocked
+    rank: 2
+    when: escalates
+    per: key.account
+    penalty: 30m
+    refuse: blocked
+
+  # One budget a minute: the account's, or else the address's for that group of routes.
+  - rank: 3
+    except: /webhooks/**
+    per: ip
+    headers: x-ratelimit
+    refuse: account
+    first:
+      - name: account
+        when: signed_in
+        per: key.account
+        allow: allowance / minute
+        escalate:
+          when: escalates
+          steps:
+            - {after: 3, allow: allowance / 2, for: 10m}
+            - {after: 3, start: blocked}
+      - {name: invoice-status, route: "GET /invoices/{id}", allow: 180/minute}
+      - {name: prices, route: /prices/**, allow: 60/minute}
+      - {name: addresses, route: /address/**, allow: 60/minute}
+      - {name: authentication, route: /auth/**, allow: 60/minute}
+      - {name: anonymous, allow: 60/minute}
+
+  # Endpoints with a tighter limit of their own.
+  - rank: 4
+    per: ip
+    refuse: endpoint
+    limits:
+      - {name: invoices, route: POST /invoices, allow: 10/minute}
+      - {name: energy-buy, route: POST /energy/buy, allow: 1000/minute}
+      - {name: energy-activate, route: POST /energy/activate, allow: 1000/minute}
+      - {name: bandwidth-buy, route: [POST /bandwidth/buy, POST /bandwidth/rentals], allow: 1000/minute}
+      - when: signed_in
+        per: key.account
+        limits:
+          - {name: energy-auto-refill, route: POST /energy/auto-refill, allow: 10/minute}
+          - {name: bandwidth-auto-refill, route: POST /bandwidth/auto-refill, allow: 10/minute}
+          - name: withdrawal
+            route: POST /account/withdrawal
+            cooldown: "headers['idempotency-key'] != '' ? 5 : 60"
+            restart: response.status < 300
+            refund: response.status >= 400
+            refuse: cooldown
+
+  # Unpaid invoices. The application releases one when it is paid.
+  - route: POST /invoices
+    timeout: 30m
+    refund: response.status >= 400
+    refuse: pending
+    limits:
+      - name: pending-per-ip
+        rank: 5
+        per: ip
+        open: 3
+        release: response.headers['x-invoice-id']
+      - name: pending-per-account
+        rank: 6
+        when: signed_in
+        per: key.account
+        open: 5
+        release: response.headers['x-invoice-id']
+
+refusals:
+  edge:
+    status: 503
+    retry_after: false
+    limit_headers: false
+    html: |
+      <!doctype html>
+      <html lang="en"><title>503 Service Unavailable</title>
+      <h1>Service Unavailable</h1><p>Too many requests are coming from your address.</p></html>
+  account:
+    json: &exceeded
+      error: {code: RATE_LIMIT_EXCEEDED, message: Too many requests. Please try again later.}
+  blocked:
+    limit_headers: false
+    json: *exceeded
+  endpoint: &bare
+    retry_after: false
+    limit_headers: false
+    json: {detail: *exceeded}
+  cooldown:
+    <<: *bare
+    json: {detail: "Rate limit: try again in ${wait.seconds}s"}
+  pending:
+    <<: *bare
+    json: {detail: "Too many pending invoices (max ${limit.allow})"}

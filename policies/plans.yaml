@@ -1,0 +1,79 @@
+# yaml-language-server: $schema=../docs/policy.schema.json
+# A burst rate for each key and calendar quotas for each organization, both from its plan.
+domain: plans
+
+tables:
+  credentials: {secret: true, fields: {organization: string, key: string}} # An OAuth token has no key.
+  organizations: {fields: {plan: string}}
+  plans:
+    fields: {class: string, rate: double, burst: int, minute: int, day: int, month: int, questions: int, concurrent_answers: int}
+
+let:
+  caller: credentials[bearer]
+  organization: caller.organization
+  plan: plans[organizations[organization].plan]
+
+partition: organization
+
+# plan.?day has no value where a plan leaves it out, and that limit then does not apply.
+limits:
+  - when: has(caller.organization)
+    per: organization
+    refuse: limit
+    limits:
+      - name: key
+        except: [POST /v1/chat, GET /v1/jobs/stream]
+        per: [organization, "caller.?key"]
+        bucket:
+          rate: plan.?rate
+          burst: plan.?burst
+        with: {code: api.rate_limited, message: this key is sending requests too quickly}
+
+      - refund: response.status == 429
+        refuse: quota
+        with: {code: api.quota_exceeded, message: the organization has used its API request quota for this period}
+        limits:
+          - name: minute
+            allow: plan.?minute / minute
+          - name: day
+            allow: plan.?day / day
+          - name: month
+            allow: plan.?month / month
+
+      - route: POST /v1/chat
+        headers: []
+        limits:
+          - name: questions
+            allow: plan.?questions / day
+            refund: response.status == 429
+            with: {code: limits.questions, message: the organization has asked all its questions for today}
+          - name: concurrent_answers
+            concurrent: plan.?concurrent_answers
+            timeout: 10m
+            with: {code: limits.concurrent_answers, message: too many answers are being prepared at once}
+
+refusals:
+  limit:
+    json:
+      detail: ${with.message}
+      error:
+        code: ${with.code}
+        message: ${with.message}
+        details: {limit: "${limit.allow}", retry_after: "${wait.seconds}"}
+        request_id: ${headers['x-request-id']}
+  quota:
+    json:
+      detail: ${with.message}
+      error:
+        code: ${with.code}
+        message: ${with.message}
+        details: {quota: "${limit.name}", limit: "${limit.allow}", reset_at: "${limit.reset_at}", retry_after: "${wait.seconds}"}
+        request_id: ${headers['x-request-id']}
+
+# The API fills the rate_limit field of its answer from these.
+upstream:
+  - route: GET /v1/me
+    headers:
+      x-ratelimit-class: ${plan.?class}
+      x-ratelimit-rate: ${plan.?rate}
+      x-ratelimit-burst: ${plan.?burst}
