@@ -27,6 +27,7 @@ type queue struct {
 	// send fills in the results of calls, or fails them all. It is never called twice at once.
 	send func(calls []*call, deadline time.Time) error
 
+	spare   sync.Pool // of *call
 	mu      sync.Mutex
 	waiting []*call
 	busy    bool
@@ -42,11 +43,12 @@ type call struct {
 	wake chan bool
 }
 
-var callPool = sync.Pool{New: func() any { return &call{wake: make(chan bool, 1)} }}
-
 func (q *queue) run(p *step.Program, r *step.Result) error {
-	c := callPool.Get().(*call)
-	defer callPool.Put(c)
+	c, ok := q.spare.Get().(*call)
+	if !ok {
+		c = &call{wake: make(chan bool, 1)}
+	}
+	defer q.spare.Put(c)
 	c.program, c.result, c.err, c.arrived = p, r, nil, time.Now()
 
 	q.mu.Lock()
@@ -65,31 +67,19 @@ func (q *queue) run(p *step.Program, r *step.Result) error {
 	return c.err
 }
 
-// lead sends one batch, which starts with the caller's own call, and passes the turn on.
+// lead deals with the calls at the head of the line, of which the caller's own is the first, and passes the turn on.
 func (q *queue) lead() {
-	q.mu.Lock()
-	n := 0
-	for cells := 0; n < len(q.waiting) && cells < batchCells; n++ {
-		cells += len(q.waiting[n].program.Cells)
+	err := errWaited
+	if q.take() {
+		err = q.send(q.taken, q.taken[0].arrived.Add(q.timeout))
 	}
-	q.taken = append(q.taken[:0], q.waiting[:n]...)
-	q.waiting = slices.Delete(q.waiting, 0, n)
-	q.mu.Unlock()
-
-	// The oldest call sets the deadline, so one with little time left would fail the others with it.
-	calls := q.taken
-	for now := time.Now(); len(calls) > 0 && now.Sub(calls[0].arrived) > q.timeout*3/4; calls = calls[1:] {
-		calls[0].err = errWaited
-	}
-	if len(calls) > 0 {
-		if err := q.send(calls, calls[0].arrived.Add(q.timeout)); err != nil {
-			for _, c := range calls {
-				c.err = err
-			}
+	for i, c := range q.taken {
+		if err != nil {
+			c.err = err
 		}
-	}
-	for _, c := range q.taken[1:] {
-		c.wake <- false
+		if i > 0 {
+			c.wake <- false
+		}
 	}
 
 	q.mu.Lock()
@@ -97,4 +87,23 @@ func (q *queue) lead() {
 	if q.busy = len(q.waiting) > 0; q.busy {
 		q.waiting[0].wake <- true
 	}
+}
+
+// take moves a batch to q.taken and returns true, or moves the calls that have waited too long and returns false.
+// The oldest call sets a batch's deadline, so one with little time left would fail the others with it.
+func (q *queue) take() (fresh bool) {
+	cutoff := time.Now().Add(-q.timeout * 3 / 4)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := 0
+	for n < len(q.waiting) && q.waiting[n].arrived.Before(cutoff) {
+		n++
+	}
+	fresh = n == 0
+	for cells := 0; fresh && n < len(q.waiting) && cells < batchCells; n++ {
+		cells += len(q.waiting[n].program.Cells)
+	}
+	q.taken = append(q.taken[:0], q.waiting[:n]...)
+	q.waiting = slices.Delete(q.waiting, 0, n)
+	return fresh
 }

@@ -122,7 +122,12 @@ func TestRandomProgramsAgreeWithMemory(t *testing.T) {
 					t.Fatalf("seed %d: memory gave\n%s\nbut Redis ended with\n%s", seed, &history, storetest.Describe(c.program, c.result))
 				}
 			}
+			const immortal = `for _, key in ipairs(redis.call('KEYS', '*')) do if redis.call('PTTL', key) < 0 then return key end end return ''`
+			if key, _ := do(t, s, "EVAL", immortal, "0").ToString(); key != "" {
+				t.Fatalf("seed %d: %s has no TTL after\n%s", seed, key, &history)
+			}
 		}
+		do(t, s, "FLUSHALL")
 	}
 }
 

@@ -1,44 +1,43 @@
 -- Makes the changes that step.Run makes, for a batch of programs, and returns only what it read.
--- batch.go describes the arguments and the reply. Arithmetic follows package step operation for operation.
-local MAX, CHUNK = 9007199254740991, 1000
+-- batch.go and shape.go describe the arguments and the reply.
+-- Arithmetic follows package step operation for operation.
+local MAX = 9007199254740991
+local CHUNK = 1000 -- unpack fails on many thousands of values
 local COUNTER, SLIDING, BUCKET, LEASES = 0, 1, 2, 3
 local ADD, PUSH, CLEAR, LEASE = 0, 1, 2, 3
 local PATTERNS = {[COUNTER] = '^(%d+) (%d+)$', '^(%d+) (%d+) (%d+)$', '^(%d+) (%d+) ([1-9]%d*)$'}
-local call, format, match, tonumber = redis.call, string.format, string.match, tonumber
+local call, format, match = redis.call, string.format, string.match
 local min, max, ceil, floor = math.min, math.max, math.ceil, math.floor
 local KEYS, ARGV = KEYS, ARGV
 local slack, fixedTTL, shapes, kinds, programs = unpack(cjson.decode(ARGV[1]))
 
--- By key: its state, and once it has changed, how long that state matters after the program that changed it.
-local times, useds, extras, lives, trims = {}, {}, {}, {}, {}
-local read, counts, unreadable = {}, {}, {}
-
 -- Every key is read and checked before anything is written, so that no program stops halfway.
-for first = 1, #KEYS, CHUNK do
-  local values, absent, n = call('MGET', unpack(KEYS, first, min(first + CHUNK - 1, #KEYS))), {}, 0
-  for i = 1, #values do
-    if not values[i] and kinds[first + i - 1] ~= LEASES then
-      n = n + 1
-      absent[n] = KEYS[first + i - 1]
-    end
+local read = call('MGET', unpack(KEYS, 1, min(#KEYS, CHUNK)))
+for k = CHUNK + 1, #KEYS do read[k] = call('MGET', KEYS[k])[1] end
+
+-- By key: its state; and once that has changed, how long it matters, or true if its TTL stands.
+local times, useds, extras, lives, trims = {}, {}, {}, {}, {}
+local counts, absent, damaged = {}, {}, false
+for k = 1, #KEYS do
+  local value, kind, time, used, ok = read[k], kinds[k] or COUNTER, 0, 0, true
+  if kind == LEASES then
+    local type = call('TYPE', KEYS[k]).ok
+    ok, read[k] = type == 'zset' or type == 'none', ''
+  elseif value then
+    local a, b, c = match(value, PATTERNS[kind])
+    if a then time, used = a + 0, b + 0 end
+    if c then extras[k] = c + 0 end
+    ok = a and time <= MAX and used <= MAX and (not c or extras[k] <= MAX)
+  else
+    absent[#absent + 1], read[k] = KEYS[k], ''
   end
-  -- MGET takes a key of another type for a missing one.
-  local suspect = n > 0 and call('EXISTS', unpack(absent)) > 0
-  for i = 1, #values do
-    local k, value = first + i - 1, values[i]
-    local time, used, extra, ok = 0, 0, 0, true
-    if kinds[k] == LEASES then
-      local type = call('TYPE', KEYS[k]).ok
-      ok = type == 'zset' or type == 'none'
-    elseif value then
-      time, used, extra = match(value, PATTERNS[kinds[k]])
-      if time then time, used, extra = time + 0, used + 0, (extra or 0) + 0 end
-      ok = time and time <= MAX and used <= MAX and extra <= MAX
-    elseif suspect then
-      ok = call('EXISTS', KEYS[k]) == 0
-    end
-    times[k], useds[k], extras[k], lives[k] = time, used, extra, false
-    if ok then read[k] = value or '' else read[k], unreadable[k] = '!', true end
+  times[k], useds[k], lives[k] = time, used, false
+  if not ok then read[k], damaged = '!', true end
+end
+-- MGET takes a key of another type for a missing one.
+if #absent > CHUNK or #absent > 0 and call('EXISTS', unpack(absent)) > 0 then
+  for k = 1, #KEYS do
+    if read[k] == '' and kinds[k] ~= LEASES and call('EXISTS', KEYS[k]) == 1 then read[k], damaged = '!', true end
   end
 end
 
@@ -55,7 +54,7 @@ end
 
 local function load(cell, c, now)
   local kind, k = cell[1], K[c]
-  local time, used, extra = times[k], useds[k], extras[k]
+  local time, used, extra = times[k], useds[k], extras[k] or 0
   if kind == COUNTER then
     if time <= now then time, used = 0, 0 end
   elseif kind == SLIDING then
@@ -141,8 +140,11 @@ local function write(w, cell, c, id, now)
   end
 end
 
-local function run(now, cells, tests, writes, firstID)
-  for c = 1, #cells do load(cells[c], c, now) end
+local function run(at, id, now, cells, tests, writes)
+  for c = 1, #cells do
+    K[c] = programs[at + c]
+    load(cells[c], c, now)
+  end
   local answer = answerOf(cells, tests, now, #writes > 0)
   if answer == 0 then
     for i = 1, #tests do
@@ -152,7 +154,6 @@ local function run(now, cells, tests, writes, firstID)
   elseif tests[answer][8] == 1 then
     return
   end
-  local id = firstID
   for i = 1, #writes do
     local w = writes[i]
     if w[4] <= answer and answer <= w[5] and holds(w[6]) and holds(w[7]) then write(w, cells[w[1]], w[1], ARGV[id], now) end
@@ -165,12 +166,30 @@ local function run(now, cells, tests, writes, firstID)
         lives[k] = time + cell[3] - now
       elseif cell[1] == BUCKET then
         lives[k] = min(time + ceil(U[c] / cell[2]), MAX) - now
-      elseif time ~= times[k] then
-        lives[k] = time - now
+      elseif time > 0 and time == times[k] then
+        lives[k] = lives[k] or true
       else
-        lives[k] = lives[k] or true -- The counter ends when it did, so its TTL stands.
+        lives[k] = time - now
       end
-      times[k], useds[k], extras[k] = time, U[c], X[c]
+      times[k], useds[k] = time, U[c]
+      if cell[1] ~= COUNTER then extras[k] = X[c] end
+    end
+  end
+end
+
+-- The commonest program, cut short: it takes from every one of its counters, or from none.
+local function runPlain(at, now, ends, rooms, needs)
+  local programs, times, useds, lives = programs, times, useds, lives
+  for c = 1, #ends do
+    local k = programs[at + c]
+    if (times[k] > now and useds[k] or 0) > rooms[c] then return end
+  end
+  for c = 1, #ends do
+    local k = programs[at + c]
+    if times[k] > now then
+      useds[k], lives[k] = useds[k] + needs[c], lives[k] or true
+    else
+      times[k], useds[k], lives[k] = ends[c], needs[c], ends[c] - now
     end
   end
 end
@@ -178,19 +197,24 @@ end
 local at, id = 1, 2
 while programs[at] do
   local shape, ok = shapes[programs[at]], true
-  local cells = shape[2]
-  for c = 1, #cells do
-    K[c] = programs[at + c]
-    if unreadable[K[c]] then ok = false end
+  local size, ids = #shape[2], shape[5]
+  for c = 1, damaged and size or 0 do
+    if read[programs[at + c]] == '!' then ok = false end
   end
-  if ok then run(shape[1], cells, shape[3], shape[4], id) end
-  at, id = at + #cells + 1, id + shape[5]
+  if ok and ids then
+    run(at, id, shape[1], shape[2], shape[3], shape[4])
+  elseif ok then
+    runPlain(at, shape[1], shape[2], shape[3], shape[4])
+  end
+  at, id = at + size + 1, id + (ids or 0)
 end
 
 for k = 1, #KEYS do
-  local life, kind = lives[k], kinds[k]
+  local life, kind = lives[k], kinds[k] or COUNTER
   if life == true then
-    call('SET', KEYS[k], format('%d %d', times[k], useds[k]), 'KEEPTTL')
+    -- SETRANGE costs less than SET, and will do if the new value covers the old.
+    local value = format('%d %d', times[k], useds[k])
+    if #value >= #read[k] then call('SETRANGE', KEYS[k], '0', value) else call('SET', KEYS[k], value, 'KEEPTTL') end
   elseif life then
     local ttl = fixedTTL > 0 and fixedTTL or max(life, 0) + slack
     if kind == LEASES then

@@ -40,6 +40,14 @@ func (g *Random) Next() *step.Program {
 	}
 	g.clock += g.Int64N(12)
 	p := &step.Program{Now: g.clock - g.Int64N(10), Domain: g.domain}
+	g.last = p
+	if g.IntN(5) == 0 { // Plain limits, which a store may treat apart.
+		for _, key := range g.Perm(2)[:1+g.IntN(2)] {
+			cell := p.AddCell(g.cell(4*key, p.Now))
+			p.AddTest(step.Test{Cell: cell, Need: g.number(), Limit: g.number(), Rank: uint8(g.IntN(8)), Take: g.IntN(8) > 0})
+		}
+		return p
+	}
 	for _, key := range g.Perm(randomKeys)[:1+g.IntN(4)] {
 		p.AddCell(g.cell(key, p.Now))
 	}
@@ -49,7 +57,6 @@ func (g *Random) Next() *step.Program {
 	for range g.IntN(5) {
 		p.AddWrite(g.write(p))
 	}
-	g.last = p
 	return p
 }
 

@@ -1,0 +1,177 @@
+//go:build unix
+
+package redis
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+// count adds n to one counter, and returns what it then holds.
+func count(t *testing.T, s *Store, n int64) (int64, error) {
+	p, r := charge(start, counter("c")), new(step.Result)
+	p.Writes[0].N = n
+	if err := s.Run(t.Context(), p, r); err != nil {
+		return 0, err
+	}
+	return r.Cells[0].Used, nil
+}
+
+func wantCount(t *testing.T, s *Store, n, want int64) {
+	t.Helper()
+	if got, err := count(t, s, n); got != want || err != nil {
+		t.Fatalf("the count is %d (%v), want %d", got, err, want)
+	}
+}
+
+// recovers waits until both of a store's connections work, without charging anything.
+func recovers(t *testing.T, s *Store) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		_, runErr := count(t, s, 0)
+		_, keepErr := s.Keep(t.Context(), "name", "value")
+		if runErr == nil && keepErr == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("the store did not recover: %v, %v", runErr, keepErr)
+		}
+	}
+}
+
+func TestOpensWhileDownAndOutlivesRestartsAndFlushes(t *testing.T) {
+	server := testbed.StartRedis(t, "--requirepass", "hunter2")
+	server.Stop()
+	core, logs := observer.New(zap.InfoLevel)
+	s := open(t, Config{URL: "redis://:hunter2@" + server.Addr + patient, Log: zap.New(core)})
+	if logs.Len() != 1 {
+		t.Fatalf("the log is %v, want one line", logs.All())
+	}
+	for range 2 {
+		_, err := count(t, s, 1)
+		if err == nil {
+			t.Fatal("a call worked with Redis down")
+		}
+		for _, text := range []string{err.Error(), logs.All()[0].ContextMap()["error"].(string)} {
+			if !strings.Contains(text, server.Addr) || strings.Contains(text, "hunter2") {
+				t.Errorf("%q should have the address and not the password", text)
+			}
+		}
+		server.Start()
+		recovers(t, s)
+		wantCount(t, s, 1, 1)
+		do(t, s, "SCRIPT", "FLUSH")
+		wantCount(t, s, 1, 2)
+		server.Stop()
+	}
+}
+
+func TestAChargeThatTimedOutIsNotSentAgain(t *testing.T) {
+	server := testbed.StartRedis(t)
+	s, reader := open(t, Config{URL: server.URL}), open(t, Config{URL: server.URL + patient})
+	recovers(t, s)
+	server.Signal(syscall.SIGSTOP)
+	if _, err := count(t, s, 1); err == nil {
+		t.Fatal("a call worked with Redis frozen")
+	}
+	if _, err := s.Join(t.Context(), "name", "member", start, start+1); err == nil {
+		t.Fatal("Join worked with Redis frozen")
+	}
+	server.Signal(syscall.SIGCONT)
+	recovers(t, s)
+	if got, err := count(t, reader, 0); got > 1 || err != nil {
+		t.Fatalf("the count is %d (%v), want at most 1", got, err)
+	}
+}
+
+func TestAnUnreadableKeyFailsOnlyItsOwnPrograms(t *testing.T) {
+	s := openReal(t)
+	for _, c := range []struct {
+		cell    int // in everyKind
+		command []string
+	}{
+		{0, []string{"SET", "v2 1800000100000 5"}},
+		{0, []string{"SET", "1800000100000 5 7"}},
+		{0, []string{"SET", "1800000100000 -5"}},
+		{0, []string{"SET", "1800000100000 9007199254740992"}},
+		{0, []string{"SET", "1,2;3"}},
+		{0, []string{"SET", ""}},
+		{0, []string{"LPUSH", "1800000100000 5"}},
+		{1, []string{"SET", "1800000100000 5"}},
+		{1, []string{"ZADD", "1", "a"}},
+		{2, []string{"SET", "1800000000000 5 0"}},
+		{3, []string{"SET", "1800000100000 5"}},
+		{3, []string{"LPUSH", "a"}},
+	} {
+		do(t, s, "FLUSHALL")
+		key := "tk1:{shop}:" + string(everyKind[c.cell].Key)
+		do(t, s, slices.Insert(slices.Clone(c.command), 1, key)...)
+		before, _ := do(t, s, "DUMP", key).ToString()
+
+		lease := func(until int64) step.Cell {
+			return step.Cell{Key: []byte("slots"), Kind: step.Leases, End: start + until}
+		}
+		calls := together(t, s, charge(start, counter("good"), lease(1)), charge(start, counter("good"), lease(2), everyKind[c.cell]), charge(start, counter("good"), lease(3)))
+		if calls[0].err != nil || calls[2].err != nil || calls[1].err == nil || !strings.Contains(calls[1].err.Error(), key) {
+			t.Fatalf("%v: the errors are %v; %v; %v", c.command, calls[0].err, calls[1].err, calls[2].err)
+		}
+		good, _ := do(t, s, "GET", "tk1:{shop}:good").ToString()
+		ids, _ := do(t, s, "ZRANGE", "tk1:{shop}:slots", "0", "-1").AsStrSlice()
+		after, _ := do(t, s, "DUMP", key).ToString()
+		if good != "1800000100000 2" || !slices.Equal(ids, []string{"id-1", "id-3"}) || after != before || calls[2].result.Cells[1].Used != 2 {
+			t.Errorf("%v: Redis holds %q, %v and %q; the last result is %+v", c.command, good, ids, after, calls[2].result)
+		}
+	}
+}
+
+func TestAFullRedisTakesNoPartOfAProgram(t *testing.T) {
+	s := openReal(t)
+	wantCount(t, s, 1, 1)
+	do(t, s, "CONFIG", "SET", "maxmemory", "1")
+	if err := s.Run(t.Context(), charge(start, everyKind...), new(step.Result)); err == nil || !strings.Contains(err.Error(), "OOM") {
+		t.Fatalf("the error is %v", err)
+	}
+	wantCount(t, s, 0, 1)
+
+	// Once a script has written, Redis lets it finish.
+	p := charge(start, counter("c"), counter("new"), counter("newer"))
+	p.Writes[0].Op = step.Clear
+	together(t, s, p)
+	if got := keys(t, s); !slices.Equal(got, []string{"tk1:{shop}:new", "tk1:{shop}:newer"}) {
+		t.Errorf("the keys are %v", got)
+	}
+}
+
+func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
+	addr := testbed.StartRedis(t, "--requirepass", "right").Addr
+	for url, want := range map[string]string{
+		"redis://:hunter2@" + addr + patient:             "check the user, password and database",
+		"redis://nobody:hunter2@" + addr + patient:       "check the user, password and database",
+		"redis://" + addr + patient:                      "check the user, password and database",
+		"redis://:right@" + addr + "/99" + patient:       "check the user, password and database",
+		"redis://:hunter2%@" + addr:                      "cannot be read",
+		"redis://" + addr + "/hunter2@" + addr:           "cannot be read",
+		"redis://" + addr + "#hunter2@" + addr:           "cannot be read",
+		"redis://" + addr + "?hunter2@" + addr:           "cannot be read",
+		"redis:hunter2@" + addr:                          "cannot be read",
+		"http://:hunter2@" + addr:                        "cannot be read",
+		"redis://:hunter2@" + addr + "/first":            "cannot be read",
+		"redis://:hunter2@" + addr + "?timeout=200":      "such as 500ms",
+		"redis://:hunter2@" + addr + "?master_set=mine":  "unknown option",
+		"redis://" + addr + "?password=hunter2&timeout=": "unknown option",
+	} {
+		if _, err := Open(Config{URL: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: the error is %v, want %q", url, err, want)
+		}
+	}
+	wantCount(t, open(t, Config{URL: "redis://:right@" + addr + "/3" + patient}), 1, 1)
+}

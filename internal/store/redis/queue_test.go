@@ -1,0 +1,95 @@
+package redis
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/turnike/turnike/internal/step"
+)
+
+// rig is a queue on a fake clock, before a Redis that takes a set time for each batch.
+type rig struct {
+	queue
+	group   sync.WaitGroup
+	batches []int
+
+	tally    sync.Mutex
+	outcomes map[error]int
+	longest  time.Duration
+}
+
+var errDeadline = errors.New("deadline")
+
+func newRig(latency time.Duration) *rig {
+	r := &rig{outcomes: map[error]int{}}
+	r.timeout = defaultTimeout
+	r.send = func(calls []*call, deadline time.Time) error {
+		r.batches = append(r.batches, len(calls))
+		if left := time.Until(deadline); left < latency {
+			time.Sleep(left)
+			return errDeadline
+		}
+		time.Sleep(latency)
+		return nil
+	}
+	return r
+}
+
+func (r *rig) arrive(n int) {
+	for range n {
+		r.group.Go(func() {
+			began := time.Now()
+			err := r.run(charge(start, counter("c")), new(step.Result))
+			r.tally.Lock()
+			defer r.tally.Unlock()
+			r.outcomes[err]++
+			r.longest = max(r.longest, time.Since(began))
+		})
+	}
+	synctest.Wait()
+}
+
+func (r *rig) want(t *testing.T, batches []int, outcomes map[error]int) {
+	t.Helper()
+	r.group.Wait()
+	if !slices.Equal(r.batches, batches) || !maps.Equal(r.outcomes, outcomes) || r.longest > r.timeout {
+		t.Errorf("batches %v, outcomes %v, longest call %v; want %v and %v", r.batches, r.outcomes, r.longest, batches, outcomes)
+	}
+}
+
+func TestABatchIsWhatArrivedWhileTheLastWasOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(time.Millisecond)
+		r.arrive(1)
+		r.arrive(batchCells + 7)
+		r.group.Wait()
+		r.arrive(1)
+		r.want(t, []int{1, batchCells, 7, 1}, map[error]int{nil: batchCells + 9})
+	})
+}
+
+func TestCallsThatWaitedTooLongAreNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(time.Hour)
+		r.arrive(1)
+		time.Sleep(10 * time.Millisecond)
+		r.arrive(3)
+		time.Sleep(100 * time.Millisecond)
+		r.arrive(2)
+		r.want(t, []int{1, 2}, map[error]int{errDeadline: 3, errWaited: 3})
+	})
+}
+
+func TestTheQueueIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(time.Hour)
+		r.arrive(1)
+		r.arrive(maxWaiting + 5)
+		r.want(t, []int{1}, map[error]int{errDeadline: 1, errWaited: maxWaiting, errQueueFull: 5})
+	})
+}
