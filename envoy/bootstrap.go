@@ -21,8 +21,6 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
-
-	"github.com/turnike/turnike/internal/model"
 )
 
 const (
@@ -102,7 +100,7 @@ func (b *builder) listener(g *Gateway, site Site, upstream string) *listenerv3.L
 		Http2ProtocolOptions:  &corev3.Http2ProtocolOptions{MaxConcurrentStreams: wrapperspb.UInt32(100)},
 	}
 	listener := &listenerv3.Listener{Name: site.Needs.Domain, Address: socketAddress(site.Listen)}
-	if len(h.wiring.Names(model.FactBody)) > 0 {
+	if h.readsBodies() {
 		// Envoy answers 413 when a filter buffers more than this. What is streamed is only paced by it.
 		// An HTTP/2 stream's limit is its window.
 		limit := wrapperspb.UInt32(uint32(max(site.Needs.MaxBody, minBuffer)))

@@ -132,7 +132,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"is Envoy itself":               func(g *Gateway) { g.Sites[0].Upstream = g.Sites[0].Listen },
 		"two policies have":             func(g *Gateway) { g.Sites = append(g.Sites, g.Sites[0]) },
 		"neither rls nor ext_authz":     func(g *Gateway) { g.Mode = "lua" },
-		"timeout must be":               func(g *Gateway) { g.Timeout = 0 },
+		"timeout must be":               func(g *Gateway) { g.Timeout = -1 },
 		"no limiter":                    func(g *Gateway) { g.Limiters = nil },
 		"the most that Envoy may send":  func(g *Gateway) { g.Sites[0].Needs.MaxBody = descriptors.MaxBody + 1 },
 		"ResponseMapper.StatusCode: va": func(g *Gateway) { g.Sites[0].Needs.Statuses = []int{700} },

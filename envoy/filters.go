@@ -36,8 +36,13 @@ const (
 	reportFilter = "turnike.report"
 )
 
-// A report that Envoy gives up on may leave a slot taken, and no client waits for it.
-const reportTimeout = 10 * time.Second
+const (
+	defaultTimeout = time.Second
+	// Many large bodies that end together queue for the limiter, and none may pass undecided for that.
+	bodyTimeout = 5 * time.Second
+	// A report that Envoy gives up on may leave a slot taken, and no client waits for it.
+	reportTimeout = 10 * time.Second
+)
 
 // hookup is how one policy is joined to Envoy's HTTP filters, whoever owns the listener and the limiter's cluster.
 type hookup struct {
@@ -50,12 +55,19 @@ type hookup struct {
 
 func newHookup(needs *model.Needs, mode Mode, cluster string, timeout time.Duration) *hookup {
 	h := &hookup{needs: needs, wiring: descriptors.For(needs), mode: mode, cluster: cluster, timeout: timeout}
+	if timeout == 0 {
+		if h.timeout = defaultTimeout; h.readsBodies() {
+			h.timeout = bodyTimeout
+		}
+	}
 	if mode == ExtAuthz {
 		// Its answer can set a status and replace a header without help.
 		h.wiring.Statuses, h.wiring.Writes = nil, nil
 	}
 	return h
 }
+
+func (h *hookup) readsBodies() bool { return len(h.wiring.Names(model.FactBody)) > 0 }
 
 // answers is the namespace in which the deciding filter keeps its answer's metadata.
 func (h *hookup) answers() string {
@@ -213,7 +225,7 @@ func extAuthz(h *hookup) *authzv3.ExtAuthz {
 	for _, name := range names {
 		config.AllowedHeaders.Patterns = append(config.AllowedHeaders.Patterns, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
 	}
-	if len(h.wiring.Names(model.FactBody)) > 0 {
+	if h.readsBodies() {
 		config.MetadataContextNamespaces = []string{descriptors.Namespace}
 	}
 	return config

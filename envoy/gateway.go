@@ -31,6 +31,7 @@ type Gateway struct {
 	Limiters []Address
 	Mode     Mode
 	// Timeout is how long a request waits for its decision before it passes without one.
+	// 0 is a second, or five for a policy that reads bodies.
 	Timeout time.Duration
 	// TrustedHops is the number of proxies in front of Envoy whose X-Forwarded-For is believed.
 	TrustedHops uint32
@@ -83,7 +84,7 @@ func (g *Gateway) check() error {
 	require(len(g.Sites) > 0, "there is no policy")
 	require(len(g.Limiters) > 0, "there is no limiter address")
 	require(g.Mode == RLS || g.Mode == ExtAuthz, "the mode %q is neither %s nor %s", g.Mode, RLS, ExtAuthz)
-	require(g.Timeout >= time.Millisecond, "the timeout must be 1ms or more")
+	require(g.Timeout == 0 || g.Timeout >= time.Millisecond, "the timeout must be 1ms or more")
 	require(g.MaxConnections > 0, "the most connections must be 1 or more")
 
 	taken := map[Address]bool{}

@@ -47,8 +47,7 @@ type server struct {
 	exchanges sync.Pool
 }
 
-// NewServer returns a server of RLS v3, ext_authz v3 and gRPC health.
-func NewServer(c Config) *grpc.Server {
+func newServer(c Config) *server {
 	s := &server{engine: c.Engine, log: zap.NewNop(), now: c.Now}
 	s.exchanges.New = func() any { return new(exchange) }
 	if c.Log != nil {
@@ -59,10 +58,15 @@ func NewServer(c Config) *grpc.Server {
 	if s.now == nil {
 		s.now = func() int64 { return time.Now().UnixMilli() }
 	}
+	return s
+}
+
+// NewServer returns a server of RLS v3, ext_authz v3 and gRPC health.
+func NewServer(c Config) *grpc.Server {
+	s := newServer(c)
 	if c.Health == nil {
 		c.Health = health.NewServer()
 	}
-
 	g := grpc.NewServer(
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(descriptors.MaxCall),

@@ -15,7 +15,7 @@ type envoyCmd struct {
 	Limiter        []envoy.Address `required:"" placeholder:"HOST:PORT" help:"Turnike's --grpc-addr. Repeats; a host name stands for all its addresses."`
 	Mode           envoy.Mode      `default:"rls" enum:"rls,ext_authz" help:"The filter that asks Turnike: rls or ext_authz."`
 	TrustedHops    uint32          `placeholder:"N" help:"Number of proxies in front of Envoy whose X-Forwarded-For is believed."`
-	Timeout        time.Duration   `default:"1s" help:"How long a request waits for its decision before it passes without one."`
+	Timeout        time.Duration   `placeholder:"DURATION" help:"How long a request waits for its decision before it passes without one. The default is 1s, or 5s for a policy that reads bodies."`
 	MaxConnections uint32          `default:"10000" help:"The most connections that clients may have open."`
 	Admin          envoy.Address   `placeholder:"IP:PORT" help:"Open Envoy's admin interface here. It has no authentication."`
 }

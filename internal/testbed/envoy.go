@@ -63,7 +63,7 @@ func Envoy(t testing.TB, bootstrapYAML []byte, listeners ...string) {
 	}
 	log := &envoyLog{serving: make(chan struct{})}
 	cmd := exec.Command(EnvoyPath(t), "--config-path", config, "--disable-hot-restart", "--concurrency", "1",
-		"--log-level", "warn", "--component-log-level", "main:info,config:info")
+		"--file-flush-interval-msec", "50", "--log-level", "warn", "--component-log-level", "main:info,config:info")
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
