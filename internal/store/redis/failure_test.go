@@ -3,6 +3,8 @@
 package redis
 
 import (
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +15,8 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/storetest"
 	"github.com/turnike/turnike/internal/testbed"
 )
 
@@ -174,4 +178,29 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 		}
 	}
 	wantCount(t, open(t, Config{URL: "redis://:right@" + addr + "/3" + patient}), 1, 1)
+}
+
+func TestTheDocumentedACLIsEnough(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/stores.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules := regexp.MustCompile("An ACL user needs `(.*?)`, and `(.*?)`").FindStringSubmatch(string(page))
+	if rules == nil {
+		t.Fatal("the page gives no ACL")
+	}
+	server := testbed.StartRedis(t)
+	admin := open(t, Config{URL: server.URL + patient})
+	do(t, admin, strings.Fields("ACL SETUSER turnike on >secret "+rules[1]+" "+rules[2])...)
+	url := "redis://turnike:secret@" + server.Addr + patient
+	s := open(t, Config{URL: url})
+	storetest.Run(t, func(t *testing.T) store.Store {
+		do(t, admin, "FLUSHALL")
+		return s
+	})
+	scratch := open(t, Config{URL: url + "&protocol=2", Scratch: true})
+	fill(t, scratch)
+	if err := scratch.Close(); err != nil {
+		t.Error(err)
+	}
 }

@@ -44,7 +44,7 @@ var cellCases = []testCase{
 		l.uses(counter("c", 0), 1).ends(2000)
 	}},
 	{"counts are exact up to 2^53", func(l *timeline) {
-		for _, c := range (cells{counter("c", 1000), sliding("s", 1000, 1000), bucket("b", 1, 1)}) {
+		for _, c := range (cells{counter("c", 1000), sliding(1000, 1000), bucket(1, 1)}) {
 			l.take(c, step.Max-2, step.Max).admitted()
 			l.take(c, 1, step.Max).admitted()
 			l.equal("the answer", l.take(c, 2, step.Max).Answer, 1)
@@ -56,27 +56,27 @@ var cellCases = []testCase{
 		}
 	}},
 	{"a sliding counter weighs in the window before", func(l *timeline) {
-		first, second := sliding("s", 60_000, 60_000), sliding("s", 120_000, 60_000)
+		first, second := sliding(60_000, 60_000), sliding(120_000, 60_000)
 		l.at(59_000).take(first, 60, 60).admitted()
 		l.take(first, 1, 60).refused(1, 2000)
 		l.at(60_999).take(second, 1, 60).refused(1, 1)
 		l.at(61_000).take(second, 1, 60).admitted()
 		l.at(90_000).uses(second, 31)
 		l.take(second, 39, 60).refused(1, 10_000)
-		l.at(179_999).uses(sliding("s", 180_000, 60_000), 1)
-		l.at(180_000).uses(sliding("s", 240_000, 60_000), 0)
+		l.at(179_999).uses(sliding(180_000, 60_000), 1)
+		l.at(180_000).uses(sliding(240_000, 60_000), 0)
 	}},
 	{"a sliding refund reaches the window before, and no further", func(l *timeline) {
 		refund := step.Write{N: -4, Only: Start + 1000}
-		l.take(sliding("s", 1000, 1000), 10, 10)
-		l.at(1000).write(sliding("s", 2000, 1000), refund).ran(true)
-		l.uses(sliding("s", 2000, 1000), 6)
-		l.take(sliding("s", 2000, 1000), 4, 10).admitted()
-		l.at(2000).write(sliding("s", 3000, 1000), refund).ran(false)
-		l.uses(sliding("s", 3000, 1000), 4)
+		l.take(sliding(1000, 1000), 10, 10)
+		l.at(1000).write(sliding(2000, 1000), refund).ran(true)
+		l.uses(sliding(2000, 1000), 6)
+		l.take(sliding(2000, 1000), 4, 10).admitted()
+		l.at(2000).write(sliding(3000, 1000), refund).ran(false)
+		l.uses(sliding(3000, 1000), 4)
 	}},
 	{"a bucket of 3 a second loses nothing to rounding", func(l *timeline) {
-		b := bucket("b", 3, 1000)
+		b := bucket(3, 1000)
 		l.take(b, 2000, 2000).admitted()
 		l.take(b, 1000, 2000).refused(1, 334)
 		for _, ms := range []int64{334, 667, 1000, 1334, 1667, 2000} {
@@ -87,7 +87,7 @@ var cellCases = []testCase{
 		l.take(b, 1, 2000).refused(1, 1)
 	}},
 	{"a bucket of a quarter a second", func(l *timeline) {
-		b := bucket("b", 1, 4000)
+		b := bucket(1, 4000)
 		l.take(b, 4000, 4000).admitted()
 		l.at(3999).take(b, 4000, 4000).refused(1, 1)
 		l.at(4000).take(b, 4000, 4000).admitted()
@@ -95,7 +95,7 @@ var cellCases = []testCase{
 		l.uses(b, 3000)
 	}},
 	{"a bucket keeps its tokens when its rate changes", func(l *timeline) {
-		slow, fast := bucket("b", 1, 4000), bucket("b", 1, 10)
+		slow, fast := bucket(1, 4000), bucket(1, 10)
 		l.take(slow, 8000, 8000)
 		l.at(1999).take(slow, 1, 8000).admitted() // 1.5005 tokens are in use.
 		l.uses(fast, 16)
@@ -104,24 +104,24 @@ var cellCases = []testCase{
 		l.uses(slow, 8000)
 	}},
 	{"a clock that is behind gains nothing, and a look leaves no trace", func(l *timeline) {
-		b, c := bucket("b", 1, 1), counter("c", 1000)
+		b, c := bucket(1, 1), counter("c", 1000)
 		l.at(100).take(b, 50, 60)
 		l.take(c, 1, 1)
-		l.take(sliding("s", 1000, 1000), 9, 9)
+		l.take(sliding(1000, 1000), 9, 9)
 		l.at(5000).uses(b, 0)
 		l.uses(c, 0)
-		l.uses(sliding("s", 6000, 1000), 0)
+		l.uses(sliding(6000, 1000), 0)
 		l.at(90).take(b, 10, 60).admitted()
 		l.take(b, 1, 60).refused(1, 11)
 		l.at(110).uses(b, 50)
 		l.uses(c, 1)
-		l.uses(sliding("s", 1000, 1000), 9)
+		l.uses(sliding(1000, 1000), 9)
 	}},
 	{"leases lapse, renew and drop", func(l *timeline) {
 		hold := func(id string, until int64) outcome {
-			return l.run(cells{leases("l", until)}, tests{{Need: 1, Limit: 2, Rank: 1, Wait: 77}}, writes{{Op: step.Lease, ID: id}})
+			return l.run(cells{leases(until)}, tests{{Need: 1, Limit: 2, Rank: 1, Wait: 77}}, writes{{Op: step.Lease, ID: id}})
 		}
-		set := leases("l", 0)
+		set := leases(0)
 		hold("a", 500).admitted()
 		hold("a", 100).admitted()
 		hold("b \x00\xff\"", 200).admitted()
@@ -135,10 +135,10 @@ var cellCases = []testCase{
 		l.at(300).uses(set, 0)
 	}},
 	{"a drop with no id takes the live leases that would lapse first", func(l *timeline) {
-		set := leases("l", 0)
+		set := leases(0)
 		l.write(set, step.Write{Op: step.Drop, N: 5})
 		for id, until := range map[string]int64{"lapsed": 10, "b": 100, "a": 100, "c": 200, "d": 300, "e": 400} {
-			l.write(leases("l", until), step.Write{Op: step.Lease, ID: id})
+			l.write(leases(until), step.Write{Op: step.Lease, ID: id})
 		}
 		l.at(10).write(set, step.Write{Op: step.Drop}, step.Write{Op: step.Drop, ID: "a"})
 		l.uses(set, 4)

@@ -17,7 +17,7 @@ func (l *timeline) answeredBy(want step.Ref, wait int64, c cells, t tests) {
 
 var programCases = []testCase{
 	{"all or nothing", func(l *timeline) {
-		c := cells{counter("wide", 1000), bucket("b", 1, 1), leases("l", 1000), counter("narrow", 1000)}
+		c := cells{counter("wide", 1000), bucket(1, 1), leases(1000), counter("narrow", 1000)}
 		t := tests{{Need: 1, Limit: 9, Rank: 1, Take: true}, {Cell: 1, Need: 1, Limit: 9, Rank: 1, Take: true}, {Cell: 3, Need: 1, Limit: 1, Rank: 1, Take: true}}
 		l.run(c, t, writes{{Op: step.Lease, Cell: 2, ID: "a"}}).admitted()
 		l.run(c, t, writes{{Op: step.Lease, Cell: 2, ID: "b"}}).refused(3, 1000)
@@ -26,7 +26,7 @@ var programCases = []testCase{
 		}
 	}},
 	{"the lowest rank answers, then the longest wait, then the first", func(l *timeline) {
-		c := cells{counter("c", 300), bucket("b", 1, 1), sliding("s", 1000, 1000), leases("l", 1000)}
+		c := cells{counter("c", 300), bucket(1, 1), sliding(1000, 1000), leases(1000)}
 		l.run(c, nil, writes{{N: 1}, {Cell: 1, N: 400}, {Cell: 2, N: 4}})
 		fail := func(cell int, rank uint8, wait int64) step.Test {
 			return step.Test{Cell: cell, Need: 1, Limit: 0, Rank: rank, Wait: wait}
@@ -36,6 +36,19 @@ var programCases = []testCase{
 		l.answeredBy(1, 400, c, tests{fail(step.NoCell, 1, 400), fail(1, 1, 0), fail(3, 1, 400)})
 		l.answeredBy(2, 2000, c, tests{fail(3, 1, 1999), fail(2, 1, 0), fail(step.NoCell, 0, 9999)})
 		l.answeredBy(2, 2001, c, tests{fail(2, 1, 0), fail(3, 1, 2001)})
+	}},
+	{"waits round up before they are compared", func(l *timeline) {
+		l.write(sliding(1000, 1000), step.Write{N: 7})
+		l.write(bucket(3, 1), step.Write{N: 7})
+		waits := func(c step.Cell, wait int64) {
+			own, fixed := step.Test{Limit: 3, Rank: 1}, step.Test{Cell: step.NoCell, Need: 1, Rank: 1, Wait: wait}
+			l.answeredBy(1, wait, cells{c}, tests{own, fixed})
+			l.answeredBy(1, wait, cells{c}, tests{fixed, own})
+		}
+		waits(bucket(3, 1), 2)
+		waits(sliding(1000, 1000), 1572)
+		l.at(1000)
+		waits(sliding(2000, 1000), 572)
 	}},
 	{"rank 0 only looks, and takes only if it passed", func(l *timeline) {
 		for range 3 {

@@ -14,7 +14,7 @@ import (
 // empty store get exactly a limit, and that those refused spend nothing of another.
 func Race(t *testing.T, replicas ...store.Store) {
 	const callers, each, limit = 40, 25, 333
-	for _, narrow := range (cells{counter("c", 1000), sliding("s", 1000, 1000), bucket("b", 1, 1), leases("l", 1000)}) {
+	for _, narrow := range (cells{counter("c", 1000), sliding(1000, 1000), bucket(1, 1), leases(1000)}) {
 		wide := counter("wide-"+string(narrow.Key), 1000)
 		var admitted atomic.Int64
 		var group sync.WaitGroup

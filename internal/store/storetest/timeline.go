@@ -46,16 +46,16 @@ func (l *timeline) at(ms int64) *timeline {
 
 func counter(key string, end int64) step.Cell { return step.Cell{Key: []byte(key), End: Start + end} }
 
-func sliding(key string, end, span int64) step.Cell {
-	return step.Cell{Key: []byte(key), Kind: step.Sliding, End: Start + end, Span: span}
+func sliding(end, span int64) step.Cell {
+	return step.Cell{Key: []byte("s"), Kind: step.Sliding, End: Start + end, Span: span}
 }
 
-func bucket(key string, rate, scale int64) step.Cell {
-	return step.Cell{Key: []byte(key), Kind: step.Bucket, Rate: rate, Scale: scale}
+func bucket(rate, scale int64) step.Cell {
+	return step.Cell{Key: []byte("b"), Kind: step.Bucket, Rate: rate, Scale: scale}
 }
 
-func leases(key string, until int64) step.Cell {
-	return step.Cell{Key: []byte(key), Kind: step.Leases, End: Start + until}
+func leases(until int64) step.Cell {
+	return step.Cell{Key: []byte("l"), Kind: step.Leases, End: Start + until}
 }
 
 type (
