@@ -56,8 +56,8 @@ let:
   has_files: routes.message && content_type == 'multipart/form-data'
   message: "routes.callback ? body.data : body"
   reply_type: body.type.number()
-  flagged_ephemeral: >-
-    (routes.followup || routes.callback && reply_type in [4.0, 5.0]) && message.flags.integer() / 64 % 2 == 1
+  flags: "message.flags.number() == double(message.flags.integer()) ? message.flags.integer() : 0"
+  flagged_ephemeral: (routes.followup || routes.callback && reply_type in [4.0, 5.0]) && flags / 64 % 2 == 1
   ephemeral_edit: interaction.ephemeral && (routes.edit_original || routes.callback && reply_type == 7.0)
   ephemeral: flagged_ephemeral || ephemeral_edit
   silent_callback: >-

@@ -66,6 +66,8 @@ type limit struct {
 	borrow    bool
 	escalate  *escalation
 	otherwise ruleList
+	// primary is the limit in whose place this one decides.
+	primary *limit
 	// started is set on a penalty that some escalation starts.
 	started bool
 
@@ -227,7 +229,16 @@ func (c *compiler) compileLimit(spec *ruleSpec, b *block) *limit {
 		}
 	}
 	l.otherwise = c.compileRules(spec.Otherwise, b)
+	for _, alternative := range l.otherwise.limits() {
+		alternative.primary = cmp.Or(alternative.primary, l)
+	}
 	return l
+}
+
+// inShadow reports whether the client must see nothing of the limit. A condition that fails enforces it.
+func (l *limit) inShadow(f *expr.Frame) bool {
+	shadow, _ := holds(l.shadow, f, false)
+	return shadow || l.primary != nil && l.primary.inShadow(f)
 }
 
 func (c *compiler) compilePer(l *limit, spec *ruleSpec, b *block) {

@@ -44,7 +44,6 @@ type path struct {
 	cond step.Ref
 	// descriptor is the index of the descriptor in scope, or -1.
 	descriptor int
-	shadow     bool
 	// reached is false for an event until a selector names it.
 	reached bool
 }
@@ -172,10 +171,12 @@ func (p *planning) planList(list *ruleList, at path) (applies bool) {
 
 func (p *planning) planRule(r *rule, at path) (applies bool) {
 	f := &p.frame
-	at.reached = at.reached || slices.Contains(r.events, f.Request.Event)
+	if at.reached = at.reached || slices.Contains(r.events, f.Request.Event); !at.reached && (r.limit != nil || !r.forEvents) {
+		return false
+	}
 	if reaches, err := r.reaches(f); err != nil {
-		return p.unjudgeable(r, at, err)
-	} else if !reaches || !at.reached && r.limit != nil {
+		return p.unjudgeable(r, err)
+	} else if !reaches {
 		return false
 	}
 	if len(r.descriptor) == 0 || at.descriptor >= 0 {
@@ -200,7 +201,7 @@ func (p *planning) planSelected(r *rule, at path) (applies bool) {
 		applies, err = p.planLimit(r.limit, at)
 	}
 	if err != nil {
-		return p.unjudgeable(r, at, err)
+		return p.unjudgeable(r, err)
 	}
 	return applies
 }
@@ -209,7 +210,7 @@ var errTwoCallers = errors.New("a header that names the caller is repeated")
 
 // unjudgeable deals with a rule of which it cannot be told whether or how it applies. What a client sent
 // never lets it skip a limit; only the proxy's config can. The rule then counts as one that applies.
-func (p *planning) unjudgeable(r *rule, at path, err error) (applies bool) {
+func (p *planning) unjudgeable(r *rule, err error) (applies bool) {
 	builtIn := &p.policy.builtIn
 	unsent, isUnsent := errors.AsType[expr.UnsentError](err)
 	for _, l := range r.limits {
@@ -225,13 +226,12 @@ func (p *planning) unjudgeable(r *rule, at path, err error) (applies bool) {
 		default:
 			p.notes = append(p.notes, l.note("an expression of this limit failed or gave a bad value, which refuses the request as invalid"))
 		}
-		if shadow, _ := holds(l.shadow, &p.frame, false); shadow || at.shadow {
+		if l.inShadow(&p.frame) {
 			p.unjudged = append(p.unjudged, l.name)
 		} else if p.rejection == nil {
 			p.rejection = rejection
 		}
 	}
-	// A shadow limit must not keep a later one in a `first` block from applying, here or anywhere.
 	return true
 }
 

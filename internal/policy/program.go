@@ -165,8 +165,7 @@ func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	it.shadow, _ = holds(l.shadow, f, false)
-	it.shadow = it.shadow || at.shadow
+	it.shadow = l.inShadow(f)
 
 	var earlier int64
 	if l.kind != deny {
@@ -297,7 +296,6 @@ func (p *planning) planOtherwise(index int, at path) {
 	} else {
 		at.cond = -primary.own
 	}
-	at.shadow = primary.shadow
 	p.planList(&primary.limit.otherwise, at)
 	if slices.ContainsFunc(p.items[index+1:], func(it item) bool { return it.shadow == primary.shadow }) {
 		p.items[index].covered = true

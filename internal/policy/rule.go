@@ -18,6 +18,8 @@ type rule struct {
 	inner ruleList
 	// limits are all those at or below the rule. They share its fate if the selector cannot be judged.
 	limits []*limit
+	// forEvents is set if the rule, or one below it, names an event.
+	forEvents bool
 }
 
 // ruleList finds the rules that might apply to a request without looking at the others.
@@ -96,11 +98,26 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
 		c.checkBlock(spec)
 		r.inner = c.compileRules(spec.inner(), own)
 		r.limits = r.inner.limits()
+		r.forEvents = slices.ContainsFunc(r.inner.rules, func(inner rule) bool { return inner.forEvents })
+		for i := 0; i < len(spec.First)-1; i++ {
+			c.forbidShadow(&spec.First[i])
+		}
 	default:
 		r.limit = c.compileLimit(spec, own)
 		r.limits = append([]*limit{r.limit}, r.limit.otherwise.limits()...)
 	}
+	r.forEvents = r.forEvents || r.events != nil
 	return r
+}
+
+// forbidShadow is for an entry of a `first` block. Whether or not a shadow limit there hid the entries after it, clients would notice.
+func (c *compiler) forbidShadow(spec *ruleSpec) {
+	if spec.Shadow.Set() {
+		c.Errorf(spec.Shadow, "put `shadow` on the whole block, or the limit outside it", "`shadow` here would change which entry of `first` is enforced")
+	}
+	for _, inner := range slices.Concat(spec.Limits, spec.First) {
+		c.forbidShadow(&inner)
+	}
 }
 
 func (list *ruleList) limits() (limits []*limit) {

@@ -94,7 +94,7 @@ type ruleSpec struct {
 	Open       value       `key:"open" doc:"A cap on things that stay open until they are released."`
 	Cooldown   value       `key:"cooldown" doc:"The time that must pass after each request: 30s, or an expression in seconds."`
 	Penalty    value       `key:"penalty" doc:"Refuses for this long once an escalation starts it."`
-	Deny       value       `key:"deny" is:"enum true" doc:"Refuses all that it applies to."`
+	Deny       value       `key:"deny" is:"true" doc:"Refuses all that it applies to."`
 
 	Restart   value         `key:"restart" doc:"A condition on the response that starts a cooldown again."`
 	Release   value         `key:"release" doc:"The id, read from the response, by which the application releases an open thing."`

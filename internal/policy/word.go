@@ -135,7 +135,7 @@ func (p *planning) answer() (it item, wait int64) {
 	wait = max(p.result.Tests[ref-1].Wait, 1)
 	if it.penalty != nil && it.startsPenalty < len(p.result.Ran) && p.result.Ran[it.startsPenalty] {
 		// The refusal that starts a penalty is the penalty's first, unless the client must not learn of that.
-		if shadow, _ := holds(it.penalty.shadow, &p.frame, false); !shadow {
+		if !it.penalty.inShadow(&p.frame) {
 			it.limit, wait = it.penalty, max(it.penaltyLength, wait)
 			it.state = model.LimitState{Name: it.limit.name, Limit: 1, ResetAfter: wait, Window: wait}
 		}

@@ -209,6 +209,7 @@ var (
 
 // explain rewords one of cel-go's errors.
 func (e *Env) explain(text string, offset int, message string) Problem {
+	message, _, _ = strings.Cut(strings.Replace(message, "mismatched input '<EOF>'", "the expression ends too early", 1), " expecting {")
 	p := Problem{Offset: offset, Cause: message, Hint: "expressions are CEL; text needs quotes of its own, as in \"method == 'GET'\""}
 	if match := undeclaredMessage.FindStringSubmatch(message); match != nil {
 		word, known := match[1], slices.Collect(maps.Keys(e.names))

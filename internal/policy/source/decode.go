@@ -87,7 +87,7 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 // there; a field named At gets the map itself.
 // A pointer is nil if its key is left out. A slice of Entry is a map, and any other slice is a list
 // or one bare item; it is nil only if its key is left out. A Value is a scalar, which an `is` tag
-// may narrow to "bool", "int MIN MAX" or "enum A B…".
+// may narrow to "bool", "true", "int MIN MAX" or "enum A B…".
 func Decode[T any](f *File, v Value, out *T) {
 	f.decode(v.node, reflect.ValueOf(out).Elem(), "the file", "")
 }
@@ -173,6 +173,8 @@ func (f *File) scalar(n *yaml.Node, name, is string) *yaml.Node {
 		f.Errorf(at, "give it a value or leave it out", "%s is empty", name)
 	case kind == "bool" && !strings.EqualFold(n.Value, "true") && !strings.EqualFold(n.Value, "false"):
 		f.Errorf(at, "write true or false", "%s cannot be `%s`", name, n.Value)
+	case kind == "true" && !strings.EqualFold(n.Value, "true"):
+		f.Errorf(at, "write true, and put a condition in `when`", "%s cannot be `%s`", name, n.Value)
 	case kind == "enum" && !slices.Contains(options, n.Value):
 		f.Errorf(at, Suggest(n.Value, options), "%s cannot be `%s`", name, n.Value)
 	case kind == "int" && !between(n.Value, options[0], options[1]):

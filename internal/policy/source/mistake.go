@@ -50,7 +50,7 @@ func printable(r rune) rune {
 func Suggest(name string, known []string) string {
 	const mostListed = 32
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
-	best, least := "", max(len(name)/3, 1)+1
+	best, least := "", min(len(name)/2, 2)+1
 	for _, candidate := range known {
 		if max(len(name)-len(candidate), len(candidate)-len(name)) >= least {
 			continue

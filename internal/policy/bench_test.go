@@ -1,0 +1,66 @@
+package policy_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy"
+)
+
+func manyRoutes(n int) string {
+	var text strings.Builder
+	text.WriteString("limits:\n")
+	for i := range n {
+		fmt.Fprintf(&text, "  - {name: l%d, route: 'GET /r%d/{id}', when: headers.a != 'x', per: [ip, params.id], allow: 1000000/second}\n", i, i)
+	}
+	return text.String()
+}
+
+// BenchmarkDecide is one admitted request, from planning to wording, on the memory store.
+func BenchmarkDecide(b *testing.B) {
+	file := func(path string) string {
+		_, text, _ := strings.Cut(string(read(b, "../../"+path)), "\ndomain: ")
+		return "#" + text
+	}
+	shipped := func(name string) *timeline {
+		return start(b, file("policies/"+name+".yaml"), string(read(b, "../../testdata/acceptance/"+name+"/directory.json")))
+	}
+	for _, c := range []struct {
+		name    string
+		l       *timeline
+		request string
+	}{
+		{"one", start(b, file("testdata/bench/policy.yaml")), "[key=k1]"},
+		{"four", start(b, file("testdata/bench/policy.yaml")), "[key=k1] + [org_minute=o1] + [org_day=o1] + [org_month=o1]"},
+		{"accounts", shipped("accounts"), "GET /api/v1/orders | authorization: Bearer key-free-1"},
+		{"plans", shipped("plans"), "GET /v1/docs | authorization: Bearer key-pro-1"},
+		{"bots", shipped("bots"), `POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body {"content":"hi","embeds":[{"title":"a"}]}`},
+		{"10 routes", start(b, manyRoutes(10)), "GET /r7/a"},
+		{"1000 routes", start(b, manyRoutes(1000)), "GET /r7/a"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			req, d := request(c.request), new(model.Decision)
+			req.ID = "id"
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := c.l.engine.Decide(b.Context(), req, c.l.after(2e9).now.UnixMilli(), d); err != nil || !d.Allowed {
+					b.Fatal(err, d)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	for name, src := range map[string][]byte{"bots": read(b, "../../policies/bots.yaml"), "1000 routes": []byte("domain: a\n" + manyRoutes(1000))} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if _, err := policy.Parse(name, src); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

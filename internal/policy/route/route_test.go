@@ -1,0 +1,72 @@
+package route_test
+
+import (
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/turnike/turnike/internal/policy/route"
+)
+
+func fill(t testing.TB, table *route.Table) *route.Table {
+	for _, text := range []string{"/items/**", "get|HEAD /items/{id}", "/items/{id}", "GET /items/new", "/items/{id}/*/{part}"} {
+		if _, err := table.Add(text); err != nil {
+			t.Fatal(err)
+		}
+	}
+	table.Reads("id")
+	return table
+}
+
+func TestMatch(t *testing.T) {
+	const item = "GET /items/{id}, /items/{id}, /items/** "
+	strict, slash := fill(t, &route.Table{Prefix: "/v1"}), fill(t, &route.Table{Prefix: "/v1/", Slash: route.SlashSeparates})
+	text := fill(t, &route.Table{Prefix: "/v1", Slash: route.SlashIsText, IgnoreCase: true})
+	for _, c := range []struct {
+		table        *route.Table
+		target, want string
+	}{
+		{strict, "/v1/items", "/items/** "},
+		{strict, "/v1/items/new", "GET /items/new, " + item + "new"},
+		{strict, "//v1/x/%2e%2E/./%69tems/a%20b/?c=%2F#d", item + "a b"},
+		{strict, "/../../v1/items/%zz", item + "%zz"},
+		{strict, "/v1/items/a/b/c", "/items/{id}/*/{part}, /items/** a"},
+		{strict, "/v1/Items/a", " "},
+		{strict, "/v1/other/a%2Fb", " "},
+		{strict, "/v1/items/a%2Fb", "ambiguous"},
+		{strict, "/v1/items/a%2F", "ambiguous"},
+		{strict, "/v1/items/a//..", "ambiguous"},
+		{slash, "/v1/items%2fa", item + "a"},
+		{text, "/V1/ITEMS/A%2Fb", item + "A/b"},
+		{text, `/v1/items\a`, "ambiguous"},
+	} {
+		var m route.Match
+		got := "ambiguous"
+		if c.table.Match("GET", c.target, &m) {
+			var texts []string
+			for _, r := range m.Routes {
+				texts = append(texts, r.Text)
+			}
+			got = strings.Join(texts, ", ") + " " + m.Capture(nil, "id")
+		}
+		if got != c.want {
+			t.Errorf("%s gives %q, want %q", c.target, got, c.want)
+		}
+	}
+}
+
+// With nothing escaped, a path's segments are those that path.Clean leaves.
+func FuzzMatch(f *testing.F) {
+	f.Add("GET /items/{id}/**", "/items/a/../b//c/.")
+	f.Add("/%41/*", "/A/%2f..")
+	f.Fuzz(func(t *testing.T, pattern, target string) {
+		table := fill(t, &route.Table{})
+		_, _ = table.Add(pattern)
+		var m route.Match
+		table.Match("GET", target, &m)
+		if got := "/" + strings.Join(m.Segments, "/"); !strings.ContainsAny(target, "%?#") && got != path.Clean("/"+target) {
+			t.Errorf("%q gives %q", target, got)
+		}
+		m.Capture(nil, "id")
+	})
+}
