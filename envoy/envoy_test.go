@@ -114,6 +114,7 @@ func TestEnvoyAcceptsAwkwardNames(t *testing.T) {
 	for _, mode := range []Mode{RLS, ExtAuthz} {
 		g := gateway(needs, mode)
 		g.Admin, g.Limiters = Address{"::1", 9901}, []Address{{"127.0.0.1", 8081}, {"::1", 8082}}
+		g.Sites = append(g.Sites, Site{Needs: perAddress(), Listen: Address{"::", 10001}, Upstream: g.Sites[0].Upstream})
 		path := filepath.Join(t.TempDir(), "envoy.yaml")
 		if err := os.WriteFile(path, generate(t, g), 0o600); err != nil {
 			t.Fatal(err)

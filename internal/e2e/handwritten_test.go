@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v4"
 )
 
 // handWritten returns a config with none of Turnike's wiring. Its parts are YAML in flow style:
@@ -61,14 +65,6 @@ func TestAPlainRLSConfigGetsLimitsHeadersAndBodies(t *testing.T) {
 	r := newRig(t, inlinePolicy(t, twoRefusals))
 	r.startEnvoy(r.handWritten(plainRLS(""), factActions, ""))
 	checkTwoRefusals(r, 429)
-}
-
-func TestAUsersMapperGivesARefusalItsStatus(t *testing.T) {
-	r := newRig(t, inlinePolicy(t, twoRefusals))
-	r.startEnvoy(r.handWritten(plainRLS(""), factActions, `local_reply_config: {mappers: [{status_code: 403, filter: {metadata_filter: {
-		match_if_key_not_found: false,
-		matcher: {filter: envoy.filters.http.ratelimit, path: [{key: turnike_status}], value: {double_match: {exact: 403}}}}}}]}`))
-	checkTwoRefusals(r, 403)
 }
 
 func TestAUsersOwnDescriptorsAreCounted(t *testing.T) {
@@ -171,4 +167,27 @@ limits:
 	c := r.open("POST /a", "transfer-encoding: chunked")
 	c.chunk("0123456789")
 	c.reply().is(413).mentions(`"code":"payload_too_large"`)
+}
+
+func TestTheManualsEnvoyExamplesWork(t *testing.T) {
+	page, err := os.ReadFile("../../docs/envoy.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+	if len(examples) != 2 {
+		t.Fatalf("the page has %d examples, want one for each filter", len(examples))
+	}
+	for _, example := range examples {
+		r := newRig(t, inlinePolicy(t, twoRefusals))
+		var parts map[string]any
+		r.must(yaml.Unmarshal(example[1], &parts))
+		part := func(key string) string {
+			text, err := json.Marshal(parts[key])
+			r.must(err)
+			return strings.Replace(string(text), `"1s"`, `"30s"`, 1) // A busy machine must not time out.
+		}
+		r.startEnvoy(r.handWritten(part("filter"), "rate_limits: "+part("rate_limits"), "local_reply_config: "+part("local_reply_config")))
+		checkTwoRefusals(r, 403)
+	}
 }

@@ -268,8 +268,8 @@ func (r *rig) sendBody(line string, body io.Reader, headers ...string) reply {
 func unsized(body string) io.Reader { return io.MultiReader(strings.NewReader(body)) }
 
 // overHTTP2 makes the rig's client speak HTTP/2.
-func (r *rig) overHTTP2(config *http.HTTP2Config) {
-	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: config}
+func (r *rig) overHTTP2() {
+	transport := &http.Transport{Protocols: new(http.Protocols)}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	r.client.Transport = transport
 	r.t.Cleanup(transport.CloseIdleConnections)

@@ -77,7 +77,7 @@ func TestAnswersReachTheClientAndTheUpstream(t *testing.T) {
 			t.Errorf("the upstream got %v", got)
 		}
 
-		r.overHTTP2(nil)
+		r.overHTTP2()
 		r.send("POST /", "content-type: application/grpc", "probe: refuse 403").is(200, "grpc-status: 7")
 	})
 }
@@ -167,7 +167,7 @@ func TestAClientCannotHideTheUpstreamsStatus(t *testing.T) {
 			r.must(err)
 			r.must(response.Body.Close())
 			p.expectReport(path, 401)
-			r.overHTTP2(nil)
+			r.overHTTP2()
 		}
 	})
 }
@@ -246,7 +246,7 @@ func TestBodiesAreMarked(t *testing.T) {
 			if expect(got, model.BodyUnread, ""); got.body != huge || r.last.Load().size != int64(len(huge)) {
 				t.Errorf("%d bytes came in and %d went out", r.last.Load().size, len(got.body))
 			}
-			r.overHTTP2(nil)
+			r.overHTTP2()
 		}
 
 		r.open(notes, "connection: upgrade", "upgrade: websocket", "probe: refuse").reply().is(403)
@@ -270,7 +270,7 @@ func TestAChunkedBodyOverTheCapNeverPasses(t *testing.T) {
 		c.reply().is(413)
 
 		// An HTTP/2 stream has a buffer of its own, and must not fill it and hang.
-		r.overHTTP2(nil)
+		r.overHTTP2()
 		never, writer := io.Pipe()
 		defer func() { r.must(writer.Close()) }()
 		r.sendBody("POST /hooks", struct {
