@@ -25,7 +25,10 @@ import (
 	"github.com/turnike/turnike/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"turnike": main}) }
+func TestMain(m *testing.M) {
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // With -race, each command would otherwise linger for a second.
+	testscript.Main(m, map[string]func(){"turnike": main})
+}
 
 func TestScripts(t *testing.T) {
 	root, err := filepath.Abs("../..")

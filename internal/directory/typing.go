@@ -123,13 +123,17 @@ func (t *tableReader) describe(v value) string {
 	case v.kind == kindList:
 		what := v.kind.String()
 		v.members(func(_, item value) {
-			if !item.isText() {
+			if padded(item.text) {
+				what = "a list that holds " + t.describe(item)
+			} else if !item.isText() {
 				what = "a list that holds " + item.kind.String()
 			}
 		})
 		return what
 	case v.kind == kindMap:
 		return v.kind.String()
+	case padded(v.text):
+		return "text with white space at its start or end"
 	case t.secret && v.kind == kindText:
 		return "this text"
 	case t.secret:

@@ -38,7 +38,10 @@ type value struct {
 	members func(visit func(key, member value))
 }
 
-func (v value) isText() bool { return v.kind == kindText || v.kind == kindNumber }
+func (v value) isText() bool { return (v.kind == kindText || v.kind == kindNumber) && !padded(v.text) }
+
+// padded text is refused: it looks like an id, and would never match one.
+func padded(text string) bool { return strings.TrimSpace(text) != text }
 
 // wants says, by Type, what a field may hold.
 var wants = []string{
@@ -117,6 +120,8 @@ func (s *Schema) appendKey(b []byte, id string) ([]byte, error) {
 	switch {
 	case id == "":
 		return b, errors.New("an id is empty")
+	case padded(id):
+		return b, errors.New("an id has white space at its start or end")
 	case !s.Secret:
 		return appendChunk(b, id), nil
 	case len(id) >= len(hashPrefix) && strings.EqualFold(id[:len(hashPrefix)], hashPrefix):

@@ -57,6 +57,8 @@ func yamlError(err error) error {
 	cause := bad.Message
 	if strings.HasPrefix(cause, "unknown anchor") { // The name may be a secret id.
 		cause = "an alias has no anchor; text that starts with * needs quotes"
+	} else if strings.Contains(cause, "cannot start any token") {
+		cause += "; indent with spaces, not tabs, and put quotes around text that starts with @, % or `"
 	}
 	return &syntaxError{position{bad.Mark.Line, bad.Mark.Column}, "not valid YAML: " + cause}
 }

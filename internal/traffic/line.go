@@ -4,6 +4,7 @@ package traffic
 import (
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -49,7 +50,7 @@ func (l *Line) parse(text []byte, j *lineJSON) error {
 	if err := wire.Decode(text, j); err != nil {
 		return err
 	}
-	start, err := time.Parse(time.RFC3339, j.StartTime)
+	start, err := parseTime(j.StartTime)
 	switch {
 	case j.StartTime == "":
 		return model.BadInput("start_time is missing")
@@ -73,6 +74,17 @@ func (l *Line) parse(text []byte, j *lineJSON) error {
 	}
 	l.Outcome, err = j.Outcome.Model(bodySize(&l.Request))
 	return err
+}
+
+// parseTime also takes RFC 3339 as databases and strftime write it: with a space for the T, and a zone of +03 or +0300.
+func parseTime(text string) (t time.Time, err error) {
+	text = strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		if t, err = time.Parse(layout, text); err == nil {
+			break
+		}
+	}
+	return t, err
 }
 
 func bodySize(req *model.Request) int64 {

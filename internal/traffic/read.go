@@ -45,7 +45,7 @@ func Read(name string, r io.Reader) (iter.Seq[*Line], error) {
 		if err := line.parse(scanner.Bytes(), &scratch); err == nil {
 			lines = append(lines, line)
 		} else if mistakes = append(mistakes, line.locate(err)); len(mistakes) == maxMistakes {
-			mistakes = append(mistakes, fmt.Errorf("%s: stopped reading after %d bad lines", name, maxMistakes))
+			mistakes = append(mistakes, fmt.Errorf("%s: stopped reading after %d bad lines; traffic has one JSON object on each line", name, maxMistakes))
 			break
 		}
 	}

@@ -74,7 +74,8 @@ func TestReadSortsAndConverts(t *testing.T) {
 func TestReadTakesFilesAsTheyAreSaved(t *testing.T) {
 	windows := "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
-	for name, text := range map[string]string{"BOM and CRLF": windows, "gzip": gzipped(windows), "UTF-16": wide, "no last newline": strings.TrimSpace(sample)} {
+	exported := strings.NewReplacer("T15:00:00.0002+03:00", " 15:00:00.0002+03", "01Z", "01+0000", ":201,", ":201.0,").Replace(sample)
+	for name, text := range map[string]string{"BOM and CRLF": windows, "gzip": gzipped(windows), "UTF-16": wide, "exported": exported, "no last newline": strings.TrimSpace(sample)} {
 		if !reflect.DeepEqual(mustRead(t, text), mustRead(t, sample)) {
 			t.Errorf("%s reads differently", name)
 		}
@@ -109,9 +110,9 @@ func TestBadLines(t *testing.T) {
 		request + `,"headers":{"a":[["SECRET"]]}}`:                             `the header "a" must be a string`,
 		request + `,"headers":{` + many.String() + `"z":""}}`:                  "more than 256 headers",
 		request + `,"body":{"a":"SECRET"}}`:                                    "body must be a string",
-		request + `,"response_code":"SECRET"}`:                                 "response_code must be a whole number",
+		request + `,"response_code":"SECRET"}`:                                 "response_code must be a number",
 		request + `,"response_code":42}`:                                       "response_code must be from 100 to 599",
-		request + `,"bytes_received":-1}`:                                      "bytes_received must be from 0",
+		request + `,"bytes_received":-1}`:                                      "bytes_received must be a whole number from 0",
 		request + `,"duration":-1}`:                                            "duration must be milliseconds",
 		request + `,"event":"e"}`:                                              "an event has attributes, and no method",
 		request + `,"attributes":{}}`:                                          "attributes need an event",
@@ -119,6 +120,7 @@ func TestBadLines(t *testing.T) {
 		start + `"release":""}`:                                                "a release has an id",
 		start + `"event":"e","attributes":[]}`:                                 "attributes must be an object",
 		start + `"peek":true}`:                                                 "there is nothing to decide",
+		start + `"method":"GET /SECRET"}`:                                      "method must be one word",
 		start + `"path":"/"}`:                                                  "method is missing",
 		start + `"method":"GET"}`:                                              "path is missing",
 		start + `"method":"GET","path":"SECRET"}`:                              "path must start with /",

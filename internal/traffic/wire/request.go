@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"strings"
 
@@ -94,11 +95,12 @@ func asRLS(req *model.Request) error {
 }
 
 func (r *Request) http(req *model.Request) error {
+	method := strings.ToUpper(r.Method)
 	switch {
-	case r.Method == "":
+	case method == "":
 		return model.BadInput("method is missing")
-	case strings.ContainsAny(r.Method, " \t"):
-		return model.BadInput("method has a space in it")
+	case strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "":
+		return model.BadInput("method must be one word, such as GET")
 	case r.Path == "":
 		return model.BadInput("path is missing")
 	case r.Path[0] != '/' && r.Path != "*":
@@ -114,7 +116,7 @@ func (r *Request) http(req *model.Request) error {
 		}
 		address = withPort.Addr()
 	}
-	req.Method, req.Path, req.Address, req.Headers = strings.ToUpper(r.Method), r.Path, address.WithZone(""), model.Headers(r.Headers)
+	req.Method, req.Path, req.Address, req.Headers = method, r.Path, address.WithZone(""), model.Headers(r.Headers)
 	req.Host = cmp.Or(r.Host, req.Headers.Get("host"))
 	if r.Body != nil {
 		req.Body = model.Body{State: model.BodyRead, Text: *r.Body}
@@ -155,29 +157,31 @@ func (r *Request) descriptors(req *model.Request) error {
 	return nil
 }
 
-// Outcome is how an admitted request ended.
+// Outcome is how an admitted request ended. Its numbers are whole, and may be written as 201.0.
 type Outcome struct {
-	ResponseCode    *int    `json:"response_code"`
-	ResponseHeaders Headers `json:"response_headers"`
-	BytesReceived   *int64  `json:"bytes_received"`
+	ResponseCode    *float64 `json:"response_code"`
+	ResponseHeaders Headers  `json:"response_headers"`
+	BytesReceived   *float64 `json:"bytes_received"`
 }
 
 // Model checks o and converts it. The status defaults to 200, and the bytes received to size.
 func (o *Outcome) Model(size int64) (model.Outcome, error) {
 	out := model.Outcome{Status: 200, Headers: model.Headers(o.ResponseHeaders), BytesReceived: size}
-	if o.ResponseCode != nil {
-		out.Status = *o.ResponseCode
+	if code := o.ResponseCode; code != nil {
+		if *code != 0 && !wholeIn(*code, 100, 599) {
+			return out, model.BadInput("response_code must be from 100 to 599, or 0 for no status")
+		}
+		if out.Status = int(*code); out.Status < 200 { // An interim response does not say how the upstream judged the request.
+			out.Status = 0
+		}
 	}
-	if o.BytesReceived != nil {
-		out.BytesReceived = *o.BytesReceived
-	}
-	switch {
-	case out.Status != 0 && (out.Status < 100 || out.Status > 599):
-		return out, model.BadInput("response_code must be from 100 to 599, or 0 for no status")
-	case out.BytesReceived < 0 || out.BytesReceived > step.Max:
-		return out, model.BadInput("bytes_received must be from 0 to 2^53-1")
-	case out.Status < 200: // An interim response does not say how the upstream judged the request.
-		out.Status = 0
+	if n := o.BytesReceived; n != nil {
+		if !wholeIn(*n, 0, step.Max) {
+			return out, model.BadInput("bytes_received must be a whole number from 0 to 2^53-1")
+		}
+		out.BytesReceived = int64(*n)
 	}
 	return out, nil
 }
+
+func wholeIn(x, from, to float64) bool { return from <= x && x <= to && x == math.Trunc(x) }
