@@ -111,9 +111,9 @@ func (r *replica) check(body string, allowed bool) verdict {
 	return v
 }
 
-func (r *replica) settle(status int, ticket, more string) string {
+func (r *replica) settle(status int, ticket, more string) {
 	r.t.Helper()
-	return r.call(status, "POST /v1/settle", fmt.Sprintf(`{"ticket":%q%s}`, ticket, more))
+	r.call(status, "POST /v1/settle", fmt.Sprintf(`{"ticket":%q%s}`, ticket, more))
 }
 
 func (r *replica) wantLeft(want int64) {
