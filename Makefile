@@ -1,0 +1,41 @@
+# Each target gets the tools that it needs. All but redis-server go in .tools/.
+
+MODE ?= rls
+LINT_VERSION := v2.15.0
+LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+# An Envoy on PATH wins.
+ENVOY_ON_PATH := $(shell command -v envoy)
+
+.PHONY: build demo test race lint bench need-envoy need-redis
+
+build:
+	go build -o bin/ ./cmd/...
+
+# EXIT=1 stops after the tour. MODE=ext_authz changes how Envoy asks.
+demo: build need-envoy
+	@exec bin/demo run --envoy "$(or $(ENVOY_ON_PATH),.tools/envoy)" --mode "$(MODE)" $(if $(filter-out 0,$(EXIT)),--exit)
+
+# Go's test cache cannot see a change in a program that a test builds or starts.
+test: need-envoy need-redis
+	go test -count=1 ./...
+
+# The packages that share memory between goroutines and build quickly.
+race: need-redis
+	go test -race -count=1 ./internal/engine ./internal/store/...
+
+lint: $(LINT)
+	$(LINT) run
+
+bench: need-envoy need-redis
+	go test -p 1 -run '^$$' -bench . -benchmem ./...
+
+need-envoy: $(if $(ENVOY_ON_PATH),,.tools/envoy)
+
+need-redis:
+	@command -v redis-server >/dev/null || scripts/apt-install.sh redis-server
+
+.tools/envoy:
+	@scripts/get-envoy.sh
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

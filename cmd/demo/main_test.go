@@ -1,0 +1,226 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+const root = "../.."
+
+// bin holds the programs that `make build` makes.
+var bin string
+
+func TestMain(m *testing.M) {
+	var err error
+	if bin, err = os.MkdirTemp("", "turnike-test-"); err == nil {
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, root+"/cmd/...")
+		build.Stderr = os.Stderr
+		err = build.Run()
+	}
+	code := 1
+	if err == nil {
+		code = m.Run()
+	} else {
+		fmt.Println("cannot build the programs:", err)
+	}
+	_ = os.RemoveAll(bin) // It is a temporary folder.
+	os.Exit(code)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
+}
+
+// process is a program that ends with its test.
+type process struct {
+	*exec.Cmd
+	// ended closes once the program has ended, and so has every process that inherited its output.
+	ended chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+func start(t *testing.T, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{Cmd: cmd, ended: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = p, p
+	check(t, cmd.Start())
+	go func() {
+		defer close(p.ended)
+		_ = cmd.Wait() // Tests read ProcessState.
+	}()
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // It may have ended already.
+		if t.Failed() {
+			t.Logf("%s said:\n%s", cmd.Args[0], p)
+		}
+		p.wait(t)
+	})
+	return p
+}
+
+func (p *process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(b)
+}
+
+func (p *process) String() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// wait returns the exit code.
+func (p *process) wait(t *testing.T) int {
+	t.Helper()
+	eventually(t, "the end of "+p.Args[0]+" and all that it started", p.hasEnded)
+	return p.ProcessState.ExitCode()
+}
+
+func (p *process) await(t *testing.T, text string) {
+	t.Helper()
+	eventually(t, text, func() bool { return p.hasEnded() || strings.Contains(p.String(), text) })
+	if !strings.Contains(p.String(), text) {
+		t.Fatalf("%s ended without saying %q", p.Args[0], text)
+	}
+}
+
+// demo starts the runner on free ports, and checks in the end that it left no file behind.
+func demo(t *testing.T, dir string, args ...string) *process {
+	t.Helper()
+	cmd := exec.Command(bin+"/demo", append([]string{"run", "--turnike", bin + "/turnike", "--envoy", testbed.EnvoyPath(t), "--ports=0,0,0"}, args...)...)
+	temp := t.TempDir()
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+temp, "TURNIKE_API_TOKEN_FILE=one that the user has set")
+	t.Cleanup(func() {
+		if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
+			t.Errorf("the demo left %v (%v)", left, err)
+		}
+	})
+	return start(t, cmd)
+}
+
+func TestTourThenExit(t *testing.T) {
+	t.Parallel()
+	taken, err := listen(0)
+	check(t, err)
+	defer taken[0].Close()
+	_, port, _ := strings.Cut(taken[0].Addr().String(), ":")
+	free := strings.TrimPrefix(testbed.FreeAddr(t), "127.0.0.1:")
+
+	p := demo(t, root, "--exit", "--mode=ext_authz", "--ports="+port+","+free+",0")
+	if code := p.wait(t); code != 0 || strings.Contains(p.String(), ":"+port+"\n") {
+		t.Fatalf("exit code %d, with the port %s taken", code, port)
+	}
+	p.await(t, "plans.yaml at http://127.0.0.1:"+free)
+}
+
+func TestTourThenExamplesThenCtrlC(t *testing.T) {
+	t.Parallel()
+	p := demo(t, root)
+	p.await(t, "Ctrl-C")
+	_, lines, _ := strings.Cut(p.String(), "several times each:")
+	lines, _, _ = strings.Cut(lines, "Ctrl-C")
+	time.Sleep(time.Second) // Envoy has yet to report the requests on which the tour's last flood hung up.
+	curl := exec.Command("sh", "-ec", `curl() { command curl --silent --noproxy '*' "$@"; }`+strings.ReplaceAll(lines, "/v1/chat", "/v1/chat?seconds=0"))
+	answers, err := curl.Output()
+	if err != nil {
+		t.Fatalf("the examples, which need curl: %v", err)
+	}
+	if got, want := bytes.Count(answers, []byte("HTTP/1.1 20")), strings.Count(lines, "curl "); got != want || want == 0 {
+		t.Errorf("%d of %d examples were admitted:\n%s", got, want, answers)
+	}
+	check(t, p.Process.Signal(os.Interrupt))
+	if code := p.wait(t); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestTourFailsOnAWrongAnswer(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, folder := range []string{"policies", "testdata/accounts", "testdata/plans", "testdata/bots"} {
+		check(t, os.CopyFS(filepath.Join(dir, folder), os.DirFS(filepath.Join(root, folder))))
+	}
+	path := filepath.Join(dir, sampleDirectory("accounts"))
+	text, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, bytes.Replace(text, []byte("per_minute: 4"), []byte("per_minute: 400"), 1), 0o600))
+
+	p := demo(t, dir)
+	p.await(t, `the tour failed at "Carol's account`)
+	if code := p.wait(t); code != 1 {
+		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestDemoFailsWithoutEnvoy(t *testing.T) {
+	p := demo(t, root, "--envoy=./no-envoy")
+	p.await(t, "no-envoy: no such file")
+	if code := p.wait(t); code != 1 {
+		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestSampleTraffic(t *testing.T) {
+	for domain, want := range map[string]map[string]int{
+		"accounts": {
+			"edge": 5, "addresses": 7, "account": 9, "blocked": 6, "invoices": 2, "energy-auto-refill": 1, "withdrawal": 1,
+			"pending-per-ip": 1, "pending-per-account": 1, "ambiguous_credentials": 1, "ambiguous_path": 1,
+		},
+		"plans": {"key": 3, "minute": 2, "day": 3, "month": 3, "questions": 1, "concurrent_answers": 1},
+		"bots": {
+			"message": 2, "bulk": 1, "reaction": 1, "command": 1, "global": 4, "shared_concurrency": 1, "ephemeral_edits": 1,
+			"fanout_share": 1, "fanout_owner_rest": 1, "fanout_guild_rest": 1, "fanout_pool": 1, "fanout_too_large": 1,
+			"typing": 1, "pins": 1, "slowmode": 1, "upload_hour": 1, "payload_too_large": 1, "portal_applications": 1,
+			"identify": 1, "presence": 1, "full_member_lists": 1,
+		},
+	} {
+		cmd := exec.Command(bin+"/turnike", "replay", "--policy=policies/"+domain+".yaml", "--directory="+sampleDirectory(domain), "testdata/"+domain+"/traffic.jsonl")
+		cmd.Dir = root
+		summary, err := cmd.CombinedOutput()
+		_, refusals, _ := strings.Cut(string(summary), "Refused by")
+		got := map[string]int{}
+		for _, row := range regexp.MustCompile(`(?m)^ +(\d+) +(.+)$`).FindAllStringSubmatch(refusals, -1) {
+			got[row[2]], _ = strconv.Atoi(row[1])
+		}
+		if err != nil || !maps.Equal(got, want) {
+			t.Errorf("%s: want the refusals %v, got (%v):\n%s", domain, want, err, summary)
+		}
+	}
+}
