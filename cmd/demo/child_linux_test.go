@@ -3,7 +3,7 @@ package main
 import "testing"
 
 func TestKilledRunnerLeavesNoProcess(t *testing.T) {
-	p := demo(t, root)
+	p := demo(t, root, freePorts)
 	p.await(t, "== policies/")
 	check(t, p.Process.Kill())
 	if code := p.wait(t); code != -1 {

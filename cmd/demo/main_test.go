@@ -18,7 +18,10 @@ import (
 	"github.com/turnike/turnike/internal/testbed"
 )
 
-const root = "../.."
+const (
+	root      = "../.."
+	freePorts = "0,0,0"
+)
 
 // bin holds the programs that `make build` makes.
 var bin string
@@ -121,10 +124,10 @@ func (p *process) await(t *testing.T, text string) {
 	}
 }
 
-// demo starts the runner on free ports, and checks in the end that it left no file behind.
-func demo(t *testing.T, dir string, args ...string) *process {
+// demo starts the runner, and checks in the end that it left no file behind.
+func demo(t *testing.T, dir, ports string, args ...string) *process {
 	t.Helper()
-	cmd := exec.Command(bin+"/demo", append([]string{"run", "--turnike", bin + "/turnike", "--envoy", testbed.EnvoyPath(t), "--ports=0,0,0"}, args...)...)
+	cmd := exec.Command(bin+"/demo", append([]string{"run", "--turnike", bin + "/turnike", "--envoy", testbed.EnvoyPath(t), "--ports", ports}, args...)...)
 	temp := t.TempDir()
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+temp, "TURNIKE_API_TOKEN_FILE=one that the user has set")
 	t.Cleanup(func() {
@@ -143,7 +146,7 @@ func TestTourThenExit(t *testing.T) {
 	_, port, _ := strings.Cut(taken[0].Addr().String(), ":")
 	free := strings.TrimPrefix(testbed.FreeAddr(t), "127.0.0.1:")
 
-	p := demo(t, root, "--exit", "--mode=ext_authz", "--ports="+port+","+free+",0")
+	p := demo(t, root, port+","+free+",0", "--exit", "--mode=ext_authz")
 	if code := p.wait(t); code != 0 || strings.Contains(p.String(), ":"+port+"\n") {
 		t.Fatalf("exit code %d, with the port %s taken", code, port)
 	}
@@ -152,7 +155,7 @@ func TestTourThenExit(t *testing.T) {
 
 func TestTourThenExamplesThenCtrlC(t *testing.T) {
 	t.Parallel()
-	p := demo(t, root)
+	p := demo(t, root, freePorts)
 	p.await(t, "Ctrl-C")
 	_, lines, _ := strings.Cut(p.String(), "several times each:")
 	lines, _, _ = strings.Cut(lines, "Ctrl-C")
@@ -182,7 +185,7 @@ func TestTourFailsOnAWrongAnswer(t *testing.T) {
 	check(t, err)
 	check(t, os.WriteFile(path, bytes.Replace(text, []byte("per_minute: 4"), []byte("per_minute: 400"), 1), 0o600))
 
-	p := demo(t, dir)
+	p := demo(t, dir, freePorts)
 	p.await(t, `the tour failed at "Carol's account`)
 	if code := p.wait(t); code != 1 {
 		t.Errorf("exit code %d", code)
@@ -190,7 +193,7 @@ func TestTourFailsOnAWrongAnswer(t *testing.T) {
 }
 
 func TestDemoFailsWithoutEnvoy(t *testing.T) {
-	p := demo(t, root, "--envoy=./no-envoy")
+	p := demo(t, root, freePorts, "--envoy=./no-envoy")
 	p.await(t, "no-envoy: no such file")
 	if code := p.wait(t); code != 1 {
 		t.Errorf("exit code %d", code)
@@ -205,7 +208,7 @@ func TestSampleTraffic(t *testing.T) {
 		},
 		"plans": {"key": 3, "minute": 2, "day": 3, "month": 3, "questions": 1, "concurrent_answers": 1},
 		"bots": {
-			"message": 2, "bulk": 1, "reaction": 1, "command": 1, "global": 4, "shared_concurrency": 1, "ephemeral_edits": 1,
+			"message": 2, "bulk": 1, "reaction": 1, "command": 1, "global": 4, "shared_concurrency": 1, "ephemeral_edits": 2,
 			"fanout_share": 1, "fanout_owner_rest": 1, "fanout_guild_rest": 1, "fanout_pool": 1, "fanout_too_large": 1,
 			"typing": 1, "pins": 1, "slowmode": 1, "upload_hour": 1, "payload_too_large": 1, "portal_applications": 1,
 			"identify": 1, "presence": 1, "full_member_lists": 1,
