@@ -31,12 +31,20 @@ type Config struct {
 	Log *zap.Logger
 	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot. Replay leaves it off.
 	WaitForSlots bool
+	// Observers are told of every decision.
+	Observers []Observer
+}
+
+// Observer is called on the request's path, from many goroutines. It must be quick, and keep nothing that it is given.
+type Observer interface {
+	Decided(ctx context.Context, req *model.Request, d *model.Decision, now int64)
 }
 
 // Engine gives every request a decision, also when its store is down. It is safe for concurrent use.
 type Engine struct {
 	store     store.Store
-	planners  map[string]plan.Planner
+	planners  atomic.Pointer[map[string]plan.Planner]
+	observers []Observer
 	pauses    []time.Duration
 	log       noteLog
 	ticketKey atomic.Pointer[ticketKey]
@@ -54,23 +62,33 @@ func (e *UnknownDomainError) Error() string {
 
 // New returns an engine, or an error if two planners have one domain.
 func New(c Config) (*Engine, error) {
-	e := &Engine{store: c.Store, planners: map[string]plan.Planner{}}
+	e := &Engine{store: c.Store, observers: c.Observers}
 	e.log.to = c.Log
 	if c.WaitForSlots {
 		e.pauses = slotPauses
 	}
-	for _, p := range c.Planners {
-		domain := p.Needs().Domain
-		if e.planners[domain] != nil {
-			return nil, fmt.Errorf("two policies have the domain %q; each needs its own", domain)
-		}
-		e.planners[domain] = p
+	if err := e.SetPlanners(c.Planners); err != nil {
+		return nil, err
 	}
 	return e, nil
 }
 
+// SetPlanners replaces all the planners at once, unless two have one domain. Counts and receipts carry over.
+func (e *Engine) SetPlanners(planners []plan.Planner) error {
+	byDomain := map[string]plan.Planner{}
+	for _, p := range planners {
+		domain := p.Needs().Domain
+		if byDomain[domain] != nil {
+			return fmt.Errorf("two policies have the domain %q; each needs its own", domain)
+		}
+		byDomain[domain] = p
+	}
+	e.planners.Store(&byDomain)
+	return nil
+}
+
 // Domains lists the domains in order.
-func (e *Engine) Domains() []string { return slices.Sorted(maps.Keys(e.planners)) }
+func (e *Engine) Domains() []string { return slices.Sorted(maps.Keys(*e.planners.Load())) }
 
 // Needs returns what a domain's policy asks of the proxy.
 func (e *Engine) Needs(domain string) (*model.Needs, error) {
@@ -82,7 +100,7 @@ func (e *Engine) Needs(domain string) (*model.Needs, error) {
 }
 
 func (e *Engine) planner(domain string) (plan.Planner, error) {
-	if p := e.planners[domain]; p != nil {
+	if p := (*e.planners.Load())[domain]; p != nil {
 		return p, nil
 	}
 	return nil, &UnknownDomainError{Domain: domain, Known: e.Domains()}
@@ -120,6 +138,9 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 		now += time.Since(paused).Milliseconds()
 	}
 	e.log.notes(req.Domain, d.Notes, now)
+	for _, observer := range e.observers {
+		observer.Decided(ctx, req, d, now)
+	}
 	if d.Receipt.Until != 0 && ctx.Err() != nil {
 		e.Abandon(req.Domain, d, now)
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -46,19 +47,27 @@ func (e *Engine) settle(ctx context.Context, domain string, receipt []byte, outc
 		return err
 	}
 	e.log.notes(domain, s.Notes, now)
-	if once != nil {
-		s.Program.AddTest(step.Test{Cell: s.Program.AddCell(*once), Need: 1, Limit: 1, Rank: 1, Take: true})
-	}
 	var result step.Result
-	if err := e.run(ctx, &s.Program, &result); err != nil || result.Answer != step.Admitted {
-		return err
+	if once != nil {
+		guard := step.Test{Cell: s.Program.AddCell(*once), Need: 1, Limit: 1, Rank: 1}
+		// Slots are named before the guard is spent, so that a call which fails can be repeated.
+		if len(s.Named) > 0 {
+			look := s.Program
+			look.Tests, look.Writes = []step.Test{guard}, nil
+			if err := e.run(ctx, &look, &result); err != nil || result.Answer != step.Admitted {
+				return err
+			}
+		}
+		guard.Take = true
+		s.Program.AddTest(guard)
 	}
 	for _, slot := range s.Named {
-		if err := e.join(ctx, domain, slot.Name, slotMember(s.Program.Partition, slot), now, slot.Until); err != nil {
-			return err
-		}
+		err = errors.Join(err, e.join(ctx, domain, slot.Name, slotMember(s.Program.Partition, slot), now, slot.Until))
 	}
-	return nil
+	if err != nil && once != nil {
+		return err
+	}
+	return errors.Join(err, e.run(ctx, &s.Program, &result))
 }
 
 // Release frees the slots that the upstream gave this name, now or when it does. Repeating it changes nothing.

@@ -23,19 +23,43 @@ type Decision struct {
 	Outage error
 	// Notes are for the operator.
 	Notes []Note
+
+	callers []byte
+}
+
+// KeepCaller returns a copy of a caller for a LimitState, which lasts until Reset.
+func (d *Decision) KeepCaller(caller []byte) []byte {
+	d.callers = append(d.callers, caller...)
+	return d.callers[len(d.callers)-len(caller) : len(d.callers) : len(d.callers)]
+}
+
+// Deciding returns the limit that refused or, of those that admitted, the one with the smallest part left. It may be nil.
+func (d *Decision) Deciding() (deciding *LimitState) {
+	left := func(s *LimitState) float64 { return float64(s.Remaining) / float64(max(s.Limit, 1)) }
+	for i := range d.Limits {
+		switch s := &d.Limits[i]; {
+		case !d.Allowed && s.Full && s.Name == d.RefusedBy:
+			return s
+		case d.Allowed && (deciding == nil || left(s) < left(deciding)):
+			deciding = s
+		}
+	}
+	return deciding
 }
 
 // Reset empties the decision and keeps its memory for the next one.
 func (d *Decision) Reset() {
 	*d = Decision{
 		Headers: d.Headers[:0], UpstreamHeaders: d.UpstreamHeaders[:0], Shadowed: d.Shadowed[:0],
-		Limits: d.Limits[:0], Receipt: Receipt{Data: d.Receipt.Data[:0]}, Notes: d.Notes[:0],
+		Limits: d.Limits[:0], Receipt: Receipt{Data: d.Receipt.Data[:0]}, Notes: d.Notes[:0], callers: d.callers[:0],
 	}
 }
 
 // LimitState is one limit as the decision left it.
 type LimitState struct {
-	Name      string
+	Name string
+	// Caller is whose count it is, in printable ASCII, with anything that could be a credential hashed.
+	Caller    []byte
 	Limit     int64
 	Remaining int64
 	// ResetAfter is the time until the allowance is whole again or, with nothing left, until there is room.

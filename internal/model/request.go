@@ -28,6 +28,10 @@ type Request struct {
 	Headers Headers
 	Body    Body
 
+	// Identity is what the proxy's auth filters found out, under the names that the policy gives it.
+	// A number is in decimal digits, and a bool is "true" or "false".
+	Identity []Entry
+
 	// Descriptors are those of the user's own Envoy config, in the call's order.
 	Descriptors []Descriptor
 
@@ -58,7 +62,32 @@ type Descriptor struct {
 	Entries []Entry
 	// Hits is the descriptor's hits_addend, else the call's, else 1. It is negative for is_negative_hits.
 	Hits int64
+	// Override is the limit that Envoy sent with the descriptor, or nil.
+	Override *Override
 }
+
+// Override is so many requests for each period.
+type Override struct {
+	Requests int64
+	Unit     Unit
+	// Units is how many units make a period. 0 means 1.
+	Units int64
+}
+
+// Unit is a unit of time, numbered as in RLS. A value that RLS does not define is UnitUnknown.
+type Unit uint8
+
+// The units.
+const (
+	UnitUnknown Unit = iota
+	UnitSecond
+	UnitMinute
+	UnitHour
+	UnitDay
+	UnitMonth
+	UnitYear
+	UnitWeek
+)
 
 // Entry is one key and value of a descriptor.
 type Entry struct{ Key, Value string }

@@ -2,6 +2,8 @@ package model
 
 import (
 	"cmp"
+	"fmt"
+	"hash/crc32"
 	"slices"
 )
 
@@ -23,6 +25,8 @@ const (
 	FactReport
 	// FactResponseHeader is the named response header, in the end report.
 	FactResponseHeader
+	// FactIdentity is a part of Request.Identity, named by Identity.Fact.
+	FactIdentity
 )
 
 // Fact is one thing that a proxy can tell the limiter.
@@ -34,13 +38,29 @@ type Fact struct {
 func (f Fact) String() string {
 	return [...]string{
 		"the client's address", "the method", "the host", "the path",
-		"the request header ", "the body of ", "an end report", "the response header ",
+		"the request header ", "the body of ", "an end report", "the response header ", "the identity ",
 	}[f.Kind] + f.Name
 }
 
 // Compare orders facts by kind, then name.
 func (f Fact) Compare(g Fact) int {
 	return cmp.Or(cmp.Compare(f.Kind, g.Kind), cmp.Compare(f.Name, g.Name))
+}
+
+// Identity is one thing that an auth filter found out about the caller. It has one of Claim, Metadata and Header.
+type Identity struct {
+	Name string
+	// Claim is the path to a claim of the token that jwt_authn verified.
+	Claim []string
+	// Metadata is a namespace of dynamic metadata, and then the path to a value in it.
+	Metadata []string
+	// Header is set by an auth filter, and must be removed from what the client sent before that runs.
+	Header string
+}
+
+// Fact names the identity "NAME=DIGEST", so that wiring which reads it from elsewhere does not pass for it.
+func (i Identity) Fact() Fact {
+	return Fact{FactIdentity, fmt.Sprintf("%s=%08x", i.Name, crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q %q", i.Claim, i.Metadata, i.Header)))}
 }
 
 // Wiring is the set of facts that one proxy config sends. It never changes once it is in use.
@@ -58,7 +78,11 @@ func (w *Wiring) Sends(f Fact) bool {
 // Needs is all that a policy asks of the proxy in front of it. Its lists are sorted.
 type Needs struct {
 	Domain string
-	Facts  []Fact
+	// Hosts are those that the policy is for, each in lower case and perhaps starting with "*.". None means all.
+	Hosts []string
+	Facts []Fact
+	// Identity says where each FactIdentity comes from.
+	Identity []Identity
 	// Slots is set if requests take slots, and so need an ID that the end report repeats.
 	Slots bool
 	// ReportWithoutReceipt is set if a request that got no answer must still be reported, with its facts.

@@ -51,3 +51,31 @@ type NamedSlot struct {
 	ID    string
 	Until int64
 }
+
+// Ledger is a Planner whose counts an operator can see and change. Its errors are of type model.InputError.
+type Ledger interface {
+	// Counts returns the counts that a caller could have, or with no caller those that everyone shares,
+	// in the named limit or in all. If more could be stored under keys that cannot be foreseen, it also
+	// returns a test for those keys. With all set it returns no counts, and the test takes every caller's.
+	Counts(caller, limit string, all bool, now int64) ([]Count, KeyTest, error)
+
+	// Adjust returns the program that makes an adjustment. It has no cells if there is nothing to do.
+	Adjust(a *model.Adjustment, now int64) (*step.Program, error)
+
+	// OverrideID returns the id of the directory row that overrides a limit for a caller.
+	OverrideID(limit string, caller []string) (string, error)
+}
+
+// KeyTest returns the count under a stored key, if it is a wanted one.
+type KeyTest func(partition uint8, key string) (Count, bool)
+
+// Count is one cell, and what is known of it before it is read.
+type Count struct {
+	Partition uint8
+	Cell      step.Cell
+	Usage     model.Usage
+	// Group is equal for the counts that are kept per the same thing. An empty
+	// count is worth showing if another of its group is not empty, or if it is Personal.
+	Group    string
+	Personal bool
+}

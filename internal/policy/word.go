@@ -26,7 +26,9 @@ func (p *planning) Word(d *model.Decision) {
 		}
 		p.items = p.items[:0]
 	} else if p.readResult(d); p.result.Answer != step.Admitted {
-		answer, wait = p.answer()
+		if answer, wait = p.answer(); answer.limit == answer.penalty {
+			d.Limits = append(d.Limits, answer.state)
+		}
 		if refusal = answer.limit.refusal; p.event != nil && p.event.refusal != nil && wait > 0 {
 			refusal = p.event.refusal
 		}
@@ -91,6 +93,7 @@ func (p *planning) readResult(d *model.Decision) {
 		} else if !it.state.Shadow {
 			it.headerSets = it.limit.headerSets
 		}
+		it.state.Caller = d.KeepCaller(it.caller)
 		d.Limits = append(d.Limits, it.state)
 	}
 }
@@ -137,7 +140,7 @@ func (p *planning) answer() (it item, wait int64) {
 		// The refusal that starts a penalty is the penalty's first, unless the client must not learn of that.
 		if !it.penalty.inShadow(&p.frame) {
 			it.limit, wait = it.penalty, max(it.penaltyLength, wait)
-			it.state = model.LimitState{Name: it.limit.name, Limit: 1, ResetAfter: wait, Window: wait}
+			it.state.Name, it.state.Limit, it.state.ResetAfter, it.state.Window = it.limit.name, 1, wait, wait
 		}
 	}
 	return it, wait % never

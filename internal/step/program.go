@@ -114,7 +114,7 @@ const (
 	Add Op = iota
 	// Push is Add on a counter, and also moves an open counter's end on to the cell's End if that is later.
 	Push
-	// Clear empties a counter.
+	// Clear empties the cell. No other write to the cell follows it, unless that is a counter.
 	Clear
 	// Lease makes ID last until the cell's End.
 	Lease

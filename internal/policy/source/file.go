@@ -22,6 +22,8 @@ const (
 	MaxSize   = 4 << 20
 	maxValues = 1_000_000
 	maxDepth  = 64
+	// Longer lines are written by programs, which quote what needs it.
+	maxSearchedLine = 4096
 )
 
 // File is one YAML file and the mistakes found in it so far.
@@ -90,8 +92,8 @@ func (f *File) resolve(n *yaml.Node, depth int) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return f.resolve(n.Alias, depth+1)
 	}
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
-		f.Errorf(Value{n}, "put quotes around an expression that starts with !", "YAML reads %s as a tag", n.Tag)
+	if tag := f.tag(n); tag != "" && tag != "!!str" {
+		f.Errorf(Value{n}, "put quotes around an expression that starts with !", "YAML reads %s as a tag", tag)
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: brokenTag, Line: n.Line, Column: n.Column}
 	}
 	out := *n
@@ -105,6 +107,19 @@ func (f *File) resolve(n *yaml.Node, depth int) *yaml.Node {
 		out.Content = f.merge(out.Content)
 	}
 	return &out
+}
+
+// tag returns the tag that a node is written with. The parser drops a bare !, which would turn "! paid" into "paid".
+func (f *File) tag(n *yaml.Node) string {
+	if n.Style&yaml.TaggedStyle != 0 {
+		return n.Tag
+	}
+	if line := f.place(n.Line, n.Column).Excerpt; n.Kind == yaml.ScalarNode && len(line) < maxSearchedLine && strings.Contains(line, "! ") {
+		if text := []rune(line); n.Column <= len(text) && text[n.Column-1] == '!' {
+			return "!"
+		}
+	}
+	return ""
 }
 
 // merge drops repeated keys, and puts in place of << the keys of its maps that are not written out.
