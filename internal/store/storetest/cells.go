@@ -43,6 +43,27 @@ var cellCases = []testCase{
 		l.write(counter("c", 2000), step.Write{N: 5}, step.Write{Op: step.Clear}, step.Write{N: 1})
 		l.uses(counter("c", 0), 1).ends(2000)
 	}},
+	{"clear empties a counter, a sliding counter and a bucket", func(l *timeline) {
+		for _, c := range (cells{counter("c", 1000), sliding(1000, 1000), bucket(1, 1000)}) {
+			l.write(c, step.Write{Op: step.Clear}).ran(true)
+			l.take(c, 5000, 5000).admitted()
+			l.write(c, step.Write{Op: step.Clear}).ran(true)
+			l.uses(c, 0)
+			l.take(c, 5000, 5000).admitted()
+			l.equal("the answer", l.take(c, 1, 5000).Answer, 1)
+			l.run(cells{c}, tests{{Need: 1, Limit: 9000, Take: true}}, writes{{Op: step.Clear}})
+			l.uses(c, 0)
+		}
+	}},
+	{"clear empties a sliding counter's window before, too", func(l *timeline) {
+		l.take(sliding(1000, 1000), 8, 8)
+		l.at(1500).uses(sliding(2000, 1000), 4)
+		l.write(sliding(2000, 1000), step.Write{Op: step.Clear})
+		l.uses(sliding(2000, 1000), 0)
+		l.take(sliding(2000, 1000), 8, 8).admitted()
+		l.write(sliding(2000, 1000), step.Write{Op: step.Clear})
+		l.at(2000).uses(sliding(3000, 1000), 0)
+	}},
 	{"counts are exact up to 2^53", func(l *timeline) {
 		for _, c := range (cells{counter("c", 1000), sliding(1000, 1000), bucket(1, 1)}) {
 			l.take(c, step.Max-2, step.Max).admitted()
