@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -61,7 +62,14 @@ func onRedis(t *testing.T, url string) *replica {
 	s, err := redis.Open(redis.Config{URL: url + "?timeout=5s"})
 	check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	return newReplica(t, s, Config{Loopback: true})
+	return newReplica(t, s, Config{Loopback: true, Ready: func() error { return errors.New("draining") }})
+}
+
+func tokens(t *testing.T, text string) *Tokens {
+	t.Helper()
+	tokens, err := LoadTokens("", text)
+	check(t, err)
+	return tokens
 }
 
 func check(t *testing.T, err error) {
@@ -255,7 +263,7 @@ func TestGuard(t *testing.T) {
 	}
 
 	for _, loopback := range []bool{true, false} {
-		r := newReplica(t, memory.New(), Config{Token: "secret", Loopback: loopback})
+		r := newReplica(t, memory.New(), Config{Tokens: tokens(t, "secret"), Loopback: loopback})
 		r.call(204, "POST /v1/release", body, "Authorization", "bearer secret", "Host", "turnike.example")
 		for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"} {
 			r.call(401, "POST /v1/release", body, "Authorization", wrong)

@@ -1,36 +1,53 @@
 package api
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
+	"context"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 )
 
-// guard admits the application and nobody else. The caller's address plays no part, since a sidecar makes every caller local.
-func (s *server) guard(next handler) handler {
-	origins, want := http.NewCrossOriginProtection(), sha256.Sum256([]byte(s.Token))
+type grantKey struct{}
+
+// guard admits a caller that has one of the scopes, and nobody else.
+func (s *server) guard(need scopes, next handler) handler {
+	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) error {
-		switch {
-		case origins.Check(r) != nil:
+		if origins.Check(r) != nil {
 			return &problem{http.StatusForbidden, "cross_origin", "a web page may not call this API"}
-		case s.Token != "":
-			scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-			got := sha256.Sum256([]byte(strings.TrimSpace(token))) // Digests have one length, so the time tells nothing.
-			if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
-				w.Header().Set("WWW-Authenticate", "Bearer")
-				return &problem{http.StatusUnauthorized, "unauthorized", "send the API token as Authorization: Bearer TOKEN"}
-			}
-		case !s.Loopback:
-			return &problem{http.StatusForbidden, "token_not_set", "the API is closed, because it listens off loopback and has no token; start Turnike with --api-token-file or TURNIKE_API_TOKEN"}
-		case !isLoopback(r.Host):
-			// A web page can point its own name at loopback, and is then of the same origin.
-			return &problem{http.StatusForbidden, "host_not_local", "with no API token set, Host must be localhost or a loopback address"}
 		}
-		return next(w, r)
+		who, err := s.identify(r)
+		if err != nil {
+			return err
+		}
+		if who.scopes&need == 0 {
+			return &problem{http.StatusForbidden, "out_of_scope", "this call needs the scope " + strings.Join(need.names(), " or ") +
+				", and " + who.name + " has " + strings.Join(who.scopes.names(), ", ")}
+		}
+		return next(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, who)))
 	}
+}
+
+// identify gives the caller's address no part, since a sidecar makes every caller local.
+func (s *server) identify(r *http.Request) (grant, error) {
+	authorization := r.Header.Get("Authorization")
+	switch {
+	case r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && (authorization == "" || s.Tokens == nil):
+		return s.Tokens.certificate(r.TLS.VerifiedChains[0][0]), nil
+	case s.Tokens != nil:
+		scheme, token, _ := strings.Cut(authorization, " ")
+		if who, ok := s.Tokens.bearer(strings.TrimSpace(token)); ok && strings.EqualFold(scheme, "Bearer") {
+			return who, nil
+		}
+		return grant{}, &problem{http.StatusUnauthorized, "unauthorized", "the API token is missing or wrong; send it as Authorization: Bearer TOKEN"}
+	case s.Closed || !s.Loopback:
+		return grant{}, &problem{http.StatusForbidden, "token_not_set", "the API is closed until Turnike is started with --api-token-file or TURNIKE_API_TOKEN"}
+	case !isLoopback(r.Host):
+		// A web page can point its own name at loopback, and is then of the same origin.
+		return grant{}, &problem{http.StatusForbidden, "host_not_local", "with no API token set, Host must be localhost or a loopback address"}
+	}
+	return grant{"loopback", allScopes}, nil
 }
 
 func isLoopback(hostPort string) bool {

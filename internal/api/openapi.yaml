@@ -71,9 +71,20 @@ paths:
       security: []
       responses:
         "200":
-          description: Policies and directories are loaded. The store is not asked.
+          description: The process answers. The store is not asked.
           content:
             text/plain: {}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Say whether the server should get traffic
+      security: []
+      responses:
+        "200":
+          description: It should.
+          content:
+            text/plain: {}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /metrics:
     get:
       operationId: metrics
@@ -224,5 +235,5 @@ components:
       properties:
         code:
           type: string
-          enum: [bad_input, unknown_domain, unauthorized, cross_origin, token_not_set, host_not_local, not_found, method_not_allowed, too_large, store_unavailable]
+          enum: [bad_input, unknown_domain, unauthorized, cross_origin, token_not_set, host_not_local, out_of_scope, not_ready, not_found, method_not_allowed, too_large, store_unavailable]
         message: {type: string}

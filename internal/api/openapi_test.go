@@ -131,7 +131,7 @@ func TestEveryDocumentedAnswerCanHappen(t *testing.T) {
 		"/v1/release": `{"domain":"accounts","id":"a"}`,
 	}
 	redis.Stop()
-	replicas := map[int]*replica{401: newReplica(t, memory.New(), Config{Token: "t"}), 403: newReplica(t, memory.New(), Config{}), 503: down}
+	replicas := map[int]*replica{401: newReplica(t, memory.New(), Config{Tokens: tokens(t, "t")}), 403: newReplica(t, memory.New(), Config{}), 503: down}
 	bodies := map[int]string{400: "{}", 413: strings.Repeat(" ", wire.MaxSize+1)}
 	for path, operations := range spec.Paths {
 		for method, operation := range operations {

@@ -22,14 +22,21 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Config is what the server is made of. Its zero Token and Loopback close /v1/….
+// Config is what the server is made of. Unless it has Tokens or Loopback, /v1/… is closed to
+// all but a client certificate that the listener has verified.
 type Config struct {
 	Engine *engine.Engine
-	// Token, if set, is the bearer token that every call of /v1/… needs.
+	// Tokens, if set, is who may call /v1/….
+	Tokens *Tokens
+	// Token is one bare token, in place of Tokens.
 	Token string
-	// Loopback says that the server listens on loopback alone, and may then do without a token.
-	Loopback bool
-	Metrics  http.Handler
+	// Loopback says that the server listens on loopback alone, and may then do without tokens, unless it is Closed.
+	Loopback, Closed bool
+	// Ready says why the server should get no traffic yet, or no more. Its error is shown to anyone. It may be nil.
+	Ready   func() error
+	Metrics http.Handler
+	// Audit gets a line at level info for each operator's write, so it must not sample. It defaults to Log.
+	Audit *zap.Logger
 	// Log may be nil, and so may Now, which is the clock.
 	Log *zap.Logger
 	Now func() time.Time
@@ -42,17 +49,20 @@ type handler func(http.ResponseWriter, *http.Request) error
 
 type route struct {
 	method, path string
-	handle       handler
+	// A caller needs one of these scopes, if there are any.
+	need   scopes
+	handle handler
 }
 
 func (s *server) routes() []route {
 	return []route{
-		{"POST", "/v1/check", s.check},
-		{"POST", "/v1/settle", s.settle},
-		{"POST", "/v1/release", s.release},
-		{"GET", "/healthz", document("text/plain; charset=utf-8", []byte("ok\n"))},
-		{"GET", "/openapi.yaml", document("application/yaml", openAPI)},
-		{"GET", "/metrics", func(w http.ResponseWriter, r *http.Request) error {
+		{"POST", "/v1/check", scopeCheck, s.check},
+		{"POST", "/v1/settle", scopeCheck, s.settle},
+		{"POST", "/v1/release", scopeCheck, s.release},
+		{"GET", "/healthz", 0, sayOK},
+		{"GET", "/readyz", 0, s.ready},
+		{"GET", "/openapi.yaml", 0, document("application/yaml", openAPI)},
+		{"GET", "/metrics", 0, func(w http.ResponseWriter, r *http.Request) error {
 			s.Metrics.ServeHTTP(w, r)
 			return nil
 		}},
@@ -63,33 +73,49 @@ func (s *server) routes() []route {
 func NewServer(c Config) *http.Server {
 	s := &server{c}
 	s.Log = cmp.Or(s.Log, zap.NewNop())
+	s.Audit = cmp.Or(s.Audit, s.Log)
+	if s.Token != "" {
+		s.Closed = true
+		s.Tokens, _ = LoadTokens("", s.Token)
+	}
 	if s.Now == nil {
 		s.Now = time.Now
 	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
-	add := func(pattern, path string, handle handler) {
-		if strings.HasPrefix(path, "/v1/") {
-			handle = s.guard(handle)
+	add := func(pattern string, need scopes, handle handler) {
+		if need != 0 {
+			handle = s.guard(need, handle)
 		}
 		mux.Handle(pattern, handle)
 	}
 	for _, r := range s.routes() {
-		add(r.method+" "+r.path, r.path, r.handle)
+		add(r.method+" "+r.path, r.need, r.handle)
 		methods[r.path] = append(methods[r.path], r.method)
 	}
 	for path, allowed := range methods {
-		add(path, path, func(w http.ResponseWriter, _ *http.Request) error {
+		add(path, 0, func(w http.ResponseWriter, _ *http.Request) error {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
 			return &problem{http.StatusMethodNotAllowed, "method_not_allowed", path + " takes " + strings.Join(allowed, " or ")}
 		})
 	}
-	add("/", "/", func(http.ResponseWriter, *http.Request) error {
+	add("/", 0, func(http.ResponseWriter, *http.Request) error {
 		return &problem{http.StatusNotFound, "not_found", "there is no such path; /openapi.yaml lists them"}
 	})
 	return &http.Server{
 		Handler: mux, ErrorLog: zap.NewStdLog(s.Log), MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 15 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
+}
+
+var sayOK = document("text/plain; charset=utf-8", []byte("ok\n"))
+
+func (s *server) ready(w http.ResponseWriter, r *http.Request) error {
+	if s.Ready != nil {
+		if err := s.Ready(); err != nil {
+			return &problem{http.StatusServiceUnavailable, "not_ready", err.Error()}
+		}
+	}
+	return sayOK(w, r)
 }
 
 func document(contentType string, body []byte) handler {
@@ -113,6 +139,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := h(w, r); err != nil {
 		p := problemOf(err)
+		if p.status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+		}
 		reply(w, p.status, p)
 	}
 }

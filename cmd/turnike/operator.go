@@ -1,0 +1,4 @@
+package main
+
+// operatorCmds are the commands that talk to a running server.
+type operatorCmds struct{}
