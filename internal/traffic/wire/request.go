@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +26,7 @@ type Request struct {
 	Headers       Headers `json:"headers"`
 	Body          *string `json:"body"`
 
+	Identity    Identity     `json:"identity"`
 	Descriptors []Descriptor `json:"descriptors"`
 
 	Event      string         `json:"event"`
@@ -33,9 +35,41 @@ type Request struct {
 
 // Descriptor has the keys of Envoy's RateLimitDescriptor.
 type Descriptor struct {
-	Entries  []Entry `json:"entries"`
-	Hits     *int64  `json:"hits_addend"`
-	Negative bool    `json:"is_negative_hits"`
+	Entries  []Entry   `json:"entries"`
+	Hits     *int64    `json:"hits_addend"`
+	Negative bool      `json:"is_negative_hits"`
+	Limit    *Override `json:"limit"`
+}
+
+// Override has the keys of Envoy's RateLimitOverride.
+type Override struct {
+	Requests *int64 `json:"requests_per_unit"`
+	Unit     string `json:"unit"`
+	Units    *int64 `json:"unit_multiplier"`
+}
+
+var units = map[string]model.Unit{
+	"SECOND": model.UnitSecond, "MINUTE": model.UnitMinute, "HOUR": model.UnitHour, "DAY": model.UnitDay,
+	"WEEK": model.UnitWeek, "MONTH": model.UnitMonth, "YEAR": model.UnitYear,
+}
+
+func (o *Override) model(descriptor int) (*model.Override, error) {
+	if o == nil {
+		return nil, nil
+	}
+	out := &model.Override{Unit: units[strings.ToUpper(o.Unit)]}
+	switch {
+	case o.Requests == nil || *o.Requests < 0 || *o.Requests > math.MaxUint32:
+		return nil, model.BadInput("descriptors.%d.limit needs requests_per_unit, from 0 to 2^32-1", descriptor)
+	case out.Unit == model.UnitUnknown:
+		return nil, model.BadInput("descriptors.%d.limit needs a unit: SECOND, MINUTE, HOUR, DAY, WEEK, MONTH or YEAR", descriptor)
+	case o.Units != nil && (*o.Units < 1 || *o.Units > math.MaxUint32):
+		return nil, model.BadInput("descriptors.%d.limit.unit_multiplier must be from 1 to 2^32-1", descriptor)
+	case o.Units != nil:
+		out.Units = *o.Units
+	}
+	out.Requests = *o.Requests
+	return out, nil
 }
 
 // Entry is one key and value of a descriptor.
@@ -50,12 +84,12 @@ func (r *Request) isHTTP() bool {
 
 // Empty reports whether r has nothing but a domain.
 func (r *Request) Empty() bool {
-	return !r.isHTTP() && len(r.Descriptors) == 0 && r.Event == "" && len(r.Attributes) == 0 && !r.Peek
+	return !r.isHTTP() && len(r.Descriptors) == 0 && r.Event == "" && len(r.Attributes) == 0 && len(r.Identity) == 0 && !r.Peek
 }
 
 // Model checks r and converts it.
 func (r *Request) Model() (model.Request, error) {
-	req := model.Request{Domain: r.Domain, Peek: r.Peek, Event: r.Event}
+	req := model.Request{Domain: r.Domain, Peek: r.Peek, Event: r.Event, Identity: r.Identity}
 	switch r.Attributes.Kind() {
 	case 0, 'n':
 	case '{':
@@ -90,6 +124,11 @@ func asRLS(req *model.Request) error {
 		return model.BadInput("the first key of the descriptors is kept for Turnike's own Envoy config")
 	}
 	call.Request.Peek = req.Peek
+	if len(req.Identity) > 0 {
+		sent := call.Request.Wiring
+		call.Request.Identity = req.Identity
+		call.Request.Wiring = &model.Wiring{Facts: sent.Facts, All: append(slices.Clip(sent.All), model.FactIdentity)}
+	}
 	*req = call.Request
 	return nil
 }
@@ -130,7 +169,11 @@ func (r *Request) descriptors(req *model.Request) error {
 	}
 	entries := 0
 	for i, d := range r.Descriptors {
-		out := model.Descriptor{Hits: 1}
+		override, err := d.Limit.model(i)
+		if err != nil {
+			return err
+		}
+		out := model.Descriptor{Hits: 1, Override: override}
 		if d.Hits != nil {
 			out.Hits = *d.Hits
 		}
