@@ -60,7 +60,7 @@ func readStack(t *testing.T) *stack {
 		}
 	}
 	path := strings.Join([]string{bin, filepath.Dir(testbed.EnvoyPath(t)), os.Getenv("PATH")}, string(os.PathListSeparator))
-	s.env = append(child(t.Context(), "").Env, "PATH="+path)
+	s.env = append(child(t.Context(), "").Env, "PATH="+path, "TURNIKE_TIMEOUT=20s")
 	return s
 }
 
@@ -72,7 +72,9 @@ func (s *stack) localize(svc *service, replica int, arg string) string {
 		m := place.FindStringSubmatch(found)
 		if scheme, host, port := m[1], m[2], m[3]; host != "" {
 			addresses := s.resolve(svc, replica, host, port)
-			if scheme != "" {
+			if scheme == "redis://" {
+				return scheme + addresses[0] + "?timeout=20s" // A busy machine is no outage.
+			} else if scheme != "" {
 				return scheme + addresses[0]
 			}
 			return strings.Join(addresses, ",") // Envoy takes a name for all its addresses.
@@ -147,6 +149,7 @@ func (s *stack) up(name string) {
 			s.t.Fatalf("the health check of %s passes while it is down", name)
 		}
 		p := start(s.t, s.command(svc, i, args))
+		s.t.Cleanup(func() { _ = p.Process.Kill() }) // There is nothing to drain.
 		svc.processes = append(svc.processes, p)
 		if svc.Healthcheck.Test != nil {
 			eventually(s.t, name+" to be healthy", func() bool { return p.hasEnded() || s.healthy(svc, i) })

@@ -58,7 +58,7 @@ func (c *runCmd) start(ctx context.Context, background func(func() error)) ([]st
 
 	serve := child(ctx, c.Turnike, "serve", "--store=memory", "--log-level=warn", "--grpc-addr="+grpcAddr, "--http-addr="+httpAddr)
 	serve.Env = append(serve.Env, "TURNIKE_API_TOKEN="+turnike.token)
-	generate := child(ctx, c.Turnike, "envoy", "--mode="+c.Mode, "--limiter="+grpcAddr)
+	generate := child(ctx, c.Turnike, "envoy", "--mode="+c.Mode, "--limiter="+grpcAddr, "--timeout=5s") // A busy machine is no outage.
 	var urls []string
 	for i, domain := range domains {
 		policy := "--policy=policies/" + domain + ".yaml"
