@@ -100,7 +100,11 @@ func (e *Engine) Needs(domain string) (*model.Needs, error) {
 }
 
 func (e *Engine) planner(domain string) (plan.Planner, error) {
-	if p := (*e.planners.Load())[domain]; p != nil {
+	planners := *e.planners.Load()
+	if p := planners[domain]; p != nil {
+		return p, nil
+	}
+	if p := planners[plan.OtherDomains]; p != nil && domain != "" {
 		return p, nil
 	}
 	return nil, &UnknownDomainError{Domain: domain, Known: e.Domains()}
@@ -127,6 +131,9 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 			}
 		}
 		d.Outage = e.run(ctx, program, result)
+		if spread, ok := p.(plan.Spread); ok {
+			d.Outage = e.runRounds(ctx, spread, now)
+		}
 		if d.Outage != nil || result.Answer == step.Admitted || !program.Tests[result.Answer-1].Tentative {
 			p.Word(d)
 			p.Free()
@@ -161,4 +168,26 @@ func (e *Engine) run(ctx context.Context, p *step.Program, r *step.Result) error
 		return nil
 	}
 	return e.log.outage(e.store.Run(ctx, p, r), p.Now)
+}
+
+// batcher is a store that can run several programs, each as Run does, in the time of one.
+type batcher interface {
+	RunAll(ctx context.Context, programs []step.Program, results []step.Result) error
+}
+
+func (e *Engine) runRounds(ctx context.Context, spread plan.Spread, now int64) (err error) {
+	for err == nil {
+		programs, results := spread.Round()
+		if len(programs) == 0 {
+			break
+		}
+		if b, ok := e.store.(batcher); ok {
+			err = b.RunAll(ctx, programs, results)
+			continue
+		}
+		for i := 0; i < len(programs) && err == nil; i++ {
+			err = e.store.Run(ctx, &programs[i], &results[i])
+		}
+	}
+	return e.log.outage(err, now)
 }

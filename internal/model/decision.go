@@ -18,6 +18,12 @@ type Decision struct {
 	// Limits has the state of each limit that applied, in the policy's order.
 	Limits []LimitState
 
+	// Statuses, if there are any, has one for each descriptor, and is what RLS says of them. The proxy then hears
+	// no more than these, Allowed, Headers and Metadata; of an Outage it hears an error, and follows its own setting.
+	Statuses []Status
+	// Metadata is dynamic metadata to go with Statuses: a google.protobuf.Struct in wire format, or empty.
+	Metadata []byte
+
 	Receipt Receipt
 	// Outage is the store's error. The decision then follows the limits' outage settings.
 	Outage error
@@ -52,6 +58,7 @@ func (d *Decision) Reset() {
 	*d = Decision{
 		Headers: d.Headers[:0], UpstreamHeaders: d.UpstreamHeaders[:0], Shadowed: d.Shadowed[:0],
 		Limits: d.Limits[:0], Receipt: Receipt{Data: d.Receipt.Data[:0]}, Notes: d.Notes[:0], callers: d.callers[:0],
+		Statuses: d.Statuses[:0], Metadata: d.Metadata[:0],
 	}
 }
 
@@ -72,6 +79,25 @@ type LimitState struct {
 	Shadow bool
 	// Descriptor is the index of the descriptor that the limit counted, or -1.
 	Descriptor int
+}
+
+// Status is the verdict on one descriptor. The zero value is that of one with no limit.
+type Status struct {
+	// Over can be set in a call that is allowed.
+	Over      bool
+	Remaining uint32
+
+	// The rest is set only if a limit applied, and then ResetAfter is above 0.
+	ResetAfter int64
+	Name       string
+	Limit      uint32
+	Unit       Unit
+
+	// Used is the count after the call, and Series names the rule's first two levels. Both are for metrics.
+	Used   int64
+	Series [2]string
+	// Varies is set if Series holds text from the call.
+	Varies bool
 }
 
 // Receipt travels with an admitted request, so that any replica can settle it.

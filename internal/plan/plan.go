@@ -35,6 +35,16 @@ type Plan interface {
 	Free()
 }
 
+// Spread is a Plan whose cells lie in several partitions, so that it is not atomic. Its own Program is empty.
+type Spread interface {
+	// Round returns the next programs and memory for their results, or none once the plan can be worded.
+	// Those of one partition run in order, and all have run before the next call.
+	Round() ([]step.Program, []step.Result)
+}
+
+// OtherDomains is the domain of a planner that takes the calls of every domain that has none.
+const OtherDomains = "(other)"
+
 // Settlement is what the end of a request changes.
 type Settlement struct {
 	// Program has no tests, and all its writes run on step.Admitted.
