@@ -2,16 +2,10 @@
 // named tables, each from an id to a row of typed attributes.
 package directory
 
-import (
-	"crypto/sha256"
-	"encoding/hex"
-	"sync/atomic"
-)
-
 // Type is the type of a field.
 type Type uint8
 
-// The types, which TypeNames spells as a policy does.
+// The types, which TypeNames spells as a policy does. Their numbers are stored in live rows.
 const (
 	String Type = iota
 	Int
@@ -40,48 +34,28 @@ type Schema struct {
 	Fields []Field
 }
 
+// OverridesTable is the name of Directory.Overrides, which no policy can give a table.
+const OverridesTable = "@overrides"
+
+// The fields of Directory.Overrides.
+const (
+	OverrideAllow = iota
+	OverrideRate
+)
+
 // Directory is one policy's tables.
 type Directory struct {
 	Tables []*Table
+	// Overrides gives single callers other limits. No file has rows for it.
+	Overrides *Table
 }
 
 // New returns a directory whose tables are empty.
 func New(schemas []Schema) *Directory {
-	d := &Directory{}
+	d := &Directory{Overrides: newTable(Schema{Name: OverridesTable, Fields: []Field{{"allow", Int}, {"rate", Double}}})}
+	d.Overrides.liveOnly = true
 	for _, schema := range schemas {
-		t := &Table{Schema: schema}
-		t.rows.Store(&map[string]Row{})
-		d.Tables = append(d.Tables, t)
+		d.Tables = append(d.Tables, newTable(schema))
 	}
 	return d
 }
-
-// Table is safe for concurrent use, and a look-up never waits.
-type Table struct {
-	Schema
-	// rows is keyed by id or, in a secret table, by the id's SHA-256 as 32 raw bytes.
-	rows atomic.Pointer[map[string]Row]
-}
-
-// Find returns the row of an id as a client presents it. A hash is never a credential.
-func (t *Table) Find(id string) Row {
-	if id == "" {
-		return Row{}
-	}
-	if t.Secret {
-		digest := sha256.Sum256([]byte(id))
-		return (*t.rows.Load())[string(digest[:])]
-	}
-	return (*t.rows.Load())[id]
-}
-
-// ID returns a row's id in a form that is safe to store and show: "sha256:<hex>" if it is secret.
-func (t *Table) ID(r Row) string {
-	if t.Secret && r.Known() {
-		return "sha256:" + hex.EncodeToString([]byte(r.key()))
-	}
-	return r.key()
-}
-
-// Len is the number of rows.
-func (t *Table) Len() int { return len(*t.rows.Load()) }

@@ -52,7 +52,7 @@ func Load(files ...File) error {
 		return errors.Join(l.mistakes...)
 	}
 	for table, d := range l.drafts {
-		table.rows.Store(&d.rows)
+		table.file.Store(&fileRows{rows: d.rows, given: true, named: d.named})
 	}
 	return nil
 }

@@ -170,7 +170,8 @@ func FuzzLoad(f *testing.F) {
 		if err := LoadFile(write(t, name, text), d); err != nil && d.Tables[0].Len()+d.Tables[1].Len() > 0 {
 			t.Fatalf("rows were loaded despite %v", err)
 		}
-		for id, row := range *d.Tables[1].rows.Load() {
+		for id := range d.Tables[1].file.Load().rows {
+			row := d.Tables[1].Find(id)
 			if _, _, _ = row.Int(1), row.Double(2), row.List(4); d.Tables[1].ID(row) != id {
 				t.Fatalf("the row of %q is %q", id, row.packed)
 			}

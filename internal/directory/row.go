@@ -3,6 +3,7 @@ package directory
 import (
 	"encoding/binary"
 	"math"
+	"strconv"
 )
 
 // Row is one immutable row. Fields are addressed by their index in the schema, and one that is
@@ -10,21 +11,34 @@ import (
 //
 // A row is packed into one string, so that a million of them cost little memory and collecting:
 // chunks, each after its length in four bytes. The first is the row's key, and one follows for
-// each field. An empty chunk is a field that is not set; any other starts with a filler byte.
-type Row struct{ packed string }
+// each field. An empty chunk is a field that is not set; any other starts with its Type.
+// A live row is packed as its Record is, and finds its fields by name.
+type Row struct {
+	packed string
+	// live is the schema to read a live row by, and id its key as a file's row would have it.
+	live *Schema
+	id   string
+}
 
 // Known reports whether the directory has this row.
 func (r Row) Known() bool { return r.packed != "" }
 
 func (r Row) key() string {
+	if r.live != nil {
+		return r.id
+	}
 	key, _ := cutChunk(r.packed)
 	return key
 }
 
 func (r Row) field(i int) (value string, set bool) {
-	rest := r.packed
-	for range i + 2 {
-		value, rest = cutChunk(rest)
+	if r.live != nil {
+		value = namedField(r.packed, r.live.Fields[i])
+	} else {
+		rest := r.packed
+		for range i + 2 {
+			value, rest = cutChunk(rest)
+		}
 	}
 	if value == "" {
 		return "", false
@@ -75,4 +89,42 @@ func cutChunk(s string) (chunk, rest string) {
 	}
 	end := 4 + int(binary.LittleEndian.Uint32([]byte(s[:4])))
 	return s[4:end], s[end:]
+}
+
+// namedField finds a field's chunk in a Record's body. A value that was written under another
+// type is read as the same text in a cell would be, and is not set if that does not fit.
+func namedField(body string, f Field) string {
+	_, rest := cutChunk(body)
+	for rest != "" {
+		var name, chunk string
+		name, rest = cutChunk(rest)
+		if chunk, rest = cutChunk(rest); name != f.Name {
+			continue
+		}
+		if Type(chunk[0]) == f.Type {
+			return chunk
+		}
+		if text, ok := scalarText(chunk); ok {
+			if retyped, fits := f.Type.appendField(nil, f.Type.cellValue(text)); fits {
+				return string(retyped)
+			}
+		}
+	}
+	return ""
+}
+
+// scalarText spells a field's chunk, unless it is a list.
+func scalarText(chunk string) (text string, ok bool) {
+	switch value := chunk[1:]; Type(chunk[0]) {
+	case Int:
+		return strconv.FormatInt(int64(binary.LittleEndian.Uint64([]byte(value))), 10), true
+	case Double:
+		return strconv.FormatFloat(math.Float64frombits(binary.LittleEndian.Uint64([]byte(value))), 'f', -1, 64), true
+	case Bool:
+		return strconv.FormatBool(value == "1"), true
+	case List:
+		return "", false
+	default:
+		return value, true
+	}
 }

@@ -11,7 +11,7 @@ import (
 // draft gathers a table's next rows, which no look-up sees until they are all good.
 type draft struct {
 	*Schema
-	rows map[string]Row
+	rows map[string]string
 	// named is set once a file has this table.
 	named bool
 	// fields holds the row being read, by the schema's index.
@@ -19,7 +19,7 @@ type draft struct {
 }
 
 func newDraft(s *Schema) *draft {
-	return &draft{Schema: s, rows: map[string]Row{}, fields: make([][]byte, len(s.Fields))}
+	return &draft{Schema: s, rows: map[string]string{}, fields: make([][]byte, len(s.Fields))}
 }
 
 // tableReader types rows for every policy that declares one table. Each keeps the fields that it declares.
@@ -59,7 +59,8 @@ func (t *tableReader) fail(at position, format string, args ...any) {
 	t.mistake(at, "%s: %s", row, fmt.Sprintf(format, args...))
 }
 
-func (t *tableReader) row(id, fields value) {
+// read types a row's fields into each draft's.
+func (t *tableReader) read(id, fields value) {
 	t.id = id
 	clear(t.given)
 	for _, d := range t.drafts {
@@ -72,6 +73,10 @@ func (t *tableReader) row(id, fields value) {
 	} else if fields.kind != kindNull {
 		t.fail(fields.at, "a row is a mapping from fields to values, not %s", fields.kind)
 	}
+}
+
+func (t *tableReader) row(id, fields value) {
+	t.read(id, fields)
 	for _, d := range t.drafts {
 		var err error
 		if t.packed, err = d.appendKey(t.packed[:0], id.text); err != nil {
@@ -81,8 +86,8 @@ func (t *tableReader) row(id, fields value) {
 		for _, field := range d.fields {
 			t.packed = appendChunk(t.packed, field)
 		}
-		row, before := Row{string(t.packed)}, len(d.rows)
-		if d.rows[row.key()] = row; len(d.rows) == before {
+		row, before := Row{packed: string(t.packed)}, len(d.rows)
+		if d.rows[row.key()] = row.packed; len(d.rows) == before {
 			if d.Secret {
 				t.fail(id.at, "this id is given twice, in the clear or as sha256:")
 			} else {

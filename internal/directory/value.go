@@ -53,7 +53,7 @@ func (t Type) appendField(b []byte, v value) ([]byte, bool) {
 	if v.kind == kindNull {
 		return b, true
 	}
-	b = append(b, 0)
+	b = append(b, byte(t))
 	switch t {
 	case Int:
 		n, ok := v.whole()
