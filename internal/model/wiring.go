@@ -83,6 +83,8 @@ type Needs struct {
 	Facts []Fact
 	// Identity says where each FactIdentity comes from.
 	Identity []Identity
+	// Strict is set if a limit refuses what it cannot judge.
+	Strict bool
 	// Slots is set if requests take slots, and so need an ID that the end report repeats.
 	Slots bool
 	// ReportWithoutReceipt is set if a request that got no answer must still be reported, with its facts.

@@ -20,23 +20,16 @@ func manyRoutes(n int) string {
 
 // BenchmarkDecide is one admitted request, from planning to wording, on the memory store.
 func BenchmarkDecide(b *testing.B) {
-	file := func(path string) string {
-		_, text, _ := strings.Cut(string(read(b, "../../"+path)), "\ndomain: ")
-		return "#" + text
-	}
-	shipped := func(name string) *timeline {
-		return start(b, file("policies/"+name+".yaml"), string(read(b, "../../testdata/acceptance/"+name+"/directory.json")))
-	}
 	for _, c := range []struct {
 		name    string
 		l       *timeline
 		request string
 	}{
-		{"one", start(b, file("testdata/bench/policy.yaml")), "[key=k1]"},
-		{"four", start(b, file("testdata/bench/policy.yaml")), "[key=k1] + [org_minute=o1] + [org_day=o1] + [org_month=o1]"},
-		{"accounts", shipped("accounts"), "GET /api/v1/orders | authorization: Bearer key-free-1"},
-		{"plans", shipped("plans"), "GET /v1/docs | authorization: Bearer key-pro-1"},
-		{"bots", shipped("bots"), `POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body {"content":"hi","embeds":[{"title":"a"}]}`},
+		{"one", start(b, withoutDomain(b, "testdata/bench/policy.yaml")), "[key=k1]"},
+		{"four", start(b, withoutDomain(b, "testdata/bench/policy.yaml")), "[key=k1] + [org_minute=o1] + [org_day=o1] + [org_month=o1]"},
+		{"accounts", shipped(b, "accounts"), "GET /api/v1/orders | authorization: Bearer key-free-1"},
+		{"plans", shipped(b, "plans"), "GET /v1/docs | authorization: Bearer key-pro-1"},
+		{"bots", shipped(b, "bots"), `POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body {"content":"hi","embeds":[{"title":"a"}]}`},
 		{"10 routes", start(b, manyRoutes(10)), "GET /r7/a"},
 		{"1000 routes", start(b, manyRoutes(1000)), "GET /r7/a"},
 	} {

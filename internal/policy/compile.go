@@ -32,7 +32,6 @@ type compiler struct {
 	refusals map[string]*refusal
 	sets     map[string]int
 	byName   map[string]*limit
-	ordered  []*limit
 	// compiled lets the limits of a block share what they inherit.
 	compiled map[value]*expr.Expr
 	// later holds what needs every limit to be known.
@@ -51,8 +50,9 @@ func compile(file *source.File, spec *policySpec) *Policy {
 	c.needs.Domain, c.domainAt = c.name(spec.Domain), file.At(spec.Domain)
 	c.compileRoutes()
 	c.compileTables()
+	c.needs.Hosts = sortedSet(c.hosts(spec.Hosts))
 	declared := expr.Declarations{
-		Tables: c.directory.Tables, Routes: c.routes, Named: c.named,
+		Tables: c.directory.Tables, Routes: c.routes, Named: c.named, Identity: c.compileIdentity(),
 		Attributes: c.compileEvents(), With: c.withKeys(spec.Limits), BodyRoutes: c.compileBodies(),
 	}
 	var err error
@@ -60,7 +60,7 @@ func compile(file *source.File, spec *policySpec) *Policy {
 		c.Errorf(spec.At, "rename the table or route", "%v", err)
 		return nil
 	}
-	c.declareRoutes(spec.Limits)
+	c.declare(spec.Limits)
 	for _, rule := range spec.Upstream {
 		c.routeList(rule.Route)
 	}
@@ -160,12 +160,55 @@ func (c *compiler) routeList(list []value) (routes []*route.Route) {
 	return routes
 }
 
-// declareRoutes makes every capture known before any expression is compiled.
-func (c *compiler) declareRoutes(rules []ruleSpec) {
+// declare makes every capture, and all that limits count per, known before any expression is compiled.
+func (c *compiler) declare(rules []ruleSpec) {
 	for i := range rules {
 		c.routeList(rules[i].Route)
-		c.declareRoutes(rules[i].inner())
+		for _, per := range rules[i].Per {
+			c.declareCaller(per.Text())
+		}
+		for _, entry := range rules[i].Descriptor {
+			c.declareCaller(entryCaller(entry.Text()))
+		}
+		c.declare(rules[i].inner())
 	}
+}
+
+// declareCaller lets an operator's word stand in for an expression and, if that is a let, for the let's own.
+func (c *compiler) declareCaller(text string) {
+	caller := c.env.Caller(text)
+	for _, let := range c.spec.Let {
+		if let.Key.Text() == strings.TrimSpace(text) {
+			c.env.SameCaller(let.Value.Text(), caller)
+		}
+	}
+}
+
+func (c *compiler) compileIdentity() (parts []expr.Identity) {
+	for _, entry := range c.spec.Identity {
+		spec := &entry.Value
+		part := expr.Identity{Entry: spec.Entry.Text(), Type: cmp.Or(spec.Type.Text(), "string"), Secret: spec.Secret.Is(false)}
+		part.Identity = model.Identity{Name: entry.Key.Text(), Claim: texts(spec.Claim), Metadata: texts(spec.Metadata), Header: strings.ToLower(spec.Header.Text())}
+		c.checkName(entry.Key, expr.CheckField(part.Name))
+		sources := slices.DeleteFunc([]bool{len(spec.Claim) > 0, len(spec.Metadata) > 0, spec.Header.Set(), spec.Entry.Set()}, func(given bool) bool { return !given })
+		switch {
+		case len(sources) != 1 && !c.HasUnknownKey(spec.At):
+			c.Errorf(spec.At, "give it one of claim, metadata, header and entry", "`%s` needs one source", part.Name)
+		case len(spec.Metadata) == 1:
+			c.Errorf(spec.Metadata[0], "write it like [envoy.filters.http.ext_authz, tenant]", "`metadata` needs a namespace and a key")
+		case spec.Header.Set():
+			c.checkHeaderName(spec.Header, "authorization")
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func texts(values []value) (out []string) {
+	for _, v := range values {
+		out = append(out, v.Text())
+	}
+	return out
 }
 
 func (r *ruleSpec) inner() []ruleSpec { return slices.Concat(r.Limits, r.First, r.Otherwise) }
@@ -269,6 +312,11 @@ func (c *compiler) finish() {
 	}
 	c.useBuiltInRefusals()
 	c.needs.Facts = slices.SortedFunc(slices.Values(c.env.Facts), model.Fact.Compare)
+	for _, part := range c.env.Identity {
+		if slices.Contains(c.needs.Facts, part.Fact()) {
+			c.needs.Identity = append(c.needs.Identity, part.Identity)
+		}
+	}
 	c.needs.Statuses = sortedSet(c.needs.Statuses)
 	c.needs.UpstreamHeaders = sortedSet(c.needs.UpstreamHeaders)
 	c.needs.ClientHeaders = slices.DeleteFunc(sortedSet(c.needs.ClientHeaders), func(name string) bool { return name == "content-type" })

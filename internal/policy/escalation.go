@@ -20,7 +20,7 @@ type level struct {
 // measureEscalation returns the steps that this request's caller can be taken through.
 func (p *planning) measureEscalation(it *item) (levels []level, err error) {
 	e, f := it.limit.escalate, &p.frame
-	if e == nil {
+	if e == nil || it.overridden {
 		return nil, nil
 	}
 	if applies, err := holds(e.when, f, true); err != nil || !applies {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"hash/crc32"
@@ -44,26 +45,36 @@ func (p *planning) caller(l *limit) (caller []byte, applies bool, err error) {
 			return nil, false, err
 		}
 	}
-	end := len(p.keys)
-	if partition := p.policy.partition; partition != nil && p.program.Partition == 0 && l.kind != deny {
-		if _, err := p.appendPart(partition); err != nil {
-			return nil, false, err
-		}
-		p.program.Partition = uint8(1 + crc32.ChecksumIEEE(p.keys[end:])%step.Partitions)
-		p.keys = p.keys[:end]
+	caller = p.keys[start:len(p.keys):len(p.keys)]
+	if p.program.Partition == 0 && l.kind != deny {
+		p.program.Partition = p.policy.partitionOf(l, caller)
 	}
-	return p.keys[start:end:end], true, nil
+	return caller, true, nil
+}
+
+func (p *Policy) partitionOf(l *limit, caller []byte) uint8 {
+	if p.partition == nil {
+		return 0
+	}
+	for range l.partitionBy {
+		_, caller, _ = bytes.Cut(caller, []byte{','})
+	}
+	part, _, _ := bytes.Cut(caller, []byte{','})
+	return uint8(1 + crc32.ChecksumIEEE(part)%step.Partitions)
+}
+
+func (p *Policy) appendAddress(key []byte, addr netip.Addr) []byte {
+	if addr.Is6() {
+		return netip.PrefixFrom(addr, p.ipv6Prefix).Masked().AppendTo(key)
+	}
+	return addr.AppendTo(key)
 }
 
 func (p *planning) appendPart(part *expr.Expr) (present bool, err error) {
 	f := &p.frame
 	if part.IsAddress {
 		addr, present, err := part.Address(f)
-		if addr.Is6() {
-			p.keys = netip.PrefixFrom(addr, p.policy.ipv6Prefix).Masked().AppendTo(p.keys)
-		} else {
-			p.keys = addr.AppendTo(p.keys)
-		}
+		p.keys = p.policy.appendAddress(p.keys, addr)
 		return present, err
 	}
 	for _, header := range part.Headers {

@@ -49,6 +49,10 @@ type limit struct {
 	index int
 	kind  kind
 	per   []*expr.Expr
+	// partitionBy is the index in per of the policy's partition, if it has one.
+	partitionBy int
+	// conditions are the `when` of each rule down to this one, or nil where there is none.
+	conditions []*expr.Expr
 	// amount is a window's allowance, a bucket's burst, a cap's slots, or the seconds of a cooldown or a penalty.
 	amount *expr.Expr
 	// clock has a window's period, or that of a bucket's rate.
@@ -184,7 +188,7 @@ func (c *compiler) kindOf(spec *ruleSpec, settings *settingsSpec) (k kind, ok bo
 func (c *compiler) compileLimit(spec *ruleSpec, b *block) *limit {
 	s := &b.settings
 	l := &limit{
-		name: c.name(spec.Name), at: spec.At, index: len(c.ordered), rank: uint8(s.Rank.Int(1)), with: b.with,
+		name: c.name(spec.Name), at: spec.At, index: len(c.ordered), rank: uint8(s.Rank.Int(1)), with: b.with, conditions: b.conditions,
 		shadow: c.expression(s.Shadow, expr.Limiting, expr.Bool), strict: s.Outage.Text() == "refuse",
 		refusal: c.useRefusal(s.Refuse), headerSets: c.useHeaderSets(s.Headers, b.onlyEvents),
 	}
@@ -242,25 +246,29 @@ func (l *limit) inShadow(f *expr.Frame) bool {
 }
 
 func (c *compiler) compilePer(l *limit, spec *ruleSpec, b *block) {
-	partitioned := false
-	add := func(text string, compiled *expr.Expr) {
-		l.per = append(l.per, compiled)
-		partitioned = partitioned || strings.Join(strings.Fields(text), "") == strings.Join(strings.Fields(c.spec.Partition.Text()), "")
-	}
 	for _, v := range b.settings.Per {
-		add(v.Text(), c.expression(v, expr.Limiting, callerTypes...))
+		l.per = append(l.per, c.expression(v, expr.Limiting, callerTypes...))
 	}
 	for _, entry := range b.descriptor {
-		if text := "entries[" + strconv.Quote(entry.key) + "]"; b.settings.Per == nil && entry.anyValue {
-			if entry.key == "remote_address" {
-				text = "address(" + text + ")"
-			}
-			add(text, c.part(spec.At, text, 0, expr.Limiting))
+		if b.settings.Per == nil && entry.anyValue {
+			l.per = append(l.per, c.part(spec.At, entryCaller(entry.key), 0, expr.Limiting))
 		}
 	}
-	if c.spec.Partition.Sound() && !partitioned && l.kind != deny {
+	if c.partition == nil || l.kind == deny || slices.Contains(l.per, nil) {
+		return
+	}
+	l.partitionBy = slices.IndexFunc(l.per, func(part *expr.Expr) bool { return part.Source == c.partition.Source })
+	if l.partitionBy < 0 {
 		c.Errorf(spec.At, fmt.Sprintf("add `%s` to its `per`, or do without `partition`", c.spec.Partition.Text()), "this limit's count would cross partitions")
 	}
+}
+
+// entryCaller is what a limit on a descriptor's entry counts per, unless it says otherwise.
+func entryCaller(key string) string {
+	if key == "remote_address" {
+		return "address(entries.remote_address)"
+	}
+	return "entries[" + strconv.Quote(key) + "]"
 }
 
 // compileKind fills in what the limit allows, and returns the part of its id after the name.

@@ -262,6 +262,38 @@ limits:
 	}
 }
 
+func TestIdentityIsTypedAndStoredInTheClear(t *testing.T) {
+	l := start(t, `
+identity:
+  user: {claim: sub}
+  rpm: {claim: [limits, rpm], type: int}
+  token: {header: x-token, secret: true}
+  unused: {metadata: [a, b]}
+limits:
+  - {name: a, when: has(identity.user), per: [identity.user, identity.token], allow: "identity.?rpm.orValue(1) / minute"}`)
+	l.allows(3, "GET / | identity user=ada | identity rpm=3.0", "a").allows(1, "GET / | identity user=bo", "a").admits(2, "GET /").
+		refuses(1, "GET / | identity user=cy | identity rpm=many", "invalid_request")
+	if got := l.keys("GET / | identity user=ada | identity token=secret"); got != "0 a:c1m:ada,#K7gNU3sdo-OL0wNh" || len(l.policy.Needs().Identity) != 3 {
+		t.Errorf("got %s, and needs %+v", got, l.policy.Needs())
+	}
+}
+
+func TestDescriptorsOverrideReplacesTheAllowanceOfItsWindow(t *testing.T) {
+	l := start(t, `limits: [{name: hour, descriptor: user, allow: 3/hour}, {name: day, descriptor: user, allow: 25/day}]`)
+	for _, c := range []struct{ override, admitted int64 }{{10, 10}, {20, 10}, {99, 5}} {
+		var admitted int64
+		for range 50 {
+			req := request("[user=a]")
+			if req.Descriptors[0].Override = (&model.Override{Requests: c.override, Unit: model.UnitMinute, Units: 60}); l.decide(req).Allowed {
+				admitted++
+			}
+		}
+		if admitted != c.admitted {
+			t.Errorf("%d were admitted, want %+v", admitted, c)
+		}
+	}
+}
+
 func FuzzReceipt(f *testing.F) {
 	l := start(f, `
 limits:

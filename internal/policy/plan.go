@@ -12,6 +12,9 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
+// maxWirings bounds what a policy remembers of proxies' configs, of which there are few.
+const maxWirings = 1024
+
 // planning is one request on its way from a Request to a Decision. Its memory is reused.
 type planning struct {
 	policy  *Policy
@@ -99,9 +102,11 @@ func (p *Policy) unsentBy(wiring *model.Wiring) expr.Unsent {
 	if wiring == nil || len(p.env.Facts) == 0 {
 		return nil
 	}
-	// The edges keep few distinct wirings, so this cache stays small.
 	known, ok := p.unsent.Load(wiring)
 	if !ok {
+		if p.wirings.Add(1)%maxWirings == 0 {
+			p.unsent.Clear()
+		}
 		known, _ = p.unsent.LoadOrStore(wiring, p.env.Unsent(wiring))
 	}
 	return known.(expr.Unsent)
@@ -209,15 +214,15 @@ func (p *planning) planSelected(r *rule, at path) (applies bool) {
 var errTwoCallers = errors.New("a header that names the caller is repeated")
 
 // unjudgeable deals with a rule of which it cannot be told whether or how it applies. What a client sent
-// never lets it skip a limit; only the proxy's config can. The rule then counts as one that applies.
+// never lets it skip a limit; only the proxy's config or a lost directory can. The rule then counts as one that applies.
 func (p *planning) unjudgeable(r *rule, err error) (applies bool) {
 	builtIn := &p.policy.builtIn
-	unsent, isUnsent := errors.AsType[expr.UnsentError](err)
+	unknown, isUnknown := errors.AsType[expr.UnknownError](err)
 	for _, l := range r.limits {
 		rejection := builtIn.invalidRequest
 		switch {
-		case isUnsent:
-			p.notes = append(p.notes, l.note("%v, so this limit follows its outage setting; use the config from `turnike envoy`", unsent))
+		case isUnknown:
+			p.notes = append(p.notes, l.note("%v, so this limit follows its outage setting; %s", unknown, unknown.Remedy))
 			if rejection = builtIn.unavailable; !l.strict {
 				continue
 			}

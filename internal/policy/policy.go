@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
@@ -30,19 +31,22 @@ type Policy struct {
 	partition  *expr.Expr
 	ipv6Prefix int
 	// routeFacts must be sent for routes to be matched.
-	routeFacts []int
-	events     map[string]*event
-	rules      ruleList
-	upstream   []upstreamRule
-	headerSets []headerSet
-	builtIn    builtInRefusals
+	routeFacts   []int
+	events       map[string]*event
+	rules        ruleList
+	upstream     []upstreamRule
+	headerSets   []headerSet
+	refusalNames []string
+	builtIn      builtInRefusals
 
+	ordered []*limit
 	// limits finds a receipt's limits by their id.
 	limits        map[string]*limit
 	releaseWindow int64
 
-	unsent sync.Map // *model.Wiring to expr.Unsent
-	plans  sync.Pool
+	unsent  sync.Map // *model.Wiring to expr.Unsent
+	wirings atomic.Int64
+	plans   sync.Pool
 }
 
 // event is something that the application asks about.
@@ -58,6 +62,15 @@ func (p *Policy) Needs() *model.Needs { return &p.needs }
 
 // Directory returns the policy's tables, which are empty until they are loaded.
 func (p *Policy) Directory() *directory.Directory { return p.directory }
+
+// Names lists every limit and built-in refusal that a decision can name.
+func (p *Policy) Names() []string {
+	names := slices.Clone(p.refusalNames)
+	for _, l := range p.ordered {
+		names = append(names, l.name)
+	}
+	return sortedSet(names)
+}
 
 // ReleaseWindow returns the longest timeout of a cap whose slots are released by name.
 func (p *Policy) ReleaseWindow() int64 { return p.releaseWindow }
@@ -83,12 +96,16 @@ func Load(paths ...string) ([]*Policy, error) {
 	var policies []*Policy
 	var errs []error
 	for _, path := range paths {
-		files, err := filesAt(path)
+		files, err := FilesAt(path)
 		errs = append(errs, err)
 		for _, file := range files {
-			p, err := loadFile(file)
+			var p *Policy
+			src, err := ReadFile(file)
 			if err == nil {
-				err = p.clash(policies)
+				p, err = Parse(file, src)
+			}
+			if err == nil {
+				err = p.Clash(policies)
 			}
 			if err == nil {
 				policies = append(policies, p)
@@ -102,7 +119,8 @@ func Load(paths ...string) ([]*Policy, error) {
 	return policies, nil
 }
 
-func (p *Policy) clash(others []*Policy) error {
+// Clash returns a mistake if one of the others has the same domain.
+func (p *Policy) Clash(others []*Policy) error {
 	for _, other := range others {
 		if other.needs.Domain == p.needs.Domain {
 			m := p.domainAt
@@ -113,7 +131,8 @@ func (p *Policy) clash(others []*Policy) error {
 	return nil
 }
 
-func filesAt(path string) ([]string, error) {
+// FilesAt returns a file itself, or the .yaml and .yml files in a folder.
+func FilesAt(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // Opening the file gives the error.
 	}
@@ -134,15 +153,12 @@ func filesAt(path string) ([]string, error) {
 	return files, nil
 }
 
-func loadFile(path string) (*Policy, error) {
+// ReadFile reads no more of a file than it takes to tell that it is too large.
+func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	src, err := io.ReadAll(io.LimitReader(file, source.MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, src)
+	return io.ReadAll(io.LimitReader(file, source.MaxSize+1))
 }

@@ -3,11 +3,10 @@ package policy
 import (
 	"bytes"
 	"crypto/rand"
-	"errors"
 	"slices"
-	"strconv"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
 	"github.com/turnike/turnike/internal/policy/window"
 	"github.com/turnike/turnike/internal/step"
@@ -29,7 +28,9 @@ type item struct {
 	// conditional is set if the item counts only when another has no room, and covered if others decide in its place.
 	conditional, covered bool
 	allowance            int64
-	span                 window.Span
+	// overridden is set if the allowance is not the policy's.
+	overridden bool
+	span       window.Span
 
 	cell int
 	// Of the tests first to last, those from own on are on the limit's own cell, and at most one of them runs.
@@ -87,79 +88,21 @@ func (c *claim) parts(tokens int64) int64 {
 	return min(max(tokens, -step.Max/c.b), step.Max/c.b) * c.b
 }
 
-var errBadValue = errors.New("a cost is negative, or a date is none")
-
-// measure works out the numbers of an item. If one is an optional with no value, the limit does not apply.
-func (p *planning) measure(it *item) (applies bool, err error) {
-	l, f := it.limit, &p.frame
-	hits := int64(1)
-	if f.Scope.Descriptor != nil {
-		hits = f.Scope.Descriptor.Hits
-	}
-	switch l.kind {
-	case deny:
-		return true, nil
-	case cooldown, penalty:
-		it.allowance = 1
-		it.cost, applies, err = millis(l.amount, f)
-		if hits <= 0 {
-			it.cost = 0
-		}
-		return applies, err
-	default:
-		if it.allowance, applies, err = count(l.amount, f); !applies {
-			return false, err
-		}
-	}
-	if it.cost = hits; l.kind.slots() {
-		it.cost = min(hits, 1)
-	} else if l.cost != nil {
-		if it.cost, _, err = l.cost.Int(f); err != nil || it.cost < 0 && hits >= 0 {
-			return false, errors.Join(err, errBadValue)
-		}
-		it.cost = min(max(it.cost, -step.Max), step.Max)
-	}
-	switch {
-	case l.kind == bucket:
-		var rate float64
-		rate, applies, err = l.rate.Float(f)
-		it.a, it.b = bucketParts(rate, l.clock.Period.Millis, it.allowance)
-	case l.renews != nil:
-		it.a, err = p.anchor(l)
-	}
-	return applies, err
-}
-
-func (p *planning) anchor(l *limit) (int64, error) {
-	text, _, err := l.renews.Text(&p.frame)
-	if err != nil || text == "" {
-		return 0, err
-	}
-	if day, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return int64(window.AnchorOfDay(day)), nil
-	}
-	anchor, err := l.clock.AnchorOfDate(text)
-	if err != nil {
-		return 0, errBadValue
-	}
-	return int64(anchor), nil
-}
-
 // planLimit adds a limit's steps to the program. After an error it has added none.
 func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
 	f := &p.frame
 	it := item{claim: claim{limit: l}, route: f.Scope.Route, descriptor: at.descriptor, conditional: at.cond != 0, cell: step.NoCell}
-	if applies, err = p.measure(&it); err != nil || !applies {
+	if it.caller, applies, err = p.caller(l); err != nil || !applies {
 		return false, err
 	}
-	if it.caller, applies, err = p.caller(l); err != nil || !applies {
+	if applies, err = p.measure(&it); err != nil || !applies {
 		return false, err
 	}
 	if err := f.Lacks(l.settleFacts...); err != nil && at.descriptor < 0 {
 		if l.kind.slots() {
 			return false, err // Nothing would free the slot.
 		}
-		p.notes = append(p.notes, l.note("%v, so this limit counts but is never settled; use the config from `turnike envoy`", err))
+		p.notes = append(p.notes, l.note("%v, so this limit counts but is never settled; %s", err, expr.Rewire))
 	}
 	levels, err := p.measureEscalation(&it)
 	if err != nil {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/source"
@@ -85,15 +83,19 @@ func (c *compiler) compileRefusal(name string, spec *refusalSpec) *refusal {
 // framing lists the headers that belong to HTTP itself.
 var framing = []string{"connection", "content-length", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 
+func (c *compiler) checkHeaderName(v value, alsoForbidden string) {
+	if name := strings.ToLower(v.Text()); !namePattern.MatchString(name) {
+		c.Errorf(v, "use letters, digits and dashes", "`%s` is not a header name", v.Text())
+	} else if slices.Contains(framing, name) || name == alsoForbidden {
+		c.Errorf(v, "use another header", "a policy cannot use `%s` here", name)
+	}
+}
+
 func (c *compiler) compileHeaders(entries []source.Entry[value], stage expr.Stage, alsoForbidden string) (headers []headerTemplate) {
 	for _, entry := range entries {
 		name := strings.ToLower(entry.Key.Text())
-		switch {
-		case !httpguts.ValidHeaderFieldName(name) || !namePattern.MatchString(name):
-			c.Errorf(entry.Key, "use letters, digits and dashes", "`%s` is not a header name", entry.Key.Text())
-		case slices.Contains(framing, name) || name == alsoForbidden:
-			c.Errorf(entry.Key, "remove it", "a policy cannot set `%s` here", name)
-		case slices.ContainsFunc(headers, func(h headerTemplate) bool { return h.name == name }):
+		c.checkHeaderName(entry.Key, alsoForbidden)
+		if slices.ContainsFunc(headers, func(h headerTemplate) bool { return h.name == name }) {
 			c.Errorf(entry.Key, "remove one; letter case makes no difference", "the header `%s` is repeated", name)
 		}
 		headers = append(headers, headerTemplate{name, c.template(nil, entry.Value, stage, asHeader, asHeader)})
@@ -125,12 +127,13 @@ func (c *compiler) useBuiltInRefusals() {
 	pick := func(name string, canAnswer bool) *refusal {
 		r := *c.refusals[name]
 		if r.retryAfter = false; canAnswer {
-			c.use(&r)
+			c.refusalNames = append(c.refusalNames, c.use(&r).name)
 		}
 		return &r
 	}
 	anyLimit := func(has func(*limit) bool) bool { return slices.ContainsFunc(c.ordered, has) }
 	readsBodies := slices.ContainsFunc(c.env.Facts, func(f model.Fact) bool { return f.Kind == model.FactBody })
+	c.needs.Strict = anyLimit(func(l *limit) bool { return l.strict })
 	c.builtIn = builtInRefusals{
 		ambiguousCredentials: pick("ambiguous_credentials", c.env.ReadsCredentials() || anyLimit(func(l *limit) bool {
 			return slices.ContainsFunc(l.per, func(part *expr.Expr) bool { return len(part.Headers) > 0 })
@@ -138,7 +141,7 @@ func (c *compiler) useBuiltInRefusals() {
 		ambiguousPath:   pick("ambiguous_path", c.routes.Used()),
 		invalidRequest:  pick("invalid_request", c.env.CanFail || readsBodies || anyLimit(func(l *limit) bool { return l.cost != nil || l.renews != nil })),
 		payloadTooLarge: pick("payload_too_large", readsBodies),
-		unavailable:     pick("unavailable", anyLimit(func(l *limit) bool { return l.strict })),
+		unavailable:     pick("unavailable", c.needs.Strict),
 	}
 	if !readsBodies {
 		c.env.BodyRoutes, c.needs.MaxBody = nil, 0

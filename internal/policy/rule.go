@@ -55,6 +55,7 @@ type block struct {
 	settings   settingsSpec
 	with       map[string]string
 	descriptor []entryMatch
+	conditions []*expr.Expr
 	first      bool
 	// onlyEvents is set below a selector that no request passes.
 	onlyEvents bool
@@ -86,6 +87,7 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
 	r := rule{selector: c.compileSelector(&spec.selectorSpec, spec.At)}
 	own := &block{
 		settings: spec.over(&outer.settings), with: maps.Collect(maps.All(outer.with)), first: spec.First != nil,
+		conditions: append(slices.Clip(outer.conditions), r.when),
 		descriptor: slices.Concat(outer.descriptor, r.descriptor), onlyEvents: outer.onlyEvents || r.events != nil && r.routes == nil,
 	}
 	for _, entry := range spec.With {
@@ -151,6 +153,17 @@ func (s *settingsSpec) values() []*value {
 
 var hostPattern = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])$`)
 
+func (c *compiler) hosts(list []value) (hosts []string) {
+	for _, v := range list {
+		host := strings.ToLower(strings.TrimSuffix(v.Text(), "."))
+		if !hostPattern.MatchString(host) {
+			c.Errorf(v, "write it like api.example.com or *.example.com, with no scheme and no port", "`%s` is not a host", v.Text())
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
+}
+
 func (c *compiler) compileSelector(spec *selectorSpec, at value) selector {
 	s := selector{routes: c.routeList(spec.Route), except: c.routeList(spec.Except), when: c.expression(spec.When, expr.Limiting, expr.Bool)}
 	for key, list := range map[string][]value{"route": spec.Route, "host": spec.Host, "event": spec.Event, "descriptor": spec.Descriptor} {
@@ -161,12 +174,8 @@ func (c *compiler) compileSelector(spec *selectorSpec, at value) selector {
 	if len(s.routes)+len(s.except) > 0 {
 		s.facts = append(s.facts, c.env.Need(model.FactMethod, ""), c.env.Need(model.FactPath, ""))
 	}
-	for _, v := range spec.Host {
-		host := strings.ToLower(strings.TrimSuffix(v.Text(), "."))
-		if !hostPattern.MatchString(host) {
-			c.Errorf(v, "write it like api.example.com or *.example.com, with no scheme and no port", "`%s` is not a host", v.Text())
-		}
-		s.hosts, s.facts = append(s.hosts, host), append(s.facts, c.env.Need(model.FactHost, ""))
+	if s.hosts = c.hosts(spec.Host); len(s.hosts) > 0 {
+		s.facts = append(s.facts, c.env.Need(model.FactHost, ""))
 	}
 	for _, v := range spec.Event {
 		find(c, "event", v, c.events)

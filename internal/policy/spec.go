@@ -9,6 +9,7 @@ type value = source.Value
 type policySpec struct {
 	At              value
 	Domain          value                                 `key:"domain" need:"" doc:"The policy's name, which Envoy sends with each call."`
+	Hosts           []value                               `key:"hosts" doc:"The hosts that Envoy asks this policy about; *.example.com matches those below it. The default is all."`
 	Shadow          value                                 `key:"shadow" doc:"A condition. Where it holds, the policy counts as usual and the client sees nothing of it."`
 	Partition       value                                 `key:"partition" doc:"An expression that every limit counts per, such as the customer. It spreads the counts over a Redis Cluster."`
 	IPv6Prefix      value                                 `key:"ipv6_prefix" is:"int 1 128" doc:"How many bits of an IPv6 address make one caller. The default is 64."`
@@ -16,6 +17,7 @@ type policySpec struct {
 	Routes          []source.Entry[[]value]               `key:"routes" doc:"Names for routes and for lists of them."`
 	Bodies          *bodiesSpec                           `key:"bodies" doc:"Where expressions can read the request's JSON body."`
 	Tables          []source.Entry[tableSpec]             `key:"tables" doc:"The directory's tables."`
+	Identity        []source.Entry[identitySpec]          `key:"identity" doc:"What the auth filters in Envoy found out about the caller. Expressions read it as identity.NAME."`
 	Events          []source.Entry[eventSpec]             `key:"events" doc:"Things that Envoy never sees, and the application asks about."`
 	Let             []source.Entry[value]                 `key:"let" doc:"Named expressions. Each sees those above it."`
 	Limits          []ruleSpec                            `key:"limits" need:"" doc:"Limits, and blocks of them."`
@@ -41,6 +43,16 @@ type bodiesSpec struct {
 type tableSpec struct {
 	Secret value                 `key:"secret" is:"bool" doc:"Whether the ids are credentials, which are only ever kept as hashes."`
 	Fields []source.Entry[value] `key:"fields" is:"enum string int double bool list date" doc:"The type of each attribute that a row may have."`
+}
+
+type identitySpec struct {
+	At       value
+	Claim    []value `key:"claim" doc:"A claim of the token that jwt_authn verified, or the path to one inside others."`
+	Metadata []value `key:"metadata" doc:"A namespace of dynamic metadata, then the path to a value in it."`
+	Header   value   `key:"header" doc:"A header that an auth filter sets. A client's own never counts."`
+	Entry    value   `key:"entry" doc:"An entry of your own descriptors that names the caller and is no credential."`
+	Type     value   `key:"type" is:"enum string int double bool" doc:"The default is string."`
+	Secret   value   `key:"secret" is:"bool" doc:"Whether it is a credential, which is only ever stored as a hash."`
 }
 
 type eventSpec struct {

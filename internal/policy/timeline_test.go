@@ -75,7 +75,7 @@ func (l *timeline) after(d time.Duration) *timeline {
 }
 
 // request reads "METHOD /path" and, each after " | ", headers as "name: value", and "ip ADDRESS",
-// "host NAME" and "body TEXT". It also reads descriptors, as "[a=1,b=2]*HITS + [c]".
+// "host NAME", "identity NAME=VALUE" and "body TEXT". It also reads descriptors, as "[a=1,b=2]*HITS + [c]".
 func request(text string) *model.Request {
 	req := &model.Request{Domain: "test", Address: netip.MustParseAddr("198.51.100.7")}
 	if strings.HasPrefix(text, "[") {
@@ -99,6 +99,9 @@ func request(text string) *model.Request {
 		switch name, value, _ := strings.Cut(part, " "); name {
 		case "ip":
 			req.Address = netip.MustParseAddr(value)
+		case "identity":
+			key, value, _ := strings.Cut(value, "=")
+			req.Identity = append(req.Identity, model.Entry{Key: key, Value: value})
 		case "host":
 			req.Host = value
 		case "body":

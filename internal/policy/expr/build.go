@@ -68,6 +68,11 @@ func (b *builder) node(e ast.Expr) *Expr {
 	if out.typ.Kind() == types.BoolKind {
 		out.origin = origin{}
 	}
+	if len(b.env.callers) > 0 && out.constant == nil {
+		if caller, ok := b.env.callers[canonical(b.checked, e)]; ok {
+			out.eval = b.env.assumable(caller, out)
+		}
+	}
 	return out
 }
 
@@ -358,10 +363,14 @@ func (b *builder) lookUp(n name, key *Expr, how reading) *Expr {
 			b.env.credentials = append(b.env.credentials, credentialRead{table, key})
 		}
 		unknown := ref.Val(rowVal{table: table})
+		unloaded := types.WrapErr(UnknownError{"the directory's table " + table.Name + " is not loaded", "see /readyz"})
 		out := unary(key, func(v ref.Val) ref.Val {
 			id, _ := v.(types.String)
 			if row := table.Find(string(id)); row.Known() {
 				return how.give(rowVal{table: table, row: row}, true)
+			}
+			if id != "" && !table.Loaded() {
+				return unloaded
 			}
 			return how.give(unknown, false)
 		})
@@ -373,7 +382,9 @@ func (b *builder) lookUp(n name, key *Expr, how reading) *Expr {
 		return b.fail("write the key out in quotes", "Envoy must be told what to send, so this key must be a constant")
 	}
 	value := n.keyed(b, string(written))
-	if value == nil || how == asValue {
+	if n.typ == identityType && value != nil {
+		return b.typedIdentity(string(written), value, how)
+	} else if value == nil || how == asValue {
 		return value
 	}
 	return unary(value, func(v ref.Val) ref.Val { return how.give(v, v != emptyText) })

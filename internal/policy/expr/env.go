@@ -53,6 +53,7 @@ type Declarations struct {
 	Routes     *route.Table
 	Named      map[string][]*route.Route
 	Attributes []Attribute
+	Identity   []Identity
 	// With are the keys that limits hand to their refusals.
 	With []string
 	// BodyRoutes are those whose body can be read.
@@ -70,6 +71,7 @@ type Env struct {
 	cel         *cel.Env
 	names       map[string]name
 	lets        int
+	callers     map[string]int
 	credentials []credentialRead
 }
 
@@ -91,7 +93,7 @@ func NewEnv(d Declarations) (*Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Env{Declarations: d}
+	e := &Env{Declarations: d, callers: map[string]int{}}
 	e.names = e.declaredNames()
 	options := []cel.EnvOption{cel.CustomTypeProvider(provider{base.CELTypeProvider(), e})}
 	for text, n := range e.names {
@@ -182,6 +184,7 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 		return nil, []Problem{mismatch(out, want)}
 	}
 	if out != nil {
+		out.Source = canonical(b.checked, b.checked.Expr())
 		out.IsAddress, out.ResponseFacts = out.Is(Address), b.responseFacts
 	}
 	return out, b.problems
@@ -261,17 +264,21 @@ func (b *builder) fail(hint, format string, args ...any) *Expr {
 	return nil
 }
 
-// UnsentError is the failure of an expression that reads a fact which the proxy does not send.
-type UnsentError struct{ Fact model.Fact }
+// UnknownError is the failure of an expression that reads what the limiter has not been told.
+// No client can cause it, and its text holds nothing from one.
+type UnknownError struct{ Cause, Remedy string }
 
-func (e UnsentError) Error() string { return "Envoy's config does not send " + e.Fact.String() }
+func (e UnknownError) Error() string { return e.Cause }
+
+// Rewire is the remedy for a fact that Envoy does not send.
+const Rewire = "use the config from `turnike envoy`"
 
 // errFailed stands for every other failure, whose own text could hold what a client sent.
 var errFailed = errors.New("an expression failed")
 
 func failure(v *types.Err) error {
-	if unsent, ok := errors.AsType[UnsentError](v); ok {
-		return unsent
+	if unknown, ok := errors.AsType[UnknownError](v); ok {
+		return unknown
 	}
 	return errFailed
 }

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -31,13 +32,15 @@ var typeNames = []string{"a bool", "an int", "a double", "a string", "a timestam
 
 // Expr is a compiled expression. It is safe for concurrent use, with a Frame each.
 //
-// Its getters return ok false for an optional with no value. Their error is an UnsentError
+// Its getters return ok false for an optional with no value. Their error is an UnknownError
 // or says only that the expression failed.
 type Expr struct {
 	eval     func(*Frame) ref.Val
 	typ      *types.Type
 	constant ref.Val
 	origin
+	// Source is its text, written in one way. It is empty for a constant that was not compiled.
+	Source string
 	// IsAddress is Is(Address), at no cost.
 	IsAddress bool
 	// ResponseFacts are the response headers that it reads, for Frame.Lacks.
@@ -71,6 +74,9 @@ func Number(n float64) *Expr {
 	}
 	return constant(types.Double(n), types.DoubleType)
 }
+
+// Constant reports whether the value is the same for every request.
+func (e *Expr) Constant() bool { return e.constant != nil }
 
 func unwrap(t *types.Type) (inner *types.Type, optional bool) {
 	if t.TypeName() == types.OptionalType.TypeName() {
@@ -168,7 +174,7 @@ func (e *Expr) Float(f *Frame) (x float64, ok bool, err error) {
 	return float64(d), ok, err
 }
 
-func finite(d types.Double) bool { return d-d == 0 }
+func finite(d types.Double) bool { return math.Abs(float64(d)) <= math.MaxFloat64 }
 
 // Address reads an Address.
 func (e *Expr) Address(f *Frame) (a netip.Addr, ok bool, err error) {

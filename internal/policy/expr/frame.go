@@ -29,7 +29,9 @@ type Frame struct {
 
 	Answer Answer
 
-	unsent     []ref.Val
+	unsent []ref.Val
+	// assumed is nil but in a frame that has no request, only an operator's word for who the caller is.
+	assumed    map[int]string
 	lets       []ref.Val
 	attributes []ref.Val
 	body       ref.Val
@@ -57,7 +59,7 @@ func (e *Env) Unsent(w *model.Wiring) Unsent {
 	unsent := make(Unsent, len(e.Facts))
 	for i, fact := range e.Facts {
 		if !w.Sends(fact) {
-			unsent[i] = types.WrapErr(UnsentError{fact})
+			unsent[i] = types.WrapErr(UnknownError{"Envoy's config does not send " + fact.String(), Rewire})
 		}
 	}
 	return unsent
@@ -73,7 +75,7 @@ func (e *Env) Start(f *Frame, req *model.Request, unsent Unsent) {
 	clear(f.lets)
 }
 
-// Lacks returns an UnsentError for the first of the facts, from Env.Need, that the proxy does not send.
+// Lacks returns an UnknownError for the first of the facts, from Env.Need, that the proxy does not send.
 func (f *Frame) Lacks(facts ...int) error {
 	if unsent, lacks := f.lacks(facts).(*types.Err); lacks {
 		return failure(unsent)

@@ -46,7 +46,12 @@ func decimal(millis int64) ref.Val { return types.Double(float64(millis) / 1000)
 // fact returns an expression that reads from the request, and fails if the proxy does not send what it needs.
 func (b *builder) fact(from origin, read func(*Frame) ref.Val, needs ...model.Fact) *Expr {
 	if len(needs) == 0 {
-		return &Expr{eval: read, origin: from}
+		return &Expr{origin: from, eval: func(f *Frame) ref.Val {
+			if f.assumed != nil {
+				return notYet
+			}
+			return read(f)
+		}}
 	}
 	facts := make([]int, len(needs))
 	for i, fact := range needs {
@@ -157,7 +162,7 @@ func builtIn() map[string]name {
 
 // builtInRoots lists the words that built-in names start with, and those that are reserved.
 var builtInRoots = sync.OnceValue(func() []string {
-	roots := []string{"routes", "attributes", "with", "claims", "metadata", "turnike"}
+	roots := []string{"routes", "attributes", "with", "identity", "turnike"}
 	for full := range builtIn() {
 		root, _, _ := strings.Cut(full, ".")
 		roots = append(roots, root)
@@ -173,6 +178,7 @@ func (e *Env) declaredNames() map[string]name {
 	for routeName, routes := range e.Named {
 		names["routes."+routeName] = plain(types.BoolType, request, func(f *Frame) ref.Val { return types.Bool(f.Match.First(routes) != nil) }, needsRoute...)
 	}
+	names["identity"] = name{typ: identityType, stages: request, keyed: (*builder).identity}
 	for _, key := range e.With {
 		names["with."+key] = plain(types.StringType, Wording, func(f *Frame) ref.Val { return text(f.Answer.With[key]) })
 	}

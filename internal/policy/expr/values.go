@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"reflect"
@@ -17,9 +18,10 @@ import (
 const rowPrefix = "turnike.row."
 
 var (
-	addressType = types.NewOpaqueType("turnike.address")
-	jsonType    = types.NewObjectType("turnike.json")
-	listType    = types.NewListType(types.StringType)
+	addressType  = types.NewOpaqueType("turnike.address")
+	jsonType     = types.NewObjectType("turnike.json")
+	identityType = types.NewObjectType("turnike.identity")
+	listType     = types.NewListType(types.StringType)
 	// fieldTypes is indexed by directory.Type.
 	fieldTypes = []*types.Type{types.StringType, types.IntType, types.DoubleType, types.BoolType, listType, types.StringType}
 )
@@ -44,7 +46,7 @@ type provider struct {
 }
 
 func (p provider) FindStructType(typeName string) (*types.Type, bool) {
-	if typeName == jsonType.TypeName() || p.env.tableOf(typeName) != nil {
+	if typeName == jsonType.TypeName() || typeName == identityType.TypeName() || p.env.tableOf(typeName) != nil {
 		return types.NewTypeTypeWithParam(types.NewObjectType(typeName)), true
 	}
 	return nil, false
@@ -53,6 +55,10 @@ func (p provider) FindStructType(typeName string) (*types.Type, bool) {
 func (p provider) FindStructFieldType(typeName, field string) (*types.FieldType, bool) {
 	if typeName == jsonType.TypeName() {
 		return &types.FieldType{Type: jsonType}, true
+	}
+	if typeName == identityType.TypeName() {
+		part, _ := p.env.identityPart(field) // The builder names one that is not declared.
+		return &types.FieldType{Type: cmp.Or(attributeTypes[part.Type].typ, types.DynType)}, true
 	}
 	if t := p.env.tableOf(typeName); t != nil {
 		if i := fieldIndex(t, field); i >= 0 {

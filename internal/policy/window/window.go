@@ -168,3 +168,6 @@ func (c *Clock) instant(wall time.Time) int64 {
 		at = change
 	}
 }
+
+// Format writes a time as RFC 3339 does, in UTC.
+func Format(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339Nano) }

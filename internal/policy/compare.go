@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnike/turnike/internal/model"
+)
+
+// Change is one consequence of an edit.
+type Change struct {
+	// Breaking is set if the edit starts counts again, or needs new Envoy config.
+	Breaking bool
+	Text     string
+}
+
+// Compare tells what it means to replace a policy with an edit of it.
+func Compare(old, edited *Policy) []Change {
+	return append(compareCounts(old, edited), compareNeeds(&old.needs, &edited.needs)...)
+}
+
+func (p *Policy) partitionSource() string {
+	if p.partition == nil {
+		return ""
+	}
+	return p.partition.Source
+}
+
+// callerForm describes how a limit's callers are stored: for each part, whether it is hashed, or how much of an address is kept.
+func (p *Policy) callerForm(l *limit) (form []int) {
+	for _, part := range l.per {
+		switch {
+		case part.IsAddress:
+			form = append(form, p.ipv6Prefix)
+		case part.FromClient:
+			form = append(form, -1)
+		default:
+			form = append(form, 0)
+		}
+	}
+	return form
+}
+
+func compareCounts(old, edited *Policy) (changes []Change) {
+	say := func(breaking bool, format string, args ...any) {
+		changes = append(changes, Change{breaking, fmt.Sprintf(format, args...)})
+	}
+	if old.partitionSource() != edited.partitionSource() {
+		say(true, "every count starts again, because `partition` changes")
+	}
+	was, _ := old.counting("")
+	now, _ := edited.counting("")
+	find := func(limits []*limit, name string) *limit {
+		if i := slices.IndexFunc(limits, func(l *limit) bool { return l.name == name }); i >= 0 {
+			return limits[i]
+		}
+		return nil
+	}
+	for _, before := range was {
+		after := find(now, before.name)
+		if after == nil {
+			renamed := slices.IndexFunc(now, func(l *limit) bool {
+				return find(was, l.name) == nil && l.id[len(l.name):] == before.id[len(before.name):] && l.perSource() == before.perSource()
+			})
+			if renamed >= 0 {
+				say(true, "the counts of `%s` start again if `%s` is the same limit under a new name", before.name, now[renamed].name)
+			} else {
+				say(false, "the limit `%s` is gone", before.name)
+			}
+			continue
+		}
+		switch {
+		case after.id != before.id:
+			say(true, "the counts of `%s` start again, because its kind or its window changes", before.name)
+		case !slices.Equal(old.callerForm(before), edited.callerForm(after)):
+			say(true, "the counts of `%s` start again, because its callers are stored differently", before.name)
+		case after.perSource() != before.perSource():
+			say(true, "the counts of `%s` start again, unless [%s] has the same values as [%s]", before.name, after.perSource(), before.perSource())
+		}
+	}
+	return changes
+}
+
+// wiringOf lists what generated Envoy config does for a policy.
+func wiringOf(n *model.Needs) (wiring []string) {
+	add := func(what string, names ...string) {
+		for _, name := range names {
+			wiring = append(wiring, what+name)
+		}
+	}
+	for _, fact := range n.Facts {
+		add("send ", fact.String())
+	}
+	for _, status := range n.Statuses {
+		add("answer with the status ", strconv.Itoa(status))
+	}
+	add("set the response header ", n.ClientHeaders...)
+	add("guard the request header ", n.UpstreamHeaders...)
+	add("ask about the host ", n.Hosts...)
+	for what, needed := range map[string]bool{
+		"ask about every host": len(n.Hosts) == 0, "give each request an id": n.Slots, "report requests that got no answer": n.ReportWithoutReceipt,
+		"refuse while Turnike is away": n.Strict, "match body routes in any letter case": n.IgnoreCase && n.MaxBody > 0,
+		fmt.Sprintf("buffer bodies of up to %d bytes", n.MaxBody): n.MaxBody > 0,
+	} {
+		if needed {
+			add(what, "")
+		}
+	}
+	slices.Sort(wiring)
+	return wiring
+}
+
+func compareNeeds(old, edited *model.Needs) (changes []Change) {
+	without := func(all, some []string) []string {
+		return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+	}
+	was, now := wiringOf(old), wiringOf(edited)
+	added, dropped := strings.Join(without(now, was), "; "), strings.Join(without(was, now), "; ")
+	switch {
+	case added != "" && dropped != "":
+		return []Change{{true, "Envoy needs new config, to: " + added + ". That config would no longer: " + dropped +
+			". Deploy in three steps: Envoy config for a policy that has the limits of both, then the new policy, then its Envoy config"}}
+	case added != "":
+		return []Change{{true, "Envoy needs new config, to: " + added + ". Deploy Envoy's config first, then the policy"}}
+	case dropped != "":
+		// Envoy goes on asking about a host, and refusing in an outage, until it is told otherwise.
+		acts := !slices.Equal(old.Hosts, edited.Hosts) || old.Strict != edited.Strict
+		return []Change{{acts, "Envoy need no longer: " + dropped + ". Deploy the policy first, then Envoy's config"}}
+	}
+	return nil
+}
