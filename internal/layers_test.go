@@ -18,14 +18,15 @@ const module = "github.com/turnike/turnike/"
 // It may import from its own folder, and from the rows below.
 var rows = [][]string{
 	{"cmd/turnike", "cmd/demo"},
+	{"internal/server"},
 	{"filter", "envoy", "internal/api", "internal/traffic"},
 	{"internal/traffic/wire"}, // The JSON that the API and replay share.
 	{"descriptors"},
-	{"internal/engine"},
+	{"internal/engine", "internal/rules", "internal/telemetry"},
 	{"internal/policy", "internal/compat"},
 	{"internal/directory", stores},
 	{"internal/plan", "internal/store"},
-	{"internal/model", "internal/step"},
+	{"internal/model", "internal/step", "internal/watch"},
 }
 
 // stores stands for every package below internal/store, which itself is only the interface.
@@ -99,6 +100,7 @@ func TestLayersForbid(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"internal/policy/expr", "internal/engine"},
 		{"filter", "envoy"},
+		{"internal/server", "internal/store/redis"},
 		{"internal/store", "internal/store/memory"},
 		{"internal/engine", "internal/store/redis"},
 		{"cmd/demo", "internal/testbed"},

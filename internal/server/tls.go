@@ -1,0 +1,136 @@
+package server
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/turnike/turnike/internal/watch"
+)
+
+// TLS names the PEM files of a port. Its zero value is no TLS.
+type TLS struct {
+	Cert, Key string
+	// ClientCA, if set, has signed the certificate that a client must show.
+	ClientCA string
+	// ClientNames, if there are any, are the DNS names and URIs of which that certificate must have one.
+	ClientNames []string
+}
+
+func (t *TLS) check() error {
+	switch {
+	case (t.Cert == "") != (t.Key == ""):
+		return errors.New("TLS needs both a certificate and its key")
+	case t.Cert == "" && t.ClientCA != "":
+		return errors.New("a client CA needs the port's own certificate and key too")
+	case t.ClientCA == "" && len(t.ClientNames) > 0:
+		return errors.New("client names need a client CA")
+	}
+	return nil
+}
+
+func (t *TLS) files() []string { return []string{t.Cert, t.Key, t.ClientCA} }
+
+func (t *TLS) load(clientAuth tls.ClientAuthType, protocol string) (*tls.Config, error) {
+	chain, err := readPEM(t.Cert)
+	if err != nil {
+		return nil, err
+	}
+	key, err := readPEM(t.Key)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", t.Cert, t.Key, err)
+	}
+	// A resumed session would outlive a change of the CA.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{protocol}, SessionTicketsDisabled: true}
+	if t.ClientCA == "" {
+		return config, nil
+	}
+	authorities, err := readPEM(t.ClientCA)
+	if err != nil {
+		return nil, err
+	}
+	config.ClientAuth, config.ClientCAs, config.VerifyConnection = clientAuth, x509.NewCertPool(), t.verifyName
+	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
+		return nil, fmt.Errorf("%s holds no certificate", t.ClientCA)
+	}
+	return config, nil
+}
+
+// readPEM refuses a file with a block that is cut short, which crypto/tls would leave out of a chain in silence.
+func readPEM(path string) ([]byte, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, blocks := strings.TrimPrefix(string(raw), "\ufeff"), 0
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		blocks++
+	}
+	if blocks == 0 || blocks != strings.Count(text, "-----BEGIN ") {
+		return nil, fmt.Errorf("%s is not PEM, or is cut short", path)
+	}
+	return []byte(text), nil
+}
+
+func (t *TLS) verifyName(state tls.ConnectionState) error {
+	if len(t.ClientNames) == 0 || len(state.PeerCertificates) == 0 {
+		return nil
+	}
+	client := state.PeerCertificates[0]
+	names := slices.Clone(client.DNSNames)
+	for _, uri := range client.URIs {
+		names = append(names, uri.String())
+	}
+	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(t.ClientNames, name) }) {
+		return fmt.Errorf("the client's certificate is for %q, and none of these is allowed", names)
+	}
+	return nil
+}
+
+// secure returns a config that follows the port's files, or nil for a port without TLS. Open connections outlast a change.
+func (s *Server) secure(port *Port, clientAuth tls.ClientAuthType, protocol string) (*tls.Config, error) {
+	if err := port.TLS.check(); err != nil || port.TLS.Cert == "" {
+		return nil, err
+	}
+	var current atomic.Pointer[tls.Config]
+	err := s.Watch(watch.Source{Name: port.Name + "-tls", Files: port.TLS.files, Load: func() (func(), error) {
+		config, err := port.TLS.load(clientAuth, protocol)
+		if err != nil {
+			return nil, err
+		}
+		return func() {
+			current.Store(config)
+			s.Metrics.SetCertificate(port.Name, config.Certificates[0].Leaf.NotAfter)
+		}, nil
+	}})
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current.Load(), nil }}, err
+}
+
+// loggedHandshakes says why a client was turned away, since Envoy then lets its requests pass and tells nobody.
+type loggedHandshakes struct {
+	credentials.TransportCredentials
+	log *zap.Logger
+}
+
+func (l loggedHandshakes) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
+	if err != nil && !errors.Is(err, io.EOF) { // A TCP probe sends nothing.
+		l.log.Warn("a TLS handshake failed on the gRPC port", zap.Stringer("client", raw.RemoteAddr()), zap.Error(err))
+	}
+	return conn, info, err
+}
