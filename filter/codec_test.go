@@ -43,6 +43,7 @@ func FuzzReadRLS(f *testing.F) {
 		``,
 		`domain: "d" hits_addend: 3 descriptors {entries {key: "a" value: "b"} entries {key: "c"}} descriptors {hits_addend {}}`,
 		`descriptors {hits_addend {value: 18446744073709551615} is_negative_hits: true limit {requests_per_unit: 1}} descriptors {}`,
+		`descriptors {limit {requests_per_unit: 7 unit: HOUR unit_multiplier {value: 3}}} descriptors {limit {unit: 257}} descriptors {limit {}}`,
 	} {
 		f.Add(marshal(f, parse(f, new(rls.RateLimitRequest), text)))
 	}
@@ -68,7 +69,14 @@ func FuzzReadRLS(f *testing.F) {
 			for _, e := range d.GetEntries() {
 				entries = append(entries, model.Entry{Key: e.GetKey(), Value: e.GetValue()})
 			}
-			if got := x.rls.descriptors[i]; got.Hits != hits || !slices.Equal(got.Entries, entries) {
+			var override *model.Override
+			if l := d.GetLimit(); l != nil {
+				override = &model.Override{Requests: int64(l.GetRequestsPerUnit()), Units: int64(l.GetUnitMultiplier().GetValue())}
+				if unit := int(l.GetUnit()); 0 <= unit && unit <= int(model.UnitWeek) {
+					override.Unit = model.Unit(unit)
+				}
+			}
+			if got := x.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Override, override) || !slices.Equal(got.Entries, entries) {
 				t.Fatalf("descriptor %d is %+v, want %v", i, got, d)
 			}
 		}

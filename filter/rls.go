@@ -83,6 +83,7 @@ func (c *rlsCall) readDescriptor(f fields, callHits uint64) {
 	first := len(c.entries)
 	var hits uint64
 	var ownHits, negative bool
+	var override *model.Override
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | bytesField: // entries
@@ -92,13 +93,10 @@ func (c *rlsCall) readDescriptor(f fields, callHits uint64) {
 			}
 			key, value := f.pair()
 			c.entries = append(c.entries, model.Entry{Key: key, Value: value.text()})
-		case 3<<3 | bytesField: // hits_addend, a wrapped number
-			ownHits = true
-			for m := f.message(); m.next(); {
-				if m.tag == 1<<3|varintField {
-					hits = m.number
-				}
-			}
+		case 2<<3 | bytesField: // limit
+			override = readOverride(override, f.message())
+		case 3<<3 | bytesField: // hits_addend
+			hits, ownHits = f.wrapped(hits), true
 		case 4<<3 | varintField: // is_negative_hits
 			negative = f.number != 0
 		}
@@ -106,11 +104,31 @@ func (c *rlsCall) readDescriptor(f fields, callHits uint64) {
 	if !ownHits {
 		hits = callHits
 	}
-	d := model.Descriptor{Entries: slices.Clip(c.entries[first:]), Hits: int64(min(hits, step.Max))}
+	d := model.Descriptor{Entries: slices.Clip(c.entries[first:]), Hits: int64(min(hits, step.Max)), Override: override}
 	if negative {
 		d.Hits = -d.Hits
 	}
 	c.descriptors = append(c.descriptors, d)
+}
+
+// readOverride reads a RateLimitOverride over o, which may be nil.
+func readOverride(o *model.Override, f fields) *model.Override {
+	if o == nil {
+		o = new(model.Override)
+	}
+	for f.next() {
+		switch f.tag {
+		case 1<<3 | varintField:
+			o.Requests = int64(uint32(f.number))
+		case 2<<3 | varintField:
+			if o.Unit = model.UnitUnknown; uint32(f.number) <= uint32(model.UnitWeek) {
+				o.Unit = model.Unit(f.number)
+			}
+		case 3<<3 | bytesField: // unit_multiplier
+			o.Units = int64(uint32(f.wrapped(uint64(o.Units))))
+		}
+	}
+	return o
 }
 
 // rls writes a RateLimitResponse, and reports whether the wiring let it carry all the upstream's headers.

@@ -37,18 +37,23 @@ type Config struct {
 	Now func() int64
 	// Health answers gRPC health checks. Nil is one that always says it serves.
 	Health *health.Server
+	// Options are applied after the server's own.
+	Options []grpc.ServerOption
+	// Failed, if set, is told of each RLS or ext_authz call that ends in a gRPC error.
+	Failed func(codes.Code)
 }
 
 type server struct {
 	engine    *engine.Engine
 	log       *zap.Logger
 	now       func() int64
+	failed    func(codes.Code)
 	wirings   descriptors.Wirings
 	exchanges sync.Pool
 }
 
 func newServer(c Config) *server {
-	s := &server{engine: c.Engine, log: zap.NewNop(), now: c.Now}
+	s := &server{engine: c.Engine, log: zap.NewNop(), now: c.Now, failed: c.Failed}
 	s.exchanges.New = func() any { return new(exchange) }
 	if c.Log != nil {
 		s.log = c.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
@@ -67,14 +72,14 @@ func NewServer(c Config) *grpc.Server {
 	if c.Health == nil {
 		c.Health = health.NewServer()
 	}
-	g := grpc.NewServer(
+	g := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(descriptors.MaxCall),
 		// Workers keep their grown stacks, and static windows save a ping for each burst of calls.
 		grpc.NumStreamWorkers(256),
 		grpc.StaticStreamWindowSize(1<<20),
 		grpc.StaticConnWindowSize(1<<24),
-	)
+	}, c.Options...)...)
 	s.register(g, "envoy.service.ratelimit.v3.RateLimitService", "ShouldRateLimit", rlsProtocol)
 	s.register(g, "envoy.service.auth.v3.Authorization", "Check", checkProtocol)
 	healthpb.RegisterHealthServer(g, c.Health)
@@ -126,6 +131,9 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 		if fault := recover(); fault != nil {
 			s.log.Error("a call met a fault in Turnike", zap.Any("fault", fault), zap.Stack("stack"))
 			err = status.Error(codes.Internal, "the call met a fault in Turnike; see its log")
+		}
+		if err != nil && s.failed != nil {
+			s.failed(status.Code(err))
 		}
 	}()
 	x := s.exchanges.Get().(*exchange)

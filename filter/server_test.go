@@ -165,7 +165,8 @@ func callOf(t testing.TB, text string) *oneCall {
 }
 
 func TestAnAnswerThatIsNotDeliveredFreesItsSlot(t *testing.T) {
-	s := newServer(Config{Engine: newEngine(t), Now: noon})
+	failures := 0
+	s := newServer(Config{Engine: newEngine(t), Now: noon, Failed: func(codes.Code) { failures++ }})
 	for i, tc := range []struct {
 		sendError error
 		want      rls.RateLimitResponse_Code
@@ -177,6 +178,9 @@ func TestAnAnswerThatIsNotDeliveredFreesItsSlot(t *testing.T) {
 		if newCodec().Unmarshal(call.sent, &got) != nil || got.GetOverallCode() != tc.want {
 			t.Errorf("call %d gave %v, %v", i, &got, err)
 		}
+	}
+	if failures != 1 {
+		t.Errorf("the hook was told of %d failed calls", failures)
 	}
 }
 

@@ -92,6 +92,16 @@ func (f *fields) pair() (key string, value fields) {
 	return key, value
 }
 
+// wrapped reads the field as a wrapper of a number, which keeps the value that it had if the wrapper is empty.
+func (f *fields) wrapped(number uint64) uint64 {
+	for m := f.message(); m.next(); {
+		if m.tag == 1<<3|varintField {
+			number = m.number
+		}
+	}
+	return number
+}
+
 // textAt returns the string at a path of field numbers below the field.
 func (f *fields) textAt(path ...uint64) (text string) {
 	if len(path) == 0 {
