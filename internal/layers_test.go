@@ -23,7 +23,7 @@ var rows = [][]string{
 	{"internal/traffic/wire"}, // The JSON that the API and replay share.
 	{"descriptors"},
 	{"internal/engine", "internal/rules", "internal/telemetry"},
-	{"internal/policy", "internal/compat"},
+	{"internal/policy", "internal/compat", "internal/live"},
 	{"internal/directory", stores},
 	{"internal/plan", "internal/store"},
 	{"internal/model", "internal/step", "internal/watch"},

@@ -2,6 +2,8 @@
 // named tables, each from an id to a row of typed attributes.
 package directory
 
+import "slices"
+
 // Type is the type of a field.
 type Type uint8
 
@@ -58,4 +60,17 @@ func New(schemas []Schema) *Directory {
 		d.Tables = append(d.Tables, newTable(schema))
 	}
 	return d
+}
+
+// Adopt shares the file rows of an older directory, if both declare the same tables, and reports whether it did.
+func (d *Directory) Adopt(old *Directory) bool {
+	if !slices.EqualFunc(d.Tables, old.Tables, func(a, b *Table) bool {
+		return a.Name == b.Name && a.Secret == b.Secret && slices.Equal(a.Fields, b.Fields)
+	}) {
+		return false
+	}
+	for i, t := range d.Tables {
+		t.file.Store(old.Tables[i].file.Load())
+	}
+	return true
 }

@@ -68,6 +68,11 @@ func (s *Schema) digest(id string) ([sha256.Size]byte, error) {
 	return sha256.Sum256([]byte(id)), err
 }
 
+// Tombstone returns a Gone record for the same id, with nothing else of r.
+func (s *Schema) Tombstone(r Record) Record {
+	return s.record(r.ID(), [sha256.Size]byte([]byte(digestOf(store.Row(r.Key))))).Emptied()
+}
+
 // ID is empty if the id is secret.
 func (r Record) ID() string {
 	id, _ := cutChunk(r.Body)
