@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -26,11 +27,16 @@ const (
 // Store never fails, and loses everything when the process ends. It reads no clock and
 // starts no goroutine: each call does a little of the work of forgetting what has run out.
 type Store struct {
+	Rows
+
 	mu     sync.Mutex
 	shards [shardCount]shard
 	turn   int // the shard that was last offered a sweep
 	kept   map[string]string
 	key    []byte // scratch for place
+	books  books
+	bound  int
+	hand   int // the shard that was last evicted from
 }
 
 type shard struct {
@@ -41,8 +47,11 @@ type shard struct {
 
 var _ store.Store = (*Store)(nil)
 
-// New returns an empty store.
-func New() *Store { return &Store{kept: map[string]string{}} }
+// New returns an empty store with no bound.
+func New() *Store { return Bounded(math.MaxInt) }
+
+// Bounded returns an empty store that holds at most bound counters, or their weight in long keys and members of sets.
+func Bounded(bound int) *Store { return &Store{kept: map[string]string{}, bound: bound} }
 
 // Run implements store.Store.
 func (s *Store) Run(_ context.Context, p *step.Program, r *step.Result) error {
@@ -58,7 +67,7 @@ func (s *Store) Run(_ context.Context, p *step.Program, r *step.Result) error {
 		sh, key, hash := s.place(p.Domain, p.Partition, p.Cells[i].Key)
 		if p.Cells[i].Kind == step.Leases {
 			r.Cells[i].Used = int64(len(sh.sets[string(key)].after(p.Now)))
-		} else if rec = sh.states.find(key, hash); rec != nil && rec.forget() > p.Now {
+		} else if rec = sh.states.find(key, hash); rec != nil && rec.stamp().lasts(p.Now) {
 			r.Cells[i].State = rec.state()
 		}
 		records = append(records, rec)
@@ -69,56 +78,65 @@ func (s *Store) Run(_ context.Context, p *step.Program, r *step.Result) error {
 	// Adding a record can move others, so those that exist are saved first.
 	for i, rec := range records {
 		if rec != nil && r.Cells[i].Changed {
-			save(rec, p, r, i)
+			s.save(rec, p, r, i)
 		}
 	}
 	for i, rec := range records {
 		if rec == nil && r.Cells[i].Changed {
 			sh, key, hash := s.place(p.Domain, p.Partition, p.Cells[i].Key)
-			save(sh.states.add(key, hash, p.Now), p, r, i)
+			s.save(sh.states.add(&s.books, key, hash, p.Now), p, r, i)
 		}
 	}
 	for i := range p.Writes {
 		if w := &p.Writes[i]; r.Ran[i] && p.Cells[w.Cell].Kind == step.Leases {
-			s.writeLeases(p, w)
+			s.writeLeases(p, r, w)
 		}
 	}
+	s.evict(p.Now)
 	return nil
 }
 
-func save(rec record, p *step.Program, r *step.Result, cell int) {
-	state := r.Cells[cell].State
-	rec.set(state, max(p.Cells[cell].Expiry(state), p.Now)+store.Slack)
+func (s *Store) save(rec record, p *step.Program, r *step.Result, cell int) {
+	state, g := r.Cells[cell].State, rec.stamp().grade()
+	end := max(p.Cells[cell].Expiry(state), p.Now)
+	if g != protected && s.canProtect(counterWeight(rec.key())) {
+		g = protected
+	} else if g != protected {
+		g = gradeCell(p, r, cell, end-p.Now, g)
+	}
+	rec.setState(state)
+	s.books.stamp(rec, stampOf(end+store.Slack, g))
+	s.books.journal.record(rec)
 }
 
-func (s *Store) writeLeases(p *step.Program, w *step.Write) {
+func (s *Store) writeLeases(p *step.Program, r *step.Result, w *step.Write) {
 	sh, key, _ := s.place(p.Domain, p.Partition, p.Cells[w.Cell].Key)
-	set := sh.open(key, p.Now)
-	switch {
+	set := sh.open(&s.books, key, p.Now)
+	switch end := p.Cells[w.Cell].End; {
 	case w.Op == step.Lease:
-		set.put(w.ID, p.Cells[w.Cell].End)
+		s.admit(set, member{end, w.ID, gradeCell(p, r, w.Cell, end-p.Now, gone)})
 	case w.ID != "":
 		set.remove(w.ID)
 	default:
 		set.removeFirst(p.Now, max(w.N, 1))
 	}
-	if len(set.members) == 0 {
-		delete(sh.sets, string(key))
-	}
+	sh.close(set)
 }
 
 // Join implements store.Store.
-func (s *Store) Join(_ context.Context, name, member string, now, until int64) ([]string, error) {
+func (s *Store) Join(_ context.Context, name, id string, now, until int64) ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweep(now)
 	sh, key, _ := s.place("", joinPartition, []byte(name))
-	set := sh.open(key, now)
-	set.put(member, max(until, set.until[member]))
+	set := sh.open(&s.books, key, now)
+	until = max(until, set.until[id])
+	s.admit(set, member{until, id, gradeOf(1, until-now, false)})
 	var live []string
 	for _, m := range set.after(now) {
 		live = append(live, m.id)
 	}
+	s.evict(now)
 	slices.Sort(live)
 	return live, nil
 }
@@ -142,8 +160,13 @@ func (s *Store) Close() error { return nil }
 func (s *Store) place(domain string, partition uint8, cell []byte) (*shard, []byte, uint64) {
 	key := binary.AppendUvarint(append(s.key[:0], partition), uint64(len(domain)))
 	s.key = append(append(key, domain...), cell...)
-	hash := maphash.Bytes(seed, s.key)
-	return &s.shards[hash>>(64-shardBits)], s.key, hash
+	sh, hash := s.shardOf(s.key)
+	return sh, s.key, hash
+}
+
+func (s *Store) shardOf(key []byte) (*shard, uint64) {
+	hash := maphash.Bytes(seed, key)
+	return &s.shards[hash>>(64-shardBits)], hash
 }
 
 // sweep gives the next shard its turn to forget what has run out.
@@ -154,11 +177,10 @@ func (s *Store) sweep(now int64) {
 		return
 	}
 	sh.swept = now
-	sh.states.sweep(now)
-	for key, set := range sh.sets {
-		if len(set.after(now-store.Slack)) == 0 {
-			delete(sh.sets, key)
-		}
+	sh.states.sweep(&s.books, now)
+	for _, set := range sh.sets {
+		set.cut(0, set.firstAfter(now-store.Slack))
+		sh.close(set)
 	}
 	if len(sh.sets) == 0 {
 		sh.sets = nil // A map never shrinks.
@@ -166,15 +188,24 @@ func (s *Store) sweep(now int64) {
 }
 
 // open returns a set to write to, without the members that ran out long ago.
-func (sh *shard) open(key []byte, now int64) *timedSet {
+func (sh *shard) open(b *books, key []byte, now int64) *timedSet {
 	set := sh.sets[string(key)]
 	if set == nil {
 		if sh.sets == nil {
 			sh.sets = map[string]*timedSet{}
 		}
-		set = &timedSet{until: map[string]int64{}}
-		sh.sets[string(key)] = set
+		set = &timedSet{books: b, key: string(key), until: map[string]int64{}}
+		sh.sets[set.key] = set
 	}
 	set.cut(0, set.firstAfter(now-store.Slack))
 	return set
+}
+
+// close ends a change that may have removed members of a set.
+func (sh *shard) close(set *timedSet) {
+	if len(set.members) == 0 {
+		delete(sh.sets, set.key)
+	} else {
+		set.shrink()
+	}
 }

@@ -18,7 +18,7 @@ func TestManyCallersGetExactlyTheLimit(t *testing.T) { storetest.Race(t, New()) 
 
 // caller charges one cell of any caller, reusing its memory.
 type caller struct {
-	t *testing.T
+	t testing.TB
 	s *Store
 	p step.Program
 	r step.Result

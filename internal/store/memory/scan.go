@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"math"
 
 	"github.com/turnike/turnike/internal/store"
 )
@@ -27,7 +26,7 @@ func (s *Store) Scan(ctx context.Context, domain, prefix string, visit func(part
 		}
 		found = found[:0]
 		s.mu.Lock()
-		for r := range s.shards[i].states.live(math.MinInt64) {
+		for r := range s.shards[i].states.all() {
 			match(r.key())
 		}
 		for key := range s.shards[i].sets {

@@ -15,7 +15,7 @@ import (
 var seed = maphash.MakeSeed()
 
 // table maps keys to states in two slices that hold no pointers, so that the garbage collector
-// has nothing to scan. Records are only ever appended; a rebuild leaves out those that ran out.
+// has nothing to scan. Records are only ever appended; a rebuild leaves out those that are not wanted.
 type table struct {
 	records []byte
 	// index is probed linearly and is at most half full. An entry is a record's offset plus 1.
@@ -23,39 +23,51 @@ type table struct {
 	count int
 }
 
-// record is a state, the time from which it may be forgotten, a key's length, and the key.
+// record is its place in the journal, and then what the journal holds of it: a state,
+// a stamp with the time from which it may be forgotten, a key's length, and the key.
 type record []byte
 
 const (
-	forgetAt = 24
-	lengthAt = 32
-	keyAt    = 36
+	stateAt  = 8
+	stampAt  = 32
+	lengthAt = 40
+	keyAt    = 44
 )
 
+// stamp is a time and a grade in one number.
+type stamp int64
+
+func stampOf(time int64, g grade) stamp { return stamp(time<<8 | int64(g)) }
+func (s stamp) time() int64             { return int64(s >> 8) }
+func (s stamp) grade() grade            { return grade(s) }
+
 func (r record) number(at int) int64 { return int64(binary.LittleEndian.Uint64(r[at:])) }
-func (r record) forget() int64       { return r.number(forgetAt) }
+func (r record) put(at int, n int64) { binary.LittleEndian.PutUint64(r[at:], uint64(n)) }
+func (r record) stamp() stamp        { return stamp(r.number(stampAt)) }
 func (r record) key() []byte         { return r[keyAt:] }
 
 func (r record) state() step.State {
-	return step.State{Time: r.number(0), Used: r.number(8), Extra: r.number(16)}
+	return step.State{Time: r.number(stateAt), Used: r.number(stateAt + 8), Extra: r.number(stateAt + 16)}
 }
 
-func (r record) set(s step.State, forget int64) {
-	for i, n := range [...]int64{s.Time, s.Used, s.Extra, forget} {
-		binary.LittleEndian.PutUint64(r[8*i:], uint64(n))
-	}
+func (r record) setState(s step.State) {
+	r.put(stateAt, s.Time)
+	r.put(stateAt+8, s.Used)
+	r.put(stateAt+16, s.Extra)
 }
+
+// lasts reports whether what has this stamp is still to be kept.
+func (s stamp) lasts(now int64) bool { return s.grade() != gone && s.time() > now }
 
 func (t *table) at(offset int) record {
 	return t.records[offset : offset+keyAt+int(binary.LittleEndian.Uint32(t.records[offset+lengthAt:]))]
 }
 
-// live yields the records that are not yet to be forgotten.
-func (t *table) live(now int64) iter.Seq[record] {
+func (t *table) all() iter.Seq[record] {
 	return func(yield func(record) bool) {
 		for offset := 0; offset < len(t.records); {
 			r := t.at(offset)
-			if r.forget() > now && !yield(r) {
+			if !yield(r) {
 				return
 			}
 			offset += len(r)
@@ -63,7 +75,7 @@ func (t *table) live(now int64) iter.Seq[record] {
 	}
 }
 
-// find returns a key's record, or nil. A record is valid until the next add or sweep.
+// find returns a key's record, or nil. A record is valid until the next add or rebuild.
 func (t *table) find(key []byte, hash uint64) record {
 	if t.count == 0 {
 		return nil
@@ -76,11 +88,11 @@ func (t *table) find(key []byte, hash uint64) record {
 	return nil
 }
 
-// add makes a record for a key that has none.
-func (t *table) add(key []byte, hash uint64, now int64) record {
+// add makes a record, which is gone until it is stamped, for a key that has none.
+func (t *table) add(b *books, key []byte, hash uint64, now int64) record {
 	size := keyAt + len(key)
 	if len(t.records)+size > cap(t.records) || 2*t.count >= len(t.index) {
-		t.rebuild(now, size)
+		t.rebuild(b, now, size)
 	}
 	offset := len(t.records)
 	t.records = append(t.records, make([]byte, lengthAt)...)
@@ -98,33 +110,41 @@ func (t *table) link(hash uint64, offset int) {
 	t.count++
 }
 
-// sweep gives memory back if a quarter of it has run out.
-func (t *table) sweep(now int64) {
-	switch count, size := t.measure(now); {
-	case count == 0:
-		*t = table{}
-	case size <= len(t.records)*3/4:
-		t.rebuild(now, 0)
+// sweep gives memory back if an eighth of it has run out.
+func (t *table) sweep(b *books, now int64) {
+	if _, size := t.measure(b, now); size <= len(t.records)*7/8 {
+		t.rebuild(b, now, 0)
 	}
 }
 
-func (t *table) measure(now int64) (count, size int) {
-	for r := range t.live(now) {
-		count, size = count+1, size+len(r)
+// measure counts the records that last, and takes the others off the books.
+func (t *table) measure(b *books, now int64) (count, size int) {
+	for r := range t.all() {
+		if r.stamp().lasts(now) {
+			count, size = count+1, size+len(r)
+		} else {
+			b.stamp(r, stampOf(0, gone))
+		}
 	}
 	return count, size
 }
 
-// rebuild moves the live records to a table with room for a third more, and for a record of extra bytes.
-func (t *table) rebuild(now int64, extra int) {
-	count, size := t.measure(now)
-	fresh := table{
-		records: slices.Grow([]byte(nil), size+size/3+extra),
-		index:   make([]uint32, 2<<bits.Len(uint(count+count/3))),
+// rebuild moves the records that last to a table with room for a quarter more, and for a record of extra bytes.
+func (t *table) rebuild(b *books, now int64, extra int) {
+	count, size := t.measure(b, now)
+	if size+extra == 0 {
+		*t = table{}
+		return
 	}
-	for r := range t.live(now) {
-		fresh.link(maphash.Bytes(seed, r.key()), len(fresh.records))
-		fresh.records = append(fresh.records, r...)
+	fresh := table{
+		records: slices.Grow([]byte(nil), size+size/4+extra),
+		index:   make([]uint32, 2<<bits.Len(uint(count+count/8))),
+	}
+	for r := range t.all() {
+		if r.stamp().lasts(now) {
+			fresh.link(maphash.Bytes(seed, r.key()), len(fresh.records))
+			fresh.records = append(fresh.records, r...)
+		}
 	}
 	*t = fresh
 }
