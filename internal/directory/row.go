@@ -91,40 +91,43 @@ func cutChunk(s string) (chunk, rest string) {
 	return s[4:end], s[end:]
 }
 
-// namedField finds a field's chunk in a Record's body. A value that was written under another
-// type is read as the same text in a cell would be, and is not set if that does not fit.
+// namedField finds a field's chunk in a Record's body.
 func namedField(body string, f Field) string {
-	_, rest := cutChunk(body)
-	for rest != "" {
+	for _, rest := cutChunk(body); rest != ""; {
 		var name, chunk string
 		name, rest = cutChunk(rest)
 		if chunk, rest = cutChunk(rest); name != f.Name {
 			continue
 		}
-		if Type(chunk[0]) == f.Type {
-			return chunk
+		if Type(chunk[0]) != f.Type {
+			return retype(chunk, f.Type)
 		}
-		if text, ok := scalarText(chunk); ok {
-			if retyped, fits := f.Type.appendField(nil, f.Type.cellValue(text)); fits {
-				return string(retyped)
-			}
-		}
+		return chunk
 	}
 	return ""
 }
 
-// scalarText spells a field's chunk, unless it is a list.
-func scalarText(chunk string) (text string, ok bool) {
-	switch value := chunk[1:]; Type(chunk[0]) {
+// retype reads a value that was written under another type by its spelling. It is not set if that does not fit.
+func retype(chunk string, to Type) string {
+	v := value{kind: kindText, text: chunk[1:]}
+	switch Type(chunk[0]) {
 	case Int:
-		return strconv.FormatInt(int64(binary.LittleEndian.Uint64([]byte(value))), 10), true
+		v.text = strconv.FormatInt(int64(binary.LittleEndian.Uint64([]byte(v.text))), 10)
 	case Double:
-		return strconv.FormatFloat(math.Float64frombits(binary.LittleEndian.Uint64([]byte(value))), 'f', -1, 64), true
+		v.text = strconv.FormatFloat(math.Float64frombits(binary.LittleEndian.Uint64([]byte(v.text))), 'f', -1, 64)
 	case Bool:
-		return strconv.FormatBool(value == "1"), true
+		v.text = strconv.FormatBool(v.text == "1")
 	case List:
-		return "", false
+		return ""
 	default:
-		return value, true
 	}
+	if to == Int || to == Double {
+		v.kind = kindNumber
+	} else if to == Bool && (v.text == "true" || v.text == "false") {
+		v.kind = kindBool
+	}
+	if retyped, fits := to.appendField(nil, v); fits {
+		return string(retyped)
+	}
+	return ""
 }

@@ -22,7 +22,8 @@ type Input struct {
 	Version int64
 	// Expires is zero for a row that stays.
 	Expires time.Time
-	Cells   []directory.Cell
+	// Fields is a JSON object, or empty. It is not kept.
+	Fields []byte
 }
 
 // Entry is a row as this replica's policy reads it.
@@ -130,7 +131,7 @@ func (t target) entry(row directory.Row, r directory.Record) (e Entry, err error
 var errNegativeVersion = errors.New("a version cannot be negative")
 
 func (t target) encode(e *directory.Encoder, in Input) (directory.Record, error) {
-	r, err := e.Encode(in.ID, in.Cells)
+	r, err := e.Encode(in.ID, in.Fields)
 	if r.Version = in.Version; !in.Expires.IsZero() {
 		if r.Expires = in.Expires.UnixMicro(); r.Expires <= 0 {
 			return r, errors.New("the expiry is before 1970")
