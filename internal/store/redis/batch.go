@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/redis/rueidis"
+
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
 )
@@ -15,7 +17,7 @@ import (
 // A program is compared with this many of the latest shapes before it gets its own.
 const recentShapes = 16
 
-var errBadReply = errors.New("the script's reply cannot be read")
+var errBadReply = errors.New("the reply cannot be read")
 
 // batch turns programs into one call of run.lua, and its reply into their results. It reuses its memory.
 //
@@ -33,6 +35,7 @@ type batch struct {
 	prefix   string
 	fixedTTL int64
 
+	calls      []*call
 	keys, args []string
 	numbers    map[string]int // a key's place in keys
 	cellKeys   []int          // the place of every cell of every program
@@ -53,6 +56,7 @@ func (b *batch) encode(calls []*call) {
 		b.numbers = map[string]int{}
 	}
 	clear(b.numbers)
+	b.calls = calls
 	b.keys, b.args, b.cellKeys, b.shapes = b.keys[:0], append(b.args[:0], ""), b.cellKeys[:0], b.shapes[:0]
 	b.kinds, b.programs = append(b.kinds[:0], '['), append(b.programs[:0], '[')
 	b.json = append(appendNumbers(append(b.json[:0], '['), store.Slack, b.fixedTTL), '[')
@@ -104,8 +108,19 @@ func (b *batch) shape(p *step.Program) int {
 	return len(b.shapes) - 1
 }
 
-// decode gives each of the calls last encoded its result, or an error of its own.
-func (b *batch) decode(calls []*call, reply string) error {
+// finish gives each of the calls last encoded its result or an error, and returns the error if they all share it.
+func (b *batch) finish(reply rueidis.RedisResult) error {
+	text, err := reply.ToString()
+	if err == nil {
+		err = b.decode(text)
+	}
+	if err != nil {
+		fail(b.calls, err)
+	}
+	return err
+}
+
+func (b *batch) decode(reply string) error {
 	values, counts, _ := strings.Cut(reply, ";")
 	b.stored = b.stored[:0]
 	for value := range strings.SplitSeq(values, ",") {
@@ -119,7 +134,7 @@ func (b *batch) decode(calls []*call, reply string) error {
 		return errBadReply
 	}
 	cellKeys := b.cellKeys
-	for _, c := range calls {
+	for _, c := range b.calls {
 		p, r, keys := c.program, c.result, cellKeys[:len(c.program.Cells)]
 		cellKeys = cellKeys[len(keys):]
 		if i := slices.IndexFunc(keys, func(k int) bool { return b.stored[k].unreadable }); i >= 0 {

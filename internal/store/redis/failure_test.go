@@ -170,7 +170,7 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 		"http://:hunter2@" + addr:                        "cannot be read",
 		"redis://:hunter2@" + addr + "/first":            "cannot be read",
 		"redis://:hunter2@" + addr + "?timeout=200":      "such as 500ms",
-		"redis://:hunter2@" + addr + "?master_set=mine":  "unknown option",
+		"redis://:hunter2@" + addr + "?max_retries=3":    "unknown option",
 		"redis://" + addr + "?password=hunter2&timeout=": "unknown option",
 	} {
 		if _, err := Open(Config{URL: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -5,9 +5,10 @@ import "github.com/turnike/turnike/internal/step"
 // The names of keys are stored by users: a change here resets their counts.
 const (
 	// keyPrefix holds the version of both keys and values.
-	keyPrefix  = "tk1:"
-	joinPrefix = "set:"
-	keepPrefix = "keep:"
+	keyPrefix   = "tk1:"
+	joinPrefix  = "set:"
+	keepPrefix  = "keep:"
+	probePrefix = "probe:"
 )
 
 // partitionTags end the hash tag of each partition. They have one length, and alone they hash to

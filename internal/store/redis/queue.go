@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/turnike/turnike/internal/step"
@@ -11,75 +12,101 @@ import (
 
 const (
 	maxWaiting = 8192
-	// A batch takes no more programs once it has this many cells, so that Redis is never busy for long.
+	// A batch takes no more parties once it has this many cells, so that Redis is never busy for long.
 	batchCells = 512
 )
 
 var (
 	errQueueFull = errors.New("too many calls are waiting for Redis")
 	errWaited    = errors.New("a call waited too long for Redis, and was not sent")
+
+	epoch   = time.Now()
+	parties = sync.Pool{New: func() any { return &party{wake: make(chan bool, 1)} }}
 )
 
 // queue has at most one batch out, which holds whatever arrived while the last was out. It has no timer
 // and no goroutine: the first caller of each batch sends it. Every call returns within the timeout.
 type queue struct {
 	timeout time.Duration
-	// send fills in the results of calls, or fails them all. It is never called twice at once.
-	send func(calls []*call, deadline time.Time) error
+	// send fills in the results of calls, or their errors. It is never called twice at once.
+	send func(calls []*call, deadline time.Time)
+	// sent is when the batch that is out left, as the time since epoch, or 0.
+	sent atomic.Int64
 
-	spare   sync.Pool // of *call
 	mu      sync.Mutex
-	waiting []*call
+	waiting []*party
 	busy    bool
-	taken   []*call // belongs to the caller that is sending
+
+	// These belong to the caller that is sending.
+	taken []*party
+	calls []*call
+}
+
+// party is one caller's programs for one shard. They go in the same batch.
+type party struct {
+	calls   []call
+	arrived time.Time
+	// wake gets true if the party is first in line and must send, and false once another has sent it.
+	wake chan bool
 }
 
 type call struct {
 	program *step.Program
 	result  *step.Result
+	slot    uint16 // 0 unless Redis is a Cluster
 	err     error
-	arrived time.Time
-	// wake gets true if the call is first in line and must send, and false once another has sent it.
-	wake chan bool
 }
 
-func (q *queue) run(p *step.Program, r *step.Result) error {
-	c, ok := q.spare.Get().(*call)
-	if !ok {
-		c = &call{wake: make(chan bool, 1)}
-	}
-	defer q.spare.Put(c)
-	c.program, c.result, c.err, c.arrived = p, r, nil, time.Now()
+// newParty returns an empty party, to be put back in parties.
+func newParty(now time.Time) *party {
+	p, _ := parties.Get().(*party)
+	p.calls, p.arrived = p.calls[:0], now
+	return p
+}
 
+func fail(calls []*call, err error) {
+	for _, c := range calls {
+		c.err = err
+	}
+}
+
+// outFor is how long Redis has had the batch that is out, or 0.
+func (q *queue) outFor(now time.Time) time.Duration {
+	if sent := q.sent.Load(); sent != 0 {
+		return now.Sub(epoch) - time.Duration(sent)
+	}
+	return 0
+}
+
+// run gives each of p's calls a result or an error, unless the queue is full.
+func (q *queue) run(p *party) error {
 	q.mu.Lock()
 	if len(q.waiting) >= maxWaiting {
 		q.mu.Unlock()
 		return errQueueFull
 	}
-	q.waiting = append(q.waiting, c)
+	q.waiting = append(q.waiting, p)
 	wait := q.busy
 	q.busy = true
 	q.mu.Unlock()
 
-	if !wait || <-c.wake {
+	if !wait || <-p.wake {
 		q.lead()
 	}
-	return c.err
+	return nil
 }
 
-// lead deals with the calls at the head of the line, of which the caller's own is the first, and passes the turn on.
+// lead deals with the parties at the head of the line, of which the caller's own is the first, and passes the turn on.
 func (q *queue) lead() {
-	err := errWaited
-	if q.take() {
-		err = q.send(q.taken, q.taken[0].arrived.Add(q.timeout))
+	if now := time.Now(); q.take(now) {
+		q.sent.Store(int64(now.Sub(epoch)))
+		q.send(q.calls, q.taken[0].arrived.Add(q.timeout))
+		q.sent.Store(0)
+	} else {
+		fail(q.calls, errWaited)
 	}
-	for i, c := range q.taken {
-		if err != nil {
-			c.err = err
-		}
-		if i > 0 {
-			c.wake <- false
-		}
+	for _, p := range q.taken[1:] {
+		p.wake <- false
 	}
 
 	q.mu.Lock()
@@ -89,19 +116,19 @@ func (q *queue) lead() {
 	}
 }
 
-// take moves a batch to q.taken and returns true, or moves the calls that have waited too long and returns false.
-// The oldest call sets a batch's deadline, so one with little time left would fail the others with it.
-func (q *queue) take() (fresh bool) {
-	cutoff := time.Now().Add(-q.timeout * 3 / 4)
+// take moves a batch to q.taken and returns true, or moves the parties that have waited too long and returns false.
+// The oldest sets a batch's deadline, so one with little time left would fail the others with it.
+func (q *queue) take(now time.Time) (fresh bool) {
+	cutoff := now.Add(-q.timeout * 3 / 4)
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	fresh, q.calls = !q.waiting[0].arrived.Before(cutoff), q.calls[:0]
 	n := 0
-	for n < len(q.waiting) && q.waiting[n].arrived.Before(cutoff) {
-		n++
-	}
-	fresh = n == 0
-	for cells := 0; fresh && n < len(q.waiting) && cells < batchCells; n++ {
-		cells += len(q.waiting[n].program.Cells)
+	for cells := 0; n < len(q.waiting) && (fresh && cells < batchCells || !fresh && q.waiting[n].arrived.Before(cutoff)); n++ {
+		for i := range q.waiting[n].calls {
+			c := &q.waiting[n].calls[i]
+			q.calls, cells = append(q.calls, c), cells+len(c.program.Cells)
+		}
 	}
 	q.taken = append(q.taken[:0], q.waiting[:n]...)
 	q.waiting = slices.Delete(q.waiting, 0, n)

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -28,14 +29,14 @@ var errDeadline = errors.New("deadline")
 func newRig(latency time.Duration) *rig {
 	r := &rig{outcomes: map[error]int{}}
 	r.timeout = defaultTimeout
-	r.send = func(calls []*call, deadline time.Time) error {
+	r.send = func(calls []*call, deadline time.Time) {
 		r.batches = append(r.batches, len(calls))
 		if left := time.Until(deadline); left < latency {
 			time.Sleep(left)
-			return errDeadline
+			fail(calls, errDeadline)
+			return
 		}
 		time.Sleep(latency)
-		return nil
 	}
 	return r
 }
@@ -44,7 +45,9 @@ func (r *rig) arrive(n int) {
 	for range n {
 		r.group.Go(func() {
 			began := time.Now()
-			err := r.run(charge(start, counter("c")), new(step.Result))
+			p := &party{calls: []call{{program: charge(start, counter("c")), result: new(step.Result)}}, arrived: began, wake: make(chan bool, 1)}
+			err := r.run(p)
+			err = cmp.Or(err, p.calls[0].err)
 			r.tally.Lock()
 			defer r.tally.Unlock()
 			r.outcomes[err]++

@@ -1,4 +1,4 @@
-// Package redis keeps state in Redis 7.0 or later, or in Valkey.
+// Package redis keeps state in Redis 7.0 or later, or in Valkey: one server, a Sentinel's master, or a Cluster.
 package redis
 
 import (
@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
 	"go.uber.org/zap"
 
-	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
 )
 
@@ -27,13 +28,9 @@ const (
 )
 
 var (
-	//go:embed run.lua
-	runSource string
 	//go:embed join.lua
 	joinSource string
-
-	// A script is sent again only after NOSCRIPT, when it has not run.
-	runScript, joinScript = rueidis.NewLuaScript(runSource), rueidis.NewLuaScript(joinSource)
+	joinScript = rueidis.NewLuaScript(joinSource)
 )
 
 // Config is what a Store is made of.
@@ -44,88 +41,98 @@ type Config struct {
 	Scratch bool
 	// Log may be nil.
 	Log *zap.Logger
+	// Observe, unless nil, is told of each batch that was sent, and of the error if Redis failed any of it.
+	// It is called concurrently, and holds up the next batch.
+	Observe func(took time.Duration, programs int, err error)
 }
 
 // Store runs each program at most once, and atomically across all that share its Redis.
-// While Redis is away, calls fail within the timeout; they work again as soon as it is back.
+// Calls to a shard that is down fail at once, and work again as soon as it or its successor answers.
 type Store struct {
-	// Batches have a connection to themselves: one that never has two calls out is used with no goroutine in between.
-	programs, records rueidis.Client
-
-	addr     string
+	*target
 	prefix   string
 	fixedTTL int64 // in milliseconds; 0 unless the store is scratch
-	queue    queue
-	batch    batch
+	log      *zap.Logger
+	observe  func(time.Duration, int, error)
+
+	// records is a router, for all but programs.
+	records, builder rueidis.Client
+
+	life    context.Context
+	end     context.CancelFunc
+	layout  atomic.Pointer[layout]
+	moved   signal
+	wasDown atomic.Bool
+
+	mu     sync.Mutex
+	shards map[string]*shard // those of the layout, and those that a redirect named of late
 }
 
 var _ store.Store = (*Store)(nil)
 
 // Open fails if the URL is bad or Redis rejects it. It succeeds if Redis cannot be reached, and logs that.
 func Open(c Config) (*Store, error) {
-	option, timeout, err := parseURL(c.URL)
+	t, err := parseURL(c.URL)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{addr: option.InitAddress[0], prefix: keyPrefix}
+	if err := t.checkFiles(); err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	s := &Store{target: t, prefix: keyPrefix, observe: c.Observe, moved: make(signal, 1), shards: map[string]*shard{}}
 	if c.Scratch {
 		s.prefix, s.fixedTTL = "tk-scratch-"+rand.Text()+":", scratchTTL.Milliseconds()
-		timeout = cmp.Or(timeout, scratchTimeout)
+		t.timeout = cmp.Or(t.timeout, scratchTimeout)
 	}
-	s.queue = queue{timeout: cmp.Or(timeout, defaultTimeout), send: s.send}
-	s.batch = batch{prefix: s.prefix, fixedTTL: s.fixedTTL}
+	t.timeout = cmp.Or(t.timeout, defaultTimeout)
+	if s.observe == nil {
+		s.observe = func(time.Duration, int, error) {}
+	}
+	s.log = cmp.Or(c.Log, zap.NewNop())
+	s.life, s.end = context.WithCancel(context.Background())
+	s.builder = t.client("", login{}, 0, fewCalls)
+	s.records = router{Client: s.builder, store: s}
 
-	// A single client is returned even if it could not connect, and tries again on each call.
-	if s.programs, err = rueidis.NewClient(option); s.programs == nil {
-		return nil, s.failed(err)
-	}
-	if s.records, err = rueidis.NewClient(option); s.records == nil {
-		s.programs.Close()
-		return nil, s.failed(err)
-	}
-	if rejected(err) {
+	d := &discovery{target: t, sources: map[string]*source{}}
+	err = s.connect(d)
+	go s.follow(d)
+	if err != nil {
 		s.disconnect()
-		return nil, fmt.Errorf("%w; check the user, password and database in the URL", s.failed(err))
-	}
-	if err != nil && c.Log != nil {
-		c.Log.Warn("Redis cannot be reached; limits follow their outage setting until it can", zap.Error(s.failed(err)))
+		return nil, fmt.Errorf("%w; %s", s.failed(err), remedy(err))
 	}
 	return s, nil
 }
 
-// rejected reports whether Redis turned a connection down for a reason that waiting does not mend.
-func rejected(err error) bool {
-	return err != nil && slices.ContainsFunc([]string{"WRONGPASS", "NOAUTH", "DB index"}, func(cause string) bool {
-		return strings.Contains(err.Error(), cause)
-	})
+// connect waits until each shard has been tried once, and returns an error only if waiting longer would not mend it.
+func (s *Store) connect(d *discovery) error {
+	v := d.look()
+	s.layout.Store(&layout{gap: cmp.Or(v.err, errNoAnswer)})
+	if remedy(v.err) != "" {
+		return v.err
+	}
+	if v.err != nil {
+		s.wentDown(v.err)
+		return nil
+	}
+	s.adopt(v)
+	for _, sh := range s.layout.Load().shards {
+		if err := <-sh.probed; remedy(err) != "" {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the Redis at %s: %w", s.addr, err)
-}
-
-// Run implements store.Store.
-func (s *Store) Run(_ context.Context, p *step.Program, r *step.Result) error {
-	return s.failed(s.queue.run(p, r))
-}
-
-func (s *Store) send(calls []*call, deadline time.Time) error {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	s.batch.encode(calls)
-	reply, err := runScript.Exec(ctx, s.programs, s.batch.keys, s.batch.args).ToString()
-	if err != nil {
-		return err
-	}
-	return s.batch.decode(calls, reply)
+	return fmt.Errorf("the Redis at %s: %w", strings.Join(s.addrs, ","), err)
 }
 
 // bounded returns a context that ends with the store's timeout, and not with the caller's.
 func (s *Store) bounded() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), s.queue.timeout)
+	return context.WithTimeout(context.Background(), s.timeout)
 }
 
 // Join implements store.Store.
@@ -159,26 +166,32 @@ func (s *Store) Keep(_ context.Context, name, value string) (string, error) {
 // Close deletes a scratch store's keys, and disconnects.
 func (s *Store) Close() error {
 	defer s.disconnect()
-	for cursor, more := uint64(0), s.fixedTTL > 0; more; more = cursor != 0 {
-		var err error
-		if cursor, err = s.deletePage(cursor); err != nil {
-			return fmt.Errorf("the keys %s* are left to expire: %w", s.prefix, s.failed(err))
+	if s.fixedTTL == 0 {
+		return nil
+	}
+	if err := s.scan(context.Background(), s.prefix+"*", s.unlink); err != nil {
+		return fmt.Errorf("the keys %s* are left to expire: %w", s.prefix, err)
+	}
+	return nil
+}
+
+// unlink sends a command for each key, since they may be in different slots.
+func (s *Store) unlink(sh *shard, names []string) error {
+	ctx, cancel := s.bounded()
+	defer cancel()
+	var commands []rueidis.Completed
+	for _, name := range names {
+		commands = append(commands, s.builder.B().Unlink().Key(name).Build())
+	}
+	for _, reply := range sh.link.Load().records.DoMulti(ctx, commands...) {
+		if err := reply.Error(); err != nil {
+			return s.failed(err)
 		}
 	}
 	return nil
 }
 
-func (s *Store) deletePage(cursor uint64) (next uint64, err error) {
-	ctx, cancel := s.bounded()
-	defer cancel()
-	page, err := s.records.Do(ctx, s.records.B().Scan().Cursor(cursor).Match(s.prefix+"*").Count(1000).Build()).AsScanEntry()
-	if err == nil && len(page.Elements) > 0 {
-		err = s.records.Do(ctx, s.records.B().Unlink().Key(page.Elements...).Build()).Error()
-	}
-	return page.Cursor, err
-}
-
 func (s *Store) disconnect() {
-	s.programs.Close()
-	s.records.Close()
+	s.layout.Store(&layout{gap: errClosed})
+	s.end()
 }

@@ -74,8 +74,15 @@ func together(t *testing.T, s *Store, programs ...*step.Program) []*call {
 	for _, p := range programs {
 		calls = append(calls, &call{program: p, result: new(step.Result)})
 	}
-	if err := s.send(calls, time.Now().Add(time.Minute)); err != nil {
+	sh, err := s.layout.Load().owner(0)
+	if err != nil {
 		t.Fatal(err)
+	}
+	sh.send(calls, time.Now().Add(time.Minute))
+	for _, c := range calls {
+		if c.err != nil && !strings.Contains(c.err.Error(), "did not write") {
+			t.Fatal(c.err)
+		}
 	}
 	return calls
 }
@@ -184,12 +191,10 @@ func TestStoredFormat(t *testing.T) {
 }
 
 func TestPartitionsAreEvenlySpreadOverSlots(t *testing.T) {
-	s := open(t, Config{URL: testbed.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", port(testbed.FreeAddr(t))).URL + patient})
 	for _, domain := range []string{"", "plans", "any {text} at all"} {
-		var slots []int64
+		var slots []uint16
 		for partition := range uint8(step.Partitions) {
-			slot, _ := do(t, s, "CLUSTER", "KEYSLOT", keyPrefix+string(appendTag(nil, domain, partition+1))+"key").AsInt64()
-			slots = append(slots, slot)
+			slots = append(slots, slotOf(keyPrefix+string(appendTag(nil, domain, partition+1))+"key"))
 		}
 		slices.Sort(slots)
 		for i := range slots[1:] {
@@ -199,8 +204,6 @@ func TestPartitionsAreEvenlySpreadOverSlots(t *testing.T) {
 		}
 	}
 }
-
-func port(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
 func wantTTL(t *testing.T, s *Store, key string, want int64) {
 	t.Helper()

@@ -131,12 +131,12 @@ local function write(w, cell, c, id, now)
     if T[c] ~= 0 then T[c], U[c], changed[c] = 0, 0, true end
   elseif op == LEASE then
     call('ZADD', KEYS[k], format('%d', cell[2]), id)
-    lives[k], trims[k] = max(lives[k] or 0, cell[2] - now), now
-  elseif id ~= '' then
-    call('ZREM', KEYS[k], id)
+    lives[k], trims[k] = max(lives[k] or 0, cell[2] - now), max(now - slack, 0)
   else
-    local gone = call('ZCOUNT', KEYS[k], '-inf', format('%d', now))
-    call('ZREMRANGEBYRANK', KEYS[k], format('%d', gone), format('%d', gone + max(n, 1) - 1))
+    -- A dropped lease lapses now and goes at the end: while its slot migrates, a key that has emptied cannot be touched again.
+    local ids = id ~= '' and {id} or call('ZRANGEBYSCORE', KEYS[k], format('(%d', now), '+inf', 'LIMIT', '0', format('%d', max(n, 1)))
+    for i = 1, #ids do call('ZADD', KEYS[k], 'XX', '0', ids[i]) end
+    trims[k] = trims[k] or 0
   end
 end
 
@@ -218,7 +218,6 @@ for k = 1, #KEYS do
   elseif life then
     local ttl = fixedTTL > 0 and fixedTTL or max(life, 0) + slack
     if kind == LEASES then
-      call('ZREMRANGEBYSCORE', KEYS[k], '-inf', format('%d', trims[k] - slack))
       if call('PTTL', KEYS[k]) < ttl then call('PEXPIRE', KEYS[k], format('%d', ttl)) end
     elseif times[k] == 0 then
       call('DEL', KEYS[k])
@@ -229,4 +228,5 @@ for k = 1, #KEYS do
     end
   end
 end
+for k, time in pairs(trims) do call('ZREMRANGEBYSCORE', KEYS[k], '-inf', format('%d', time)) end
 return table.concat(read, ',') .. ';' .. table.concat(counts, ',')

@@ -1,9 +1,12 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/redis/rueidis"
 
 	"github.com/turnike/turnike/internal/store"
 )
@@ -15,7 +18,7 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // Scan implements store.Scanner.
 func (s *Store) Scan(ctx context.Context, domain, prefix string, visit func(partition uint8, key string) error) error {
 	head := strings.TrimSuffix(string(appendTag([]byte(s.prefix), domain, 0)), "}:")
-	return s.scan(ctx, head+"[}/]*"+globEscaper.Replace(prefix)+"*", func(names []string) error {
+	return s.scan(ctx, head+"[}/]*"+globEscaper.Replace(prefix)+"*", func(_ *shard, names []string) error {
 		for _, name := range names {
 			tag, key, found := strings.Cut(name[len(head):], "}:")
 			if partition := slices.Index(partitionTags[:], tag); found && partition >= 0 && strings.HasPrefix(key, prefix) {
@@ -28,18 +31,38 @@ func (s *Store) Scan(ctx context.Context, domain, prefix string, visit func(part
 	})
 }
 
-func (s *Store) scan(ctx context.Context, pattern string, visit func(names []string) error) error {
-	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		call, cancel := context.WithTimeout(ctx, s.queue.timeout)
-		page, err := s.records.Do(call, s.records.B().Scan().Cursor(cursor).Match(pattern).Count(1000).Build()).AsScanEntry()
-		cancel()
-		if err != nil {
-			return s.failed(err)
+// scan gives visit the names that match, a page at a time. It starts again if slots or masters have moved meanwhile.
+func (s *Store) scan(ctx context.Context, pattern string, visit func(sh *shard, names []string) error) error {
+	for {
+		l := s.layout.Load()
+		if l.gap != nil {
+			return s.failed(l.gap)
 		}
-		if err := visit(page.Elements); err != nil {
-			return err
+		for _, sh := range l.shards {
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				page, err := sh.scanPage(ctx, cursor, pattern)
+				if err != nil {
+					return s.failed(err)
+				}
+				if err := visit(sh, page.Elements); err != nil {
+					return err
+				}
+				cursor = page.Cursor
+			}
 		}
-		cursor = page.Cursor
+		if s.layout.Load() == l {
+			return nil
+		}
 	}
-	return nil
+}
+
+func (sh *shard) scanPage(ctx context.Context, cursor uint64, pattern string) (rueidis.ScanEntry, error) {
+	if err := sh.outage(); err != nil {
+		return rueidis.ScanEntry{}, err
+	}
+	// The caller's deadline stays out of it, so that its passing raises no doubt.
+	call, cancel := sh.store.bounded()
+	defer cancel()
+	page, err := sh.do(call, sh.store.builder.B().Scan().Cursor(cursor).Match(pattern).Count(1000).Build(), false).AsScanEntry()
+	return page, cmp.Or(err, ctx.Err())
 }

@@ -10,12 +10,12 @@ func FuzzURLErrorsQuoteNothing(f *testing.F) {
 		f.Add(around[0], around[1])
 	}
 	f.Fuzz(func(t *testing.T, before, after string) {
-		option, _, err := parseURL(before + "hunter2" + after)
+		target, err := parseURL(before + "hunter2" + after)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error is %v", err)
 		}
-		if err == nil && (len(option.InitAddress) != 1 || !option.DisableRetry) {
-			t.Errorf("the options are %+v", option)
+		if err == nil && len(target.addrs) == 0 {
+			t.Errorf("the target is %+v", target)
 		}
 	})
 }

@@ -1,0 +1,246 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+	"go.uber.org/zap"
+)
+
+// The scales of clients. The larger has room for maxRouted calls, and for those that timed out before an outage was noticed.
+const fewCalls, manyCalls = 4, 12
+
+// shard is one master. Calls never put it down: they only raise a doubt, and it is down if a probe that starts after
+// that also fails. The probe has a connection of its own and waits behind no call, so a flood cannot fail it by filling
+// the queue. The first probe that passes brings the shard back.
+type shard struct {
+	store  *Store
+	addr   string
+	queue  queue
+	sender sender
+	link   atomic.Pointer[link]
+	routed atomic.Int32 // calls on their way through a router
+
+	down    atomic.Pointer[error]
+	suspect atomic.Bool // since a doubt, no probe has passed
+	stale   atomic.Bool // link may be cut, or lead to a server that is master no longer
+	doubted signal
+	probed  chan error // has the first probe's outcome
+
+	retire context.CancelFunc
+	wanted time.Time // under store.mu
+
+	// These belong to watch.
+	prober   rueidis.Client
+	eviction string
+}
+
+// link is a shard's connections. Batches have one to themselves: one that never has two calls out is used with no goroutine in between.
+type link struct{ programs, records rueidis.Client }
+
+func (l *link) close() {
+	go l.programs.Close()
+	go l.records.Close()
+}
+
+func newShard(s *Store, addr string) *shard {
+	sh := &shard{store: s, addr: addr, doubted: make(signal, 1), probed: make(chan error, 1)}
+	sh.queue = queue{timeout: s.timeout, send: sh.send}
+	sh.link.Store(sh.newLink())
+	ctx, retire := context.WithCancel(s.life)
+	sh.retire = retire
+	go sh.watch(ctx)
+	return sh
+}
+
+func (sh *shard) newClient(scale int) rueidis.Client {
+	return sh.store.client(sh.addr, sh.store.login, sh.store.db, scale)
+}
+
+func (sh *shard) newLink() *link { return &link{sh.newClient(fewCalls), sh.newClient(manyCalls)} }
+
+func (sh *shard) outage() error {
+	if err := sh.down.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (sh *shard) doubt() {
+	if !sh.suspect.Swap(true) {
+		sh.doubted.raise()
+	}
+}
+
+// saw takes note of how a call ended.
+func (sh *shard) saw(err error) {
+	if err == nil || rueidis.IsRedisNil(err) || errors.Is(err, context.Canceled) {
+		return
+	}
+	to, _ := sh.redirect(err)
+	switch _, answered := rueidis.IsRedisErr(err); {
+	case !answered || refused(err, "READONLY") || to == sh.addr:
+		// A host's name may have moved to another server, which only a new connection reaches.
+		sh.stale.Store(true)
+		sh.doubt()
+		sh.store.moved.raise()
+	case refused(err, "MOVED"):
+		sh.store.moved.raise()
+	case !refused(err, "ASK", "TRYAGAIN", "NOSCRIPT", "OOM"):
+		sh.doubt()
+	}
+}
+
+func (sh *shard) watch(ctx context.Context) {
+	defer func() {
+		sh.dropProber()
+		sh.link.Load().close()
+	}()
+	for first := true; ; {
+		began, interval := time.Now(), calmInterval
+		if key := sh.store.layout.Load().probeKey(sh.store.prefix, sh); key != "" {
+			strict, connecting := first || sh.suspect.Load(), sh.store.timeout
+			if first || sh.outage() != nil {
+				connecting = sh.store.patience()
+			}
+			err := sh.probe(ctx, key, connecting)
+			if ctx.Err() != nil {
+				return
+			}
+			sh.judge(err, strict)
+			if first {
+				first = false
+				sh.probed <- err
+			}
+			if err != nil {
+				interval = 0
+			}
+		}
+		if !sh.doubted.wait(ctx, began, interval) {
+			return
+		}
+	}
+}
+
+func (sh *shard) judge(err error, strict bool) {
+	sh.suspect.Store(err != nil)
+	if err == nil {
+		sh.down.Store(nil)
+		sh.store.mayBeBack()
+		return
+	}
+	sh.store.moved.raise()
+	if strict {
+		err = fmt.Errorf("%s is down: %w", sh.addr, err)
+		if sh.down.Swap(&err) == nil && sh.store.layout.Load().shards[sh.addr] == sh {
+			sh.eviction = ""
+			sh.store.wentDown(err)
+		}
+	}
+}
+
+// probe passes if the server takes a write within the timeout. It leaves the shard with connections that work.
+func (sh *shard) probe(ctx context.Context, key string, connecting time.Duration) error {
+	if sh.prober != nil {
+		// A connection that was cut says nothing of the server, but silence does.
+		if err := sh.touch(ctx, key); errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	if sh.prober == nil {
+		sh.prober = sh.newClient(fewCalls)
+		sh.stale.Store(true)
+		if err := ping(ctx, sh.prober, connecting); err != nil {
+			sh.dropProber()
+			return err
+		}
+		if err := sh.touch(ctx, key); err != nil {
+			return err
+		}
+	}
+	if sh.stale.Swap(false) {
+		return sh.renew(ctx)
+	}
+	return nil
+}
+
+// touch deletes a key that is never set. Unlike PING, that fails on a replica, on a paused master and in a Cluster that is down.
+func (sh *shard) touch(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, sh.store.timeout)
+	defer cancel()
+	err := sh.prober.Do(ctx, sh.prober.B().Del().Key(key).Build()).Error()
+	if to, _ := sh.redirect(err); to != "" && to != sh.addr {
+		sh.store.moved.raise()
+		return nil
+	}
+	if err != nil {
+		sh.dropProber()
+	}
+	return err
+}
+
+func (sh *shard) dropProber() {
+	if sh.prober != nil {
+		go sh.prober.Close()
+		sh.prober = nil
+	}
+}
+
+func ping(ctx context.Context, c rueidis.Client, within time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return c.Do(ctx, c.B().Ping().Build()).Error()
+}
+
+// renew swaps in new connections once they work, and closes the old when their calls have ended.
+func (sh *shard) renew(ctx context.Context) error {
+	fresh, patience := sh.newLink(), sh.store.patience()
+	for _, c := range [...]rueidis.Client{fresh.programs, fresh.records} {
+		if err := ping(ctx, c, patience); err != nil {
+			fresh.close()
+			sh.stale.Store(true)
+			return err
+		}
+	}
+	old := sh.link.Swap(fresh)
+	go func() {
+		sleep(ctx, patience)
+		old.close()
+	}()
+	sh.checkEviction(ctx)
+	return nil
+}
+
+// checkEviction asks INFO, since hosted servers deny CONFIG. It repeats itself only after an outage.
+func (sh *shard) checkEviction(ctx context.Context) {
+	call, cancel := context.WithTimeout(ctx, sh.store.patience())
+	defer cancel()
+	info, err := sh.prober.Do(call, sh.prober.B().Info().Section("memory").Build()).ToString()
+	if _, denied := rueidis.IsRedisErr(err); err != nil && !denied || sh.store.fixedTTL > 0 {
+		return
+	}
+	policy := cmp.Or(infoField(info, "maxmemory_policy"), "unknown")
+	if infoField(info, "maxmemory") == "0" {
+		policy = "noeviction"
+	}
+	if policy == sh.eviction {
+		return
+	}
+	sh.eviction = policy
+	log := sh.store.log.With(zap.String("server", sh.addr), zap.String("maxmemory-policy", policy))
+	switch {
+	case policy == "noeviction":
+	case policy == "unknown":
+		log.Info("INFO does not tell Redis's eviction policy; make sure that it is noeviction", zap.Error(err))
+	case strings.HasPrefix(policy, "volatile-"):
+		log.Warn("when Redis is full it will drop quotas and other state that expires; set maxmemory-policy noeviction")
+	default:
+		log.Warn("when Redis is full it will drop quotas and directory rows; set maxmemory-policy noeviction")
+	}
+}
