@@ -8,13 +8,20 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest"
+
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/live"
 	"github.com/turnike/turnike/internal/plan"
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/store"
@@ -34,35 +41,70 @@ const (
 
 func with(object, more string) string { return object[:len(object)-1] + "," + more + "}" }
 
-// replica is a server with the shipped policies and a clock that stands still.
+// replica is a server with the shipped policies, the policy shop, and a clock that moves only when told.
 type replica struct {
-	t       *testing.T
-	handler http.Handler
+	t *testing.T
+	Config
+	server *http.Server
+	// later is how far the clock has moved.
+	later atomic.Int64
+	log   *zaptest.Buffer
 }
 
-func newReplica(t *testing.T, s store.Store, c Config) *replica {
-	t.Helper()
-	policies, err := policy.Load("../../policies/accounts.yaml", "../../policies/plans.yaml", "../../policies/bots.yaml")
-	check(t, err)
-	var planners []plan.Planner
-	for _, p := range policies {
-		check(t, directory.LoadFile("../../testdata/acceptance/"+p.Needs().Domain+"/directory.json", p.Directory()))
-		planners = append(planners, p)
-	}
-	c.Engine, err = engine.New(engine.Config{Store: s, Planners: planners})
-	check(t, err)
-	c.Now = func() time.Time { return time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC) }
-	c.Metrics = document("text/plain", nil)
-	return &replica{t, NewServer(c).Handler}
+type fullStore interface {
+	store.Store
+	store.Rows
 }
+
+func newReplica(t *testing.T, s fullStore, c Config) *replica {
+	t.Helper()
+	r := &replica{t: t, Config: c, log: new(zaptest.Buffer)}
+	r.Now = func() time.Time { return time.Date(2026, 10, 24, 12, 0, 0, int(r.later.Load()), time.UTC) }
+	r.Log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.Lock(r.log), zap.DebugLevel))
+	r.Metrics, r.Directory = document("text/plain", nil), live.New(live.Config{Store: s, Now: r.Now})
+	t.Cleanup(r.Directory.Close)
+	var err error
+	r.Engine, err = engine.New(engine.Config{Store: s})
+	check(t, err)
+	r.reload(strings.NewReplacer())
+	r.server = NewServer(r.Config)
+	return r
+}
+
+// reload loads the policies, with an edit to shop.
+func (r *replica) reload(edit *strings.Replacer) {
+	r.t.Helper()
+	policies, err := policy.Load("../../policies/accounts.yaml", "../../policies/plans.yaml", "../../policies/bots.yaml")
+	check(r.t, err)
+	text, err := os.ReadFile("testdata/shop.yaml")
+	check(r.t, err)
+	shop, err := policy.Parse("shop.yaml", []byte(edit.Replace(string(text))))
+	check(r.t, err)
+	check(r.t, directory.LoadFile("testdata/shop.json", shop.Directory()))
+	planners, dirs := []plan.Planner{shop}, map[string]*directory.Directory{"shop": shop.Directory()}
+	for _, p := range policies {
+		check(r.t, directory.LoadFile("../../testdata/acceptance/"+p.Needs().Domain+"/directory.json", p.Directory()))
+		planners, dirs[p.Needs().Domain] = append(planners, p), p.Directory()
+	}
+	r.Directory.Attach(dirs)
+	r.catchUp()
+	check(r.t, r.Engine.SetPlanners(planners))
+}
+
+func (r *replica) catchUp() { check(r.t, r.Directory.Refresh(r.t.Context())) }
 
 func local(t *testing.T) *replica { return newReplica(t, memory.New(), Config{Loopback: true}) }
 
 func onRedis(t *testing.T, url string) *replica {
-	s, err := redis.Open(redis.Config{URL: url + "?timeout=5s"})
+	s, err := redis.Open(redis.Config{URL: url + "?timeout=20s"})
 	check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return newReplica(t, s, Config{Loopback: true, Ready: func() error { return errors.New("draining") }})
+}
+
+func twoReplicas(t *testing.T) (a, b *replica) {
+	url := testbed.Redis(t)
+	return onRedis(t, url), onRedis(t, url)
 }
 
 func tokens(t *testing.T, text string) *Tokens {
@@ -91,7 +133,7 @@ func (r *replica) call(status int, call, body string, headers ...string) string 
 		}
 	}
 	answer := httptest.NewRecorder()
-	r.handler.ServeHTTP(answer, request)
+	r.server.Handler.ServeHTTP(answer, request)
 	if answer.Code != status {
 		r.t.Errorf("%s %.200s %v: got %d %s, want %d", call, body, headers, answer.Code, answer.Body, status)
 	}
@@ -99,6 +141,14 @@ func (r *replica) call(status int, call, body string, headers ...string) string 
 		r.t.Errorf("%s %.200s: %v", call, body, err)
 	}
 	return answer.Body.String()
+}
+
+// want is call for an answer that must hold some text.
+func (r *replica) want(status int, call, body, text string) {
+	r.t.Helper()
+	if got := r.call(status, call, body); !strings.Contains(got, text) || strings.Contains(got, "secret-") {
+		r.t.Errorf("%s %.200s:\n got %s\nwant %s", call, body, got, text)
+	}
 }
 
 type verdict struct {
@@ -146,6 +196,12 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestCheckSaysWhyALimitWasSkipped(t *testing.T) {
+	r := local(t)
+	r.want(200, "POST /v1/check", describe("user", "a", ""), `"notes":[{"limit":"banned","text":"`)
+	r.want(200, "POST /v1/check", `{"domain":"plans","descriptors":[{"entries":[{"key":"k"}]}]}`, `"notes":[{"text":"no limit applies`)
+}
+
 func TestSettleChargesTheBytesReceived(t *testing.T) {
 	const upload = `{"domain":"bots","method":"POST","path":"/api/v1/channels/c1/messages","remote_address":"198.51.100.7",
 		"headers":{"authorization":"Bot token-1","content-type":"multipart/form-data; boundary=x"}}`
@@ -169,7 +225,7 @@ func TestBadCallsChangeNothing(t *testing.T) {
 		{400, "POST /v1/check", with(chat, `"start_time":""`), `unknown key \"start_time\"`},
 		{400, "POST /v1/check", with(chat, `"attributes":`+strings.Repeat(`{"a":`, 500_000)), "depth"},
 		{400, "POST /v1/check", `{"event":"e"}`, "domain is missing"},
-		{400, "POST /v1/check", `{"domain":"x","event":"e"}`, "the domains are: accounts, bots, plans"},
+		{400, "POST /v1/check", `{"domain":"x","event":"e"}`, "the domains are: accounts, bots, plans, shop"},
 		{400, "POST /v1/check", `{"domain":"bots","event":"gateway.nothing"}`, "gateway.nothing"},
 		{400, "POST /v1/check", `{"domain":"bots","event":"fanout","attributes":{"owner":"o","channel":"c","bytes":"many"}}`, "bytes"},
 		{400, "POST /v1/settle", `{}`, "ticket is missing"},
@@ -191,8 +247,7 @@ func TestBadCallsChangeNothing(t *testing.T) {
 }
 
 func TestTicketsOnTwoReplicas(t *testing.T) {
-	url := testbed.Redis(t)
-	a, b := onRedis(t, url), onRedis(t, url)
+	a, b := twoReplicas(t)
 	ticket := a.check(chat, true).Ticket
 	b.check(chat, true)
 
@@ -222,8 +277,7 @@ func TestTicketsOnTwoReplicas(t *testing.T) {
 }
 
 func TestReleaseBeforeOrAfterSettle(t *testing.T) {
-	url := testbed.Redis(t)
-	a, b := onRedis(t, url), onRedis(t, url)
+	a, b := twoReplicas(t)
 	create := func(id string) {
 		a.settle(204, a.check(invoice, true).Ticket, `,"response_code":201,"response_headers":{"X-Invoice-Id":"`+id+`"}`)
 	}
@@ -262,8 +316,10 @@ func TestGuard(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 
+	newReplica(t, memory.New(), Config{Loopback: true, Closed: true}).want(403, "POST /v1/release", body, "token_not_set")
+
 	for _, loopback := range []bool{true, false} {
-		r := newReplica(t, memory.New(), Config{Tokens: tokens(t, "secret"), Loopback: loopback})
+		r := newReplica(t, memory.New(), Config{Tokens: tokens(t, "secret"), Loopback: loopback, Closed: true})
 		r.call(204, "POST /v1/release", body, "Authorization", "bearer secret", "Host", "turnike.example")
 		for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"} {
 			r.call(401, "POST /v1/release", body, "Authorization", wrong)

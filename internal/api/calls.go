@@ -2,7 +2,6 @@ package api
 
 import (
 	"crypto/rand"
-	"net/http"
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/traffic/wire"
@@ -13,6 +12,12 @@ type checkAnswer struct {
 	RefusedBy string `json:"refused_by,omitempty"`
 	Outage    bool   `json:"outage,omitzero"`
 	Ticket    string `json:"ticket,omitempty"`
+	Notes     []note `json:"notes,omitempty"`
+}
+
+type note struct {
+	Limit string `json:"limit,omitempty"`
+	Text  string `json:"text"`
 }
 
 type settleCall struct {
@@ -25,66 +30,65 @@ type releaseCall struct {
 	ID     string `json:"id"`
 }
 
-func (s *server) check(w http.ResponseWriter, r *http.Request) error {
-	var call wire.Request
-	if err := read(w, r, &call); err != nil {
+func (s *server) check(c *call) error {
+	var in wire.Request
+	if err := c.read(&in); err != nil {
 		return err
 	}
-	if call.Domain == "" {
+	if in.Domain == "" {
 		return model.BadInput("domain is missing")
 	}
-	req, err := call.Model()
+	req, err := in.Model()
 	if err != nil {
 		return err
 	}
 	req.ID = rand.Text()
 	var d model.Decision
-	now := s.Now().UnixMilli()
-	if err := s.Engine.Decide(r.Context(), &req, now, &d); err != nil {
+	now := s.now()
+	if err := s.Engine.Decide(c.Context(), &req, now, &d); err != nil {
 		return err
 	}
 	answer := checkAnswer{RefusedBy: d.RefusedBy, Outage: d.Outage != nil}
 	answer.Set(&d)
+	for _, n := range d.Notes {
+		answer.Notes = append(answer.Notes, note(n))
+	}
+	// A header that was not sent cannot be told from one that the client left out, so the policy has no note of it.
+	if in.Method == "" && in.Event == "" && d.Allowed && d.Outage == nil && len(d.Limits)+len(d.Notes) == 0 {
+		answer.Notes = []note{{Text: "no limit applies to these descriptors; a limit on requests needs method, path, remote_address and the headers that it reads"}}
+	}
 	if d.Allowed && d.Outage == nil && len(d.Receipt.Data) > 0 {
-		if answer.Ticket, err = s.Engine.Ticket(r.Context(), req.Domain, &d.Receipt, now); err != nil {
+		if answer.Ticket, err = s.Engine.Ticket(c.Context(), req.Domain, &d.Receipt, now); err != nil {
 			// The request is charged and stays admitted, but nobody could free its slots.
 			s.Engine.Abandon(req.Domain, &d, now)
 			answer.Outage = true
 		}
 	}
-	reply(w, http.StatusOK, &answer)
-	return nil
+	return c.answer(&answer, nil)
 }
 
-func (s *server) settle(w http.ResponseWriter, r *http.Request) error {
-	var call settleCall
-	if err := read(w, r, &call); err != nil {
+func (s *server) settle(c *call) error {
+	var in settleCall
+	if err := c.read(&in); err != nil {
 		return err
 	}
-	if call.Ticket == "" {
+	if in.Ticket == "" {
 		return model.BadInput("ticket is missing")
 	}
-	outcome, err := call.Model(0)
+	outcome, err := in.Model(0)
 	if err != nil {
 		return err
 	}
-	return done(w, s.Engine.SettleTicket(r.Context(), call.Ticket, &outcome, s.Now().UnixMilli()))
+	return c.answer(nil, s.Engine.SettleTicket(c.Context(), in.Ticket, &outcome, s.now()))
 }
 
-func (s *server) release(w http.ResponseWriter, r *http.Request) error {
-	var call releaseCall
-	if err := read(w, r, &call); err != nil {
+func (s *server) release(c *call) error {
+	var in releaseCall
+	if err := c.read(&in); err != nil {
 		return err
 	}
-	if call.Domain == "" {
+	if in.Domain == "" {
 		return model.BadInput("domain is missing")
 	}
-	return done(w, s.Engine.Release(r.Context(), call.Domain, call.ID, s.Now().UnixMilli()))
-}
-
-func done(w http.ResponseWriter, err error) error {
-	if err == nil {
-		w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return c.answer(nil, s.Engine.Release(c.Context(), in.Domain, in.ID, s.now()))
 }

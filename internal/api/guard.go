@@ -1,31 +1,34 @@
 package api
 
 import (
-	"context"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 )
 
-type grantKey struct{}
-
-// guard admits a caller that has one of the scopes, and nobody else.
-func (s *server) guard(need scopes, next handler) handler {
+// guard admits a caller that has one of the scopes, and nobody else. A call that has an action is audited.
+func (s *server) guard(need scopes, action string, next func(*call) error) handler {
 	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if origins.Check(r) != nil {
-			return &problem{http.StatusForbidden, "cross_origin", "a web page may not call this API"}
+			return &Problem{http.StatusForbidden, "cross_origin", "a web page may not call this API"}
 		}
 		who, err := s.identify(r)
 		if err != nil {
 			return err
 		}
-		if who.scopes&need == 0 {
-			return &problem{http.StatusForbidden, "out_of_scope", "this call needs the scope " + strings.Join(need.names(), " or ") +
+		c := &call{Request: r, w: w}
+		if who.scopes&need != 0 {
+			err = next(c)
+		} else {
+			err = &Problem{http.StatusForbidden, "out_of_scope", "this call needs the scope " + strings.Join(need.names(), " or ") +
 				", and " + who.name + " has " + strings.Join(who.scopes.names(), ", ")}
 		}
-		return next(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, who)))
+		if action != "" {
+			s.audit(action, who, c, err)
+		}
+		return err
 	}
 }
 
@@ -40,12 +43,12 @@ func (s *server) identify(r *http.Request) (grant, error) {
 		if who, ok := s.Tokens.bearer(strings.TrimSpace(token)); ok && strings.EqualFold(scheme, "Bearer") {
 			return who, nil
 		}
-		return grant{}, &problem{http.StatusUnauthorized, "unauthorized", "the API token is missing or wrong; send it as Authorization: Bearer TOKEN"}
+		return grant{}, &Problem{http.StatusUnauthorized, "unauthorized", "the API token is missing or wrong; send it as Authorization: Bearer TOKEN"}
 	case s.Closed || !s.Loopback:
-		return grant{}, &problem{http.StatusForbidden, "token_not_set", "the API is closed until Turnike is started with --api-token-file or TURNIKE_API_TOKEN"}
+		return grant{}, &Problem{http.StatusForbidden, "token_not_set", "the API is closed until Turnike is started with --api-token-file or TURNIKE_API_TOKEN"}
 	case !isLoopback(r.Host):
 		// A web page can point its own name at loopback, and is then of the same origin.
-		return grant{}, &problem{http.StatusForbidden, "host_not_local", "with no API token set, Host must be localhost or a loopback address"}
+		return grant{}, &Problem{http.StatusForbidden, "host_not_local", "with no API token set, Host must be localhost or a loopback address"}
 	}
 	return grant{"loopback", allScopes}, nil
 }

@@ -3,18 +3,21 @@ info:
   title: Turnike HTTP API
   version: "1"
   description: >-
-    For the application behind Envoy. A body is one JSON object of at most 4 MiB, whatever its Content-Type.
+    For the application behind Envoy, and for operators. A body is one JSON object of at most 4 MiB, or rows of at most
+    256 MiB, whatever its Content-Type.
     A call that gets a 4xx has changed nothing. An unknown path gets 404 and a wrong method 405, each with a Problem.
 servers:
   - url: http://127.0.0.1:8080
 security:
   - token: []
+  - certificate: []
   - {}
 paths:
   /v1/check:
     post:
       operationId: check
       summary: Decide a request, an event or descriptors
+      description: Needs the scope check.
       requestBody:
         required: true
         content:
@@ -34,6 +37,7 @@ paths:
     post:
       operationId: settle
       summary: Say how an admitted request ended
+      description: Needs the scope check.
       requestBody:
         required: true
         content:
@@ -51,6 +55,7 @@ paths:
     post:
       operationId: release
       summary: Free the slots that the upstream gave an id, now or when it does
+      description: Needs the scope check.
       requestBody:
         required: true
         content:
@@ -63,6 +68,271 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/usage/show:
+    post:
+      operationId: showUsage
+      summary: Show a caller's counts, and spend nothing
+      description: Needs the scope read.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/UsageCall"}
+      responses:
+        "200":
+          description: The counts in use, and the caller's own limits.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/UsageAnswer"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/usage/reset:
+    post:
+      operationId: resetUsage
+      summary: Empty a caller's counts, slots and penalties
+      description: Needs the scope admin.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/UsageCall"}
+      responses:
+        "200":
+          description: What was in use before.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/UsageAnswer"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/usage/adjust:
+    post:
+      operationId: adjustUsage
+      summary: Add to one count, or set it
+      description: Needs the scope admin.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Adjust"}
+      responses:
+        "204":
+          description: Adjusted. Repeating an add adds again.
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/usage/export:
+    get:
+      operationId: exportUsage
+      summary: List every count in use, but for slots
+      description: Needs the scope read.
+      parameters:
+        - {$ref: "#/components/parameters/inDomain"}
+        - {in: query, name: limit, schema: {type: string}}
+        - {in: query, name: format, schema: {enum: [csv, jsonl], default: csv}}
+      responses:
+        "200":
+          description: One Usage a row, sorted. The answer has a Content-Length, so one that breaks off is an error.
+          content:
+            text/csv: {}
+            application/jsonl: {}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/usage/import:
+    post:
+      operationId: importUsage
+      summary: Set counts from rows with the columns of an export
+      description: Needs the scope admin.
+      parameters:
+        - {$ref: "#/components/parameters/inDomain"}
+        - {$ref: "#/components/parameters/dryRun"}
+        - {$ref: "#/components/parameters/whole"}
+        - {in: query, name: add, schema: {type: boolean}, description: Add to the counts in place of setting them.}
+      requestBody: {$ref: "#/components/requestBodies/Rows"}
+      responses:
+        "200":
+          description: Every row was checked, and then applied.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ImportAnswer"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/overrides:
+    get:
+      operationId: listOverrides
+      summary: List the overrides in force
+      description: Needs the scope read.
+      parameters:
+        - {$ref: "#/components/parameters/inDomain"}
+      responses:
+        "200":
+          description: The overrides, sorted.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/OverridesAnswer"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/overrides/set:
+    post:
+      operationId: setOverride
+      summary: Give one caller another limit until a time
+      description: Needs the scope admin.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Override"}
+      responses:
+        "200":
+          description: The override, with its caller as it is stored.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Override"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/overrides/remove:
+    post:
+      operationId: removeOverride
+      summary: End an override
+      description: Needs the scope admin.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Count"}
+      responses:
+        "204":
+          description: Removed.
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/directory/{domain}/{table}/{id}:
+    get:
+      operationId: getRow
+      summary: Read a row
+      description: Needs the scope read or directory.
+      parameters:
+        - {$ref: "#/components/parameters/domain"}
+        - {$ref: "#/components/parameters/table"}
+        - {$ref: "#/components/parameters/id"}
+        - {in: query, name: details, schema: {type: boolean}, description: Answer with a Row.}
+      responses:
+        "200":
+          description: The row's fields or, with details, a Row.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FieldsOrRow"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    put:
+      operationId: putRow
+      summary: Replace a row
+      description: Needs the scope directory.
+      parameters:
+        - {$ref: "#/components/parameters/domain"}
+        - {$ref: "#/components/parameters/table"}
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/version"}
+        - {in: query, name: ttl, schema: {type: string}, example: 15m, description: How long the row lasts.}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Fields"}
+      responses:
+        "204":
+          description: Written. Every replica follows within a second.
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteRow
+      summary: Delete a row, and hide the file's
+      description: Needs the scope directory.
+      parameters:
+        - {$ref: "#/components/parameters/domain"}
+        - {$ref: "#/components/parameters/table"}
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/version"}
+      responses:
+        "204":
+          description: Deleted, or there was none.
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/sync/{domain}/{table}:
+    post:
+      operationId: syncTable
+      summary: Make a table match rows with the columns id, version and its fields
+      description: Needs the scope directory.
+      parameters:
+        - {$ref: "#/components/parameters/domain"}
+        - {$ref: "#/components/parameters/table"}
+        - {$ref: "#/components/parameters/dryRun"}
+        - {$ref: "#/components/parameters/whole"}
+        - {$ref: "#/components/parameters/version"}
+        - {in: query, name: allow_mass_delete, schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/Rows"}
+      responses:
+        "200":
+          description: Every row was checked, and then the difference was applied.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SyncAnswer"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/init/{domain}:
+    post:
+      operationId: initDirectory
+      summary: Declare a domain's tables loaded as they stand
+      description: Needs the scope directory.
+      parameters:
+        - {$ref: "#/components/parameters/domain"}
+      responses:
+        "204":
+          description: They are loaded.
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /healthz:
     get:
@@ -111,6 +381,24 @@ components:
       type: http
       scheme: bearer
       description: Needed whenever the server has a token. With none, /v1/ is open only if the server listens on loopback.
+    certificate:
+      type: mutualTLS
+      description: A verified client certificate has the scope check, unless the token file gives it others.
+  parameters:
+    domain: {name: domain, in: path, required: true, schema: {type: string}}
+    table: {name: table, in: path, required: true, schema: {type: string}}
+    id: {name: id, in: path, required: true, schema: {type: string}, description: "A secret id may be written as sha256:<hex>."}
+    inDomain: {name: domain, in: query, required: true, schema: {type: string}}
+    version: {name: version, in: query, schema: {type: string}, description: A whole number or a time. Nothing newer is overwritten or deleted.}
+    dryRun: {name: dry_run, in: query, schema: {type: boolean}, description: Check and count but change nothing.}
+    whole: {name: whole, in: query, schema: {type: boolean}, description: 'The rows are complete, though the last line is not \.'}
+  requestBodies:
+    Rows:
+      description: CSV with a header, or JSON Lines.
+      required: true
+      content:
+        text/csv: {}
+        application/jsonl: {}
   responses:
     BadInput:
       description: The call is wrong, and the message says how.
@@ -121,13 +409,19 @@ components:
       description: The token is missing or wrong.
       content: *problem
     Forbidden:
-      description: The call may come from a web page, or the server listens off loopback with no token.
+      description: The token lacks the scope, the call may come from a web page, or the API is closed for want of a token.
+      content: *problem
+    NotFound:
+      description: There is no such domain, table, row or override.
+      content: *problem
+    Conflict:
+      description: The row has a newer version, or the sync would delete too much.
       content: *problem
     TooLarge:
-      description: The body is larger than 4 MiB.
+      description: The body is too large.
       content: *problem
     Unavailable:
-      description: The store failed. It is safe to repeat the call.
+      description: The store failed, or the server is not ready. The message says whether it is safe to repeat the call.
       content: *problem
   schemas:
     Check:
@@ -148,6 +442,11 @@ components:
         remote_address: {type: string, description: "The client's IP address, with or without a port."}
         headers: {$ref: "#/components/schemas/Headers"}
         body: {type: string}
+        identity:
+          description: What the caller's auth found out, under the names that the policy gives it.
+          type: object
+          maxProperties: 256
+          additionalProperties: {type: [string, number, boolean, "null"]}
         descriptors:
           type: array
           maxItems: 256
@@ -166,6 +465,16 @@ components:
           items: {$ref: "#/components/schemas/Entry"}
         hits_addend: {type: integer, minimum: 0, maximum: 9007199254740991, default: 1}
         is_negative_hits: {type: boolean, description: Give the hits back.}
+        limit: {$ref: "#/components/schemas/DescriptorLimit"}
+    DescriptorLimit:
+      description: Replaces the allowance of a limit whose window is as long.
+      type: object
+      additionalProperties: false
+      required: [requests_per_unit, unit]
+      properties:
+        requests_per_unit: {type: integer, minimum: 0, maximum: 4294967295}
+        unit: {type: string, description: "SECOND, MINUTE, HOUR, DAY, WEEK, MONTH or YEAR, in any letter case."}
+        unit_multiplier: {type: integer, minimum: 1, maximum: 4294967295, default: 1}
     Entry:
       type: object
       additionalProperties: false
@@ -221,6 +530,16 @@ components:
         refused_by: {type: string, description: "The limit that answered, or the built-in refusal."}
         outage: {type: boolean, description: "The store failed, and the limits followed their outage settings."}
         ticket: {type: string, description: Given if the request must be settled.}
+        notes:
+          description: Why limits could not do their whole job, as when the call lacks a fact that they read.
+          type: array
+          items: {$ref: "#/components/schemas/Note"}
+    Note:
+      type: object
+      required: [text]
+      properties:
+        limit: {type: string}
+        text: {type: string}
     Limit:
       type: object
       required: [name, limit, remaining, reset_after]
@@ -229,11 +548,119 @@ components:
         limit: {type: integer}
         remaining: {type: integer}
         reset_after: {type: number, description: "Seconds until the allowance is whole again or, with nothing left, until there is room."}
+    UsageCall:
+      type: object
+      additionalProperties: false
+      required: [domain]
+      properties:
+        domain: {type: string}
+        caller: {type: string, description: "One value of a limit's per. With none, the counts that everyone shares."}
+        limit: {type: string, description: Only this limit.}
+    UsageAnswer:
+      type: object
+      required: [usage]
+      properties:
+        usage:
+          type: array
+          items: {$ref: "#/components/schemas/Usage"}
+    Usage:
+      type: object
+      required: [limit, kind, caller, used]
+      properties:
+        limit: {type: string}
+        kind: {type: string, description: "window, bucket, concurrent, open, cooldown or penalty, or beside a window hold, stepN, runN or over."}
+        caller: {type: array, items: {type: string}, description: "A value that is stored hashed starts with # or sha256:."}
+        used: {type: integer}
+        allow: {type: integer, description: Left out if it depends on more than who the caller is.}
+        overridden: {type: boolean}
+        reset_at: {type: string, format: date-time, description: When the count is empty again.}
+    Count:
+      type: object
+      additionalProperties: false
+      required: [domain, limit]
+      properties:
+        domain: {type: string}
+        limit: {type: string}
+        caller: &caller
+          description: A value for each expression in the limit's per. One may stand alone.
+          type: [string, array]
+          items: {type: string}
+    Adjust:
+      type: object
+      additionalProperties: false
+      required: [domain, limit]
+      oneOf:
+        - required: [add]
+        - required: [set]
+      properties:
+        domain: {type: string}
+        limit: {type: string}
+        caller: *caller
+        kind: {type: string, description: Defaults to the limit's own count.}
+        add: {type: integer, description: "A negative number gives back, and frees the oldest slots."}
+        set: {type: integer, minimum: 0}
+        reset_at: {type: string, format: date-time, description: "With set, the end of the window."}
+    ImportAnswer:
+      type: object
+      required: [imported, ended]
+      properties:
+        imported: {type: integer}
+        ended: {type: integer, description: Rows left out because their window is over.}
+        dry_run: {type: boolean}
+    Override:
+      type: object
+      additionalProperties: false
+      required: [domain, limit, until]
+      anyOf:
+        - required: [allow]
+        - required: [rate]
+      properties:
+        domain: {type: string}
+        limit: {type: string}
+        caller: *caller
+        allow: {type: integer, minimum: 0, description: "A window's allowance, a bucket's burst, or a number of slots."}
+        rate: {type: number, minimum: 0, description: "A bucket's rate, for the period that its policy has."}
+        until: {type: string, format: date-time}
+    OverridesAnswer:
+      type: object
+      required: [overrides]
+      properties:
+        overrides:
+          type: array
+          items: {$ref: "#/components/schemas/Override"}
+    Fields:
+      description: A row's fields, as the policy declares them.
+      type: object
+      additionalProperties:
+        type: [string, number, boolean, array, "null"]
+    Row:
+      type: object
+      required: [id, fields]
+      properties:
+        id: {type: string, description: "A secret id reads sha256:<hex>."}
+        fields: {$ref: "#/components/schemas/Fields"}
+        version: {type: integer}
+        expires: {type: string, format: date-time}
+    FieldsOrRow:
+      oneOf:
+        - {$ref: "#/components/schemas/Fields"}
+        - {$ref: "#/components/schemas/Row"}
+    SyncAnswer:
+      type: object
+      required: [added, changed, deleted, unchanged, stale]
+      properties:
+        added: {type: integer}
+        changed: {type: integer}
+        deleted: {type: integer}
+        unchanged: {type: integer}
+        stale: {type: integer, description: Rows left alone because a newer version is there.}
+        dry_run: {type: boolean}
     Problem:
       type: object
       required: [code, message]
       properties:
         code:
           type: string
-          enum: [bad_input, unknown_domain, unauthorized, cross_origin, token_not_set, host_not_local, out_of_scope, not_ready, not_found, method_not_allowed, too_large, store_unavailable]
+          enum: [bad_input, unknown_domain, not_whole, unauthorized, cross_origin, token_not_set, host_not_local, out_of_scope,
+            not_found, method_not_allowed, stale, mass_delete, too_large, not_ready, store_unavailable]
         message: {type: string}

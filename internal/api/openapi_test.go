@@ -2,10 +2,12 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
@@ -16,6 +18,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/store/memory"
 	"github.com/turnike/turnike/internal/testbed"
 	"github.com/turnike/turnike/internal/traffic/wire"
@@ -32,8 +36,9 @@ type specBody struct {
 
 type specFile struct {
 	Paths map[string]map[string]struct {
-		Request   specBody `yaml:"requestBody"`
-		Responses map[string]specBody
+		Description string
+		Request     specBody `yaml:"requestBody"`
+		Responses   map[string]specBody
 	}
 	Components struct {
 		Responses map[string]specBody
@@ -73,7 +78,8 @@ func conforms(request *http.Request, body string, answer *httptest.ResponseRecor
 	if err != nil {
 		return err
 	}
-	operation, known := spec.Paths[request.URL.Path][strings.ToLower(request.Method)]
+	method, path, _ := strings.Cut(request.Pattern, " ")
+	operation, known := spec.Paths[path][strings.ToLower(method)]
 	if !known {
 		return spec.validate("#/components/schemas/Problem", answer.Body.String())
 	}
@@ -113,36 +119,120 @@ func TestOpenAPIHasExactlyOurRoutesAndKeys(t *testing.T) {
 
 	types := map[string]any{
 		"Check": wire.Request{}, "Descriptor": wire.Descriptor{}, "Entry": wire.Entry{}, "Settle": settleCall{}, "Release": releaseCall{},
-		"Decision": checkAnswer{}, "Limit": wire.Limit{}, "Problem": problem{}, "Headers": struct{}{},
+		"Decision": checkAnswer{}, "Limit": wire.Limit{}, "Problem": Problem{}, "Headers": struct{}{},
+		"DescriptorLimit": wire.Override{}, "Note": note{}, "UsageCall": UsageCall{}, "UsageAnswer": UsageAnswer{}, "Usage": Usage{},
+		"Count": Count{}, "Adjust": AdjustCall{}, "ImportAnswer": ImportAnswer{}, "Override": Override{}, "OverridesAnswer": OverridesAnswer{},
+		"Row": Row{}, "Fields": struct{}{}, "FieldsOrRow": struct{}{}, "SyncAnswer": SyncAnswer{},
 	}
 	for name, schema := range spec.Components.Schemas {
 		same(name, slices.Collect(maps.Keys(schema.Properties)), wire.Keys(reflect.TypeOf(types[name])))
 	}
 }
 
-func TestEveryDocumentedAnswerCanHappen(t *testing.T) {
+// sample is a call that succeeds, and a target for which it conflicts.
+type sample struct{ target, body, conflict string }
+
+const shopCount = `{"domain":"shop","limit":"month","caller":"acme"}`
+
+var samples = map[string]sample{
+	"POST /v1/check":                             {body: with(chat, `"identity":{"a":1},"descriptors":[{"entries":[{"key":"k","value":"v"}],"hits_addend":2,"limit":{"requests_per_unit":1,"unit":"HOUR"}}]`)},
+	"POST /v1/release":                           {body: `{"domain":"accounts","id":"a"}`},
+	"POST /v1/usage/show":                        {body: shopCount},
+	"POST /v1/usage/reset":                       {body: shopCount},
+	"POST /v1/usage/adjust":                      {body: with(shopCount, `"add":1`)},
+	"GET /v1/usage/export":                       {target: "/v1/usage/export?domain=shop"},
+	"POST /v1/usage/import":                      {target: "/v1/usage/import?domain=shop", body: "limit,caller,used\nmonth,acme,1\n"},
+	"GET /v1/overrides":                          {target: "/v1/overrides?domain=shop"},
+	"POST /v1/overrides/set":                     {body: with(shopCount, `"allow":1,"until":"2027-01-01T00:00:00Z"`)},
+	"POST /v1/overrides/remove":                  {body: shopCount},
+	"GET /v1/directory/{domain}/{table}/{id}":    {target: "/v1/directory/shop/customers/acme?details"},
+	"PUT /v1/directory/{domain}/{table}/{id}":    {target: "/v1/directory/shop/customers/acme?version=3", body: `{"monthly":1}`, conflict: "/v1/directory/shop/customers/acme?version=1"},
+	"DELETE /v1/directory/{domain}/{table}/{id}": {target: "/v1/directory/shop/customers/other", conflict: "/v1/directory/shop/customers/acme?version=1"},
+	"POST /v1/sync/{domain}/{table}":             {target: "/v1/sync/shop/keys?whole&allow_mass_delete", body: "id\n", conflict: "/v1/sync/shop/keys?whole"},
+	"POST /v1/init/{domain}":                     {target: "/v1/init/shop"},
+}
+
+// eachOperation visits every operation of the file, with a sample that succeeds on r.
+func eachOperation(r *replica, headers []string, visit func(method string, s sample, description string, statuses []int)) {
 	spec, err := loadSpec()
-	check(t, err)
-	redis := testbed.StartRedis(t)
-	open, down := local(t), onRedis(t, redis.URL)
-	good := map[string]string{
-		"/v1/check":   with(chat, `"descriptors":[{"entries":[{"key":"k","value":"v"}],"hits_addend":2}]`),
-		"/v1/settle":  `{"ticket":"` + open.check(chat, true).Ticket + `"}`,
-		"/v1/release": `{"domain":"accounts","id":"a"}`,
-	}
-	redis.Stop()
-	replicas := map[int]*replica{401: newReplica(t, memory.New(), Config{Tokens: tokens(t, "t")}), 403: newReplica(t, memory.New(), Config{}), 503: down}
-	bodies := map[int]string{400: "{}", 413: strings.Repeat(" ", wire.MaxSize+1)}
+	check(r.t, err)
+	r.call(204, "PUT /v1/directory/shop/customers/acme?version=2", `{"monthly":100}`, headers...)
 	for path, operations := range spec.Paths {
 		for method, operation := range operations {
-			for code := range operation.Responses {
-				status, err := strconv.Atoi(code)
-				check(t, err)
-				cmp.Or(replicas[status], open).call(status, strings.ToUpper(method)+" "+path, cmp.Or(bodies[status], good[path]))
+			method = strings.ToUpper(method)
+			s := samples[method+" "+path]
+			s.target = cmp.Or(s.target, path)
+			switch path {
+			case "/v1/settle":
+				var v verdict
+				check(r.t, json.Unmarshal([]byte(r.call(200, "POST /v1/check", invoice, headers...)), &v))
+				s.body = `{"ticket":"` + v.Ticket + `"}`
+			case "/v1/overrides/remove":
+				r.call(200, "POST /v1/overrides/set", samples["POST /v1/overrides/set"].body, headers...)
 			}
+			var statuses []int
+			for _, code := range slices.Sorted(maps.Keys(operation.Responses)) {
+				status, err := strconv.Atoi(code)
+				check(r.t, err)
+				statuses = append(statuses, status)
+			}
+			visit(method, s, operation.Description, statuses)
 		}
 	}
+}
+
+func TestEveryDocumentedAnswerCanHappen(t *testing.T) {
+	server := testbed.StartRedis(t)
+	open, down, bare := local(t), onRedis(t, server.URL), local(t)
+	server.Stop()
+	// A directory that is new since the store went down cannot be read.
+	shop, err := policy.Load("testdata/shop.yaml")
+	check(t, err)
+	down.Directory.Attach(nil)
+	down.Directory.Attach(map[string]*directory.Directory{"shop": shop[0].Directory()})
+	bare.Config.Directory = nil
+	bare.server = NewServer(bare.Config)
+	replicas := map[int]*replica{401: newReplica(t, memory.New(), Config{Tokens: tokens(t, "t")}), 403: newReplica(t, memory.New(), Config{}), 404: bare, 503: down}
+
+	eachOperation(open, nil, func(method string, s sample, _ string, statuses []int) {
+		for _, status := range statuses {
+			target, body := s.target, s.body
+			switch status {
+			case 400:
+				path, _, _ := strings.Cut(target, "?")
+				target, body = path+"?wrong", "[]"
+			case 409:
+				target = s.conflict
+			case 413:
+				request := httptest.NewRequestWithContext(t.Context(), method, "http://localhost"+target, strings.NewReader(body))
+				request.ContentLength = maxUpload + 1
+				answer := httptest.NewRecorder()
+				if open.server.Handler.ServeHTTP(answer, request); answer.Code != status {
+					t.Errorf("%s %s: got %d, want %d", method, target, answer.Code, status)
+				}
+				continue
+			}
+			cmp.Or(replicas[status], open).call(status, method+" "+target, body)
+		}
+	})
 	if open.call(200, "GET /openapi.yaml", "") != string(openAPI) {
 		t.Error("the file is not served as it is")
 	}
+}
+
+func TestEachCallNeedsItsDocumentedScope(t *testing.T) {
+	r := newReplica(t, memory.New(), Config{Tokens: tokens(t, "a check check\nb read read\nc directory directory\nd admin admin")})
+	eachOperation(r, []string{"Authorization", "Bearer admin"}, func(method string, s sample, description string, statuses []int) {
+		if !strings.HasPrefix(s.target, "/v1/") {
+			return
+		}
+		for _, scope := range scopeNames {
+			status := 403
+			if scope == "admin" || strings.Contains(description, " "+scope) {
+				status = statuses[0]
+			}
+			r.call(status, method+" "+s.target, s.body, "Authorization", "Bearer "+scope)
+		}
+	})
+	r.call(404, "PUT /v1/directory/shop/"+url.PathEscape(directory.OverridesTable)+"/month:acme", `{"allow":1}`, "Authorization", "Bearer directory")
 }

@@ -43,7 +43,6 @@ type grant struct {
 
 // Tokens is who may call the API. It keeps only digests, is safe for concurrent use, and its errors never quote a token.
 type Tokens struct {
-	path   string
 	grants atomic.Pointer[grants]
 }
 
@@ -54,35 +53,28 @@ type grants struct {
 
 // LoadTokens reads the file at path or else text, which is the value of TURNIKE_API_TOKEN. With neither it returns nil.
 func LoadTokens(path, text string) (*Tokens, error) {
-	t := &Tokens{path: path}
-	var err error
+	source := "TURNIKE_API_TOKEN"
 	switch {
 	case path == "" && text == "":
 		return nil, nil
 	case path != "" && text != "":
-		err = errors.New("both --api-token-file and TURNIKE_API_TOKEN are set; keep one")
+		return nil, errors.New("both --api-token-file and TURNIKE_API_TOKEN are set; keep one")
 	case path != "":
-		err = t.Reload()
-	default:
-		err = t.parse("TURNIKE_API_TOKEN", text)
+		file, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("--api-token-file: %w", err)
+		}
+		source, text = path, string(file)
 	}
-	if err != nil {
+	t := new(Tokens)
+	if err := t.parse(source, text); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-// Reload reads the file again, if there is one. After an error the old tokens stay in force.
-func (t *Tokens) Reload() error {
-	if t == nil || t.path == "" {
-		return nil
-	}
-	text, err := os.ReadFile(t.path)
-	if err != nil {
-		return fmt.Errorf("--api-token-file: %w", err)
-	}
-	return t.parse(t.path, string(text))
-}
+// Replace puts other tokens in force, from the next call on.
+func (t *Tokens) Replace(with *Tokens) { t.grants.Store(with.grants.Load()) }
 
 const makeOne = "`openssl rand -hex 32` makes one"
 

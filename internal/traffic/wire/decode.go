@@ -7,6 +7,7 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -66,6 +67,9 @@ func Keys(t reflect.Type) []string {
 }
 
 func describe(t reflect.Type) string {
+	if t == reflect.TypeFor[time.Time]() {
+		return "a time with its zone, such as 2026-01-31T00:00:00Z"
+	}
 	switch t.Kind() {
 	case reflect.String:
 		return "a string"

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/turnike/turnike/internal/api"
+)
+
+type usageCmd struct {
+	Show   usageShowCmd   `cmd:"" help:"Show where a caller stands, and spend nothing."`
+	Reset  usageResetCmd  `cmd:"" help:"Empty a caller's counts, free its slots and lift its penalties."`
+	Adjust usageAdjustCmd `cmd:"" help:"Add to one count, or set it."`
+	Export usageExportCmd `cmd:"" help:"Print every count, as CSV or JSON Lines."`
+	Import usageImportCmd `cmd:"" help:"Set counts from CSV or JSON Lines."`
+}
+
+func (*usageCmd) Help() string { return new(usageShowCmd).Help() }
+
+type domainArg struct {
+	Domain string `arg:"" help:"The policy's domain."`
+}
+
+type callerArgs struct {
+	domainArg
+	Caller string `arg:"" optional:"" help:"A value that limits count per: a customer, a key, an address. With none, the counts that everyone shares."`
+	Limit  string `placeholder:"NAME" help:"Only this limit."`
+	clientFlags
+}
+
+func (c *callerArgs) printUsage(verb, title, none string) error {
+	var out api.UsageAnswer
+	return c.post("/v1/usage/"+verb, api.UsageCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit}, &out, func() error {
+		var rows [][]string
+		for _, u := range out.Usage {
+			allow, left := numberCell(u.Allow), ""
+			if u.Allow != nil {
+				left = strconv.FormatInt(max(*u.Allow-u.Used, 0), 10)
+			}
+			if u.Overridden {
+				allow += " (override)"
+			}
+			rows = append(rows, []string{u.Limit, u.Kind, callerCell(u.Caller), numberCell(&u.Used), allow, left, timeCell(u.ResetAt)})
+		}
+		return printTable(title+"LIMIT\tKIND\tCALLER\tUSED\tALLOW\tLEFT\tRESETS", rows, none)
+	})
+}
+
+type usageShowCmd struct{ callerArgs }
+
+func (*usageShowCmd) Help() string {
+	return `Example:
+  turnike usage show shop acme`
+}
+
+func (c *usageShowCmd) Run() error {
+	return c.printUsage("show", "", "Nothing is counted for this caller.")
+}
+
+type usageResetCmd struct{ callerArgs }
+
+func (*usageResetCmd) Help() string {
+	return `Example:
+  turnike usage reset shop acme --limit month`
+}
+
+func (c *usageResetCmd) Run() error {
+	return c.printUsage("reset", "Reset. Before, it was:\n", "Nothing was counted for this caller, so nothing was reset.")
+}
+
+type countArgs struct {
+	domainArg
+	Limit  string   `arg:"" help:"The limit's name."`
+	Caller []string `arg:"" optional:"" sep:"none" help:"A value for each expression in the limit's per."`
+	clientFlags
+}
+
+func (c *countArgs) count() api.Count {
+	return api.Count{Domain: c.Domain, Limit: c.Limit, Caller: c.Caller}
+}
+
+type usageAdjustCmd struct {
+	countArgs
+	Add     *int64   `placeholder:"N" xor:"how" required:"" help:"Add to what is used. --add=-N gives back, and frees slots."`
+	Set     *int64   `placeholder:"N" xor:"how" required:"" help:"Replace what is used."`
+	Kind    string   `help:"A count beside the limit's own, as show names it."`
+	ResetAt deadline `placeholder:"WHEN" help:"With --set, the end of the window, where the caller alone does not tell it."`
+}
+
+func (*usageAdjustCmd) Help() string {
+	return `Example:
+  turnike usage adjust shop month acme --add=-500`
+}
+
+func (c *usageAdjustCmd) Run() error {
+	in := api.AdjustCall{Count: c.count(), Kind: c.Kind, Add: c.Add, Set: c.Set, ResetAt: time.Time(c.ResetAt)}
+	return c.post("/v1/usage/adjust", in, nil, func() error { return say("Adjusted.") })
+}
+
+type usageExportCmd struct {
+	domainArg
+	Limit  string `placeholder:"NAME" help:"Only this limit."`
+	Output string `short:"o" placeholder:"FILE" help:"Write to this file, which is replaced only by a whole export."`
+	clientFlags
+}
+
+func (*usageExportCmd) Help() string {
+	return `Example:
+  turnike usage export shop --limit month --output usage.csv`
+}
+
+func (c *usageExportCmd) Run() error {
+	query := url.Values{"domain": {c.Domain}, "limit": {c.Limit}}
+	if c.JSON {
+		query.Set("format", "jsonl")
+	}
+	text, err := c.send(http.MethodGet, "/v1/usage/export", query, nil)
+	switch {
+	case err != nil:
+		return err
+	case c.Output != "" && c.Output != "-":
+		return replaceFile(c.Output, text)
+	}
+	_, err = os.Stdout.Write(text)
+	return err
+}
+
+// replaceFile leaves either the old file or all of the new one.
+func replaceFile(path string, text []byte) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("--output must name a regular file, since it is replaced")
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".export-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }() // After the rename it is gone already.
+	_, err = draft.Write(text)
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+type usageImportCmd struct {
+	domainArg
+	File string `arg:"" help:"CSV or JSON Lines, with the columns of an export; - is standard input."`
+	Add  bool   `name:"add-to-counts" help:"Add to the counts, in place of setting them. Doing it twice adds twice."`
+	uploadFlags
+}
+
+func (*usageImportCmd) Help() string {
+	return `Example:
+  turnike usage import shop usage.csv --dry-run`
+}
+
+func (c *usageImportCmd) Run() error {
+	var out api.ImportAnswer
+	return c.upload(c.File, "/v1/usage/import", url.Values{"domain": {c.Domain}, "add": {strconv.FormatBool(c.Add)}}, &out, func() error {
+		return say("%d imported, %d left out because their window has ended", out.Imported, out.Ended)
+	})
+}

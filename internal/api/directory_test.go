@@ -1,0 +1,102 @@
+package api
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestRowsOnTwoReplicas(t *testing.T) {
+	a, b := twoReplicas(t)
+	const key = "/v1/directory/shop/keys/secret-%2F2"
+	a.call(204, "PUT /v1/directory/shop/customers/new", `{"monthly":2}`)
+	a.call(204, "PUT "+key+"?ttl=15m&version=5", "\ufeff"+`{"customer":"new"}`)
+	b.catchUp()
+	b.want(200, "GET "+key, "", `{"customer":"new"}`)
+	b.want(200, "GET /v1/directory/shop/keys/"+digest("secret-/2")+"?details", "", `"version":5,"expires":"2026-10-24T12:15:00Z"`)
+	spend(visit("GET", "/", "secret-/2"), 2, 1, a, b)
+
+	b.want(409, "PUT "+key+"?version=4", `{}`, "too old")
+	b.want(400, "PUT "+key, `{"customer":["secret-3"]}`, "customer must be text")
+	b.want(400, "PUT "+key, "", "must be a JSON object")
+	b.want(400, "PUT "+key+"?ttl=0s", `{}`, "ttl must be")
+	b.want(400, "PUT "+key+"?ttl=", `{}`, "ttl must be")
+	b.want(400, "PUT "+key+"?secret-3", `{}`, "the query may have")
+	b.want(404, "PUT /v1/directory/shop/kees/secret-3", `{}`, "the tables are: ")
+	b.later.Add(int64(15 * time.Minute))
+	b.catchUp()
+	b.want(404, "GET "+key, "", "no such row")
+
+	a.call(204, "DELETE /v1/directory/shop/keys/secret-1", "")
+	b.catchUp()
+	b.want(404, "GET /v1/directory/shop/keys/secret-1", "", "no such row")
+}
+
+func customers(n int) string {
+	rows := "id,monthly,paid\n"
+	for i := range n {
+		rows += fmt.Sprintf("c%d,%d,t\n", i, i)
+	}
+	return rows
+}
+
+const syncCustomers = "POST /v1/sync/shop/customers"
+
+func TestSync(t *testing.T) {
+	r := local(t)
+	r.want(200, syncCustomers+"?dry_run", customers(30)+`\.`, `{"added":30,"changed":0,"deleted":1,"unchanged":0,"stale":0,"dry_run":true}`)
+	r.want(200, syncCustomers, customers(30)+`\.`, `{"added":30,"changed":0,"deleted":1,`)
+
+	r.want(400, syncCustomers, customers(29), "not_whole")
+	r.want(409, syncCustomers+"?whole", customers(5), "allow_mass_delete=true")
+	r.want(400, syncCustomers+"?whole", customers(29)+"x,many,t\n", "line 31: monthly must be")
+	r.want(400, syncCustomers+"?whole", `{"id":"a"}`+"\n"+`{"id":"b","paid":"t"}`, `line 2: customers[\"b\"]: paid must be true or false`)
+	r.want(400, syncCustomers+"?whole", customers(29)+"c0,1,t\n", "line 31: this id is also on line 2")
+	r.want(400, syncCustomers+"?whole", "id,version\na,new\n", "line 2: a version must be")
+	r.want(400, syncCustomers+"?whole&dry_run=perhaps", customers(29), "dry_run must be true or false")
+	r.want(404, "POST /v1/sync/shop/custmers?whole", customers(29), "the tables are: ")
+	r.want(200, syncCustomers+"?whole", customers(30), `{"added":0,"changed":0,"deleted":0,"unchanged":30,"stale":0}`)
+
+	r.want(200, syncCustomers+"?whole&allow_mass_delete", `{"id":"c1","monthly":7,"version":"2026-10-24T11:00:00Z"}`, `"changed":1,"deleted":29`)
+	r.want(200, syncCustomers+"?whole", "ID,Version,Monthly\r\nc1,2026-10-24 13:59:59.5+03,1\r\n", `"stale":1`)
+	r.want(200, "GET /v1/directory/shop/customers/c1", "", `{"monthly":7}`)
+}
+
+func TestSyncOutlastsTheTimeoutsButNotABrokenConnection(t *testing.T) {
+	r := local(t)
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = r.server
+	server.Config.ReadTimeout, server.Config.WriteTimeout = 300*time.Millisecond, 300*time.Millisecond
+	server.Start()
+	defer server.Close()
+	send := func(rows string, pause time.Duration, rest string) string {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Listener.Addr().String())
+		check(t, err)
+		defer func() { _ = conn.Close() }()
+		_, err = fmt.Fprintf(conn, "%s?whole HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n", syncCustomers, len(rows), rows)
+		check(t, err)
+		time.Sleep(pause)
+		if _, err = io.WriteString(conn, rest); rest == "" {
+			err = conn.(*net.TCPConn).CloseWrite()
+		}
+		check(t, err)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		check(t, err)
+		answer, err := io.ReadAll(response.Body)
+		check(t, err)
+		return string(answer)
+	}
+	if got := send(customers(1000), 500*time.Millisecond, "0\r\n\r\n"); !strings.Contains(got, `"added":1000`) {
+		t.Errorf("a slow sync gave %s", got)
+	}
+	if got := send(customers(999), 0, ""); !strings.Contains(got, "did not arrive whole") {
+		t.Errorf("a broken sync gave %s", got)
+	}
+	r.call(200, "GET /v1/directory/shop/customers/c999", "")
+}

@@ -1,0 +1,53 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/live"
+	"github.com/turnike/turnike/internal/model"
+)
+
+// Problem is the body of every answer that is an error.
+type Problem struct {
+	status  int
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+var directoryProblems = map[error]Problem{
+	live.ErrInvalid:    {status: http.StatusBadRequest, Code: "bad_input"},
+	live.ErrNotFound:   {status: http.StatusNotFound, Code: "not_found"},
+	live.ErrStale:      {status: http.StatusConflict, Code: "stale"},
+	live.ErrMassDelete: {status: http.StatusConflict, Code: "mass_delete"},
+	live.ErrNotLoaded:  {status: http.StatusServiceUnavailable, Code: "not_ready"},
+}
+
+func problemOf(err error) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
+	}
+	for kind, p := range directoryProblems {
+		if errors.Is(err, kind) {
+			p.Message = err.Error()
+			return &p
+		}
+	}
+	if bad, ok := errors.AsType[model.InputError](err); ok {
+		return &Problem{http.StatusBadRequest, "bad_input", bad.Error()}
+	}
+	if bad, ok := errors.AsType[*engine.UnknownDomainError](err); ok {
+		return &Problem{http.StatusBadRequest, "unknown_domain", bad.Error()}
+	}
+	// All other errors are the store's, whose text is for the log.
+	return unavailable("the store failed; it is safe to repeat the call")
+}
+
+func unavailable(message string) *Problem {
+	return &Problem{http.StatusServiceUnavailable, "store_unavailable", message}
+}
+
+func storeFailed(err error) bool { return err != nil && problemOf(err).Code == "store_unavailable" }

@@ -1,0 +1,138 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/model"
+)
+
+// Calls that name a caller have it in their body, since proxies log paths and queries.
+
+// Usage is one count.
+type Usage struct {
+	Limit  string   `json:"limit"`
+	Kind   string   `json:"kind"`
+	Caller []string `json:"caller"`
+	Used   int64    `json:"used"`
+	// Allow is nil if it depends on more than who the caller is.
+	Allow      *int64    `json:"allow,omitzero"`
+	Overridden bool      `json:"overridden,omitzero"`
+	ResetAt    time.Time `json:"reset_at,omitzero"`
+}
+
+func usageOf(u model.Usage) Usage {
+	out := Usage{Limit: u.Limit, Kind: u.Kind, Caller: u.Caller, Used: u.Used, Overridden: u.Overridden, ResetAt: timeOf(u.ResetAt)}
+	if u.Allow >= 0 {
+		out.Allow = &u.Allow
+	}
+	return out
+}
+
+// timeOf and millisOf take 0 and the zero time for each other.
+func timeOf(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis).UTC()
+}
+
+func millisOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(t.UnixMilli(), 1)
+}
+
+// UsageCall asks for a caller's counts or, with no caller, for those that everyone shares.
+type UsageCall struct {
+	Domain string `json:"domain"`
+	Caller string `json:"caller,omitempty"`
+	Limit  string `json:"limit,omitempty"`
+}
+
+// UsageAnswer is what a caller has in use or, after a reset, had.
+type UsageAnswer struct {
+	Usage []Usage `json:"usage"`
+}
+
+func (s *server) show(c *call) error { return s.usage(c, s.Engine.Usage) }
+
+func (s *server) reset(c *call) error { return s.usage(c, s.Engine.Reset) }
+
+func (s *server) usage(c *call, verb func(ctx context.Context, domain, caller, limit string, now int64) ([]model.Usage, error)) error {
+	var in UsageCall
+	if err := c.read(&in); err != nil {
+		return err
+	}
+	c.takeTime() // A limit that counts per several values is searched.
+	usage, err := verb(c.Context(), in.Domain, in.Caller, in.Limit, s.now())
+	c.note(zap.String("domain", in.Domain), zap.String("limit", in.Limit), hashed("caller", in.Caller), zap.Int("counts", len(usage)))
+	var out UsageAnswer
+	for _, u := range usage {
+		out.Usage = append(out.Usage, usageOf(u))
+	}
+	return c.answer(out, err)
+}
+
+// Caller has a value for each expression in a limit's per. In JSON, one may stand alone.
+type Caller []string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Caller) UnmarshalJSON(text []byte) error {
+	if text[0] == '"' {
+		text = []byte("[" + string(text) + "]")
+	}
+	if json.Unmarshal(text, (*[]string)(c)) != nil {
+		return model.BadInput("caller must be a string, or a list of strings")
+	}
+	return nil
+}
+
+// Count names one caller's count in one limit.
+type Count struct {
+	Domain string `json:"domain"`
+	Limit  string `json:"limit"`
+	Caller Caller `json:"caller"`
+}
+
+func (n *Count) fields() []zap.Field {
+	return []zap.Field{zap.String("domain", n.Domain), zap.String("limit", n.Limit), hashed("caller", n.Caller...)}
+}
+
+// AdjustCall has one of Add and Set.
+type AdjustCall struct {
+	Count
+	Kind    string    `json:"kind,omitempty"`
+	Add     *int64    `json:"add,omitzero"`
+	Set     *int64    `json:"set,omitzero"`
+	ResetAt time.Time `json:"reset_at,omitzero"`
+}
+
+func (s *server) adjust(c *call) error {
+	var in AdjustCall
+	if err := c.read(&in); err != nil {
+		return err
+	}
+	a := model.Adjustment{Limit: in.Limit, Kind: in.Kind, Caller: in.Caller, ResetAt: millisOf(in.ResetAt)}
+	switch {
+	case (in.Add == nil) == (in.Set == nil):
+		return model.BadInput("give one of add and set")
+	case a.ResetAt != 0 && (in.Set == nil || a.ResetAt <= s.now()):
+		return model.BadInput("reset_at goes with set, and must lie ahead")
+	case in.Set != nil:
+		a.Used, a.Set = *in.Set, true
+		c.note(append(in.fields(), zap.Int64("set", a.Used))...)
+	default:
+		a.Used = *in.Add
+		c.note(append(in.fields(), zap.Int64("add", a.Used))...)
+	}
+	_, err := s.Engine.Adjust(c.Context(), in.Domain, []model.Adjustment{a}, false, s.now())
+	if !a.Set && storeFailed(err) {
+		return unavailable("the store failed, and may have added the number; look at the count before you repeat the call")
+	}
+	return c.answer(nil, err)
+}
