@@ -35,17 +35,29 @@ type Call struct {
 	Receipt []byte
 
 	bodyMark, receipt, details string
+	// identified and logs are what a user's own config says of itself.
+	identified, logs bool
 }
 
 func (c *Call) reset(domain string) {
 	*c = Call{
-		Request: model.Request{Domain: domain, Headers: c.Request.Headers[:0]},
+		Request: model.Request{Domain: domain, Headers: c.Request.Headers[:0], Identity: c.Request.Identity[:0]},
 		Outcome: model.Outcome{Headers: c.Outcome.Headers[:0]},
 		Receipt: c.Receipt[:0],
 	}
 }
 
 func (c *Call) wire(w *Wiring) { c.Wiring, c.Request.Wiring = w, &w.Wiring }
+
+func (c *Call) wireOwn(sent kinds) {
+	if c.identified {
+		sent |= ownIdentity
+	}
+	if c.logs {
+		sent |= ownLogs
+	}
+	c.wire(&handWritten[sent])
+}
 
 // ReadRLS fills c from an RLS call for the policy with these needs. Its errors are of type model.InputError.
 func (c *Call) ReadRLS(ws *Wirings, needs *model.Needs, descriptors []model.Descriptor) error {
@@ -63,10 +75,10 @@ func (c *Call) ReadRLS(ws *Wirings, needs *model.Needs, descriptors []model.Desc
 	default:
 		var sent kinds
 		for i := range descriptors {
-			sent = c.readEntries(descriptors[i].Entries, rows[:model.FactHeader+1], sent)
+			sent = c.readEntries(descriptors[i].Entries, ownRows, sent)
 		}
 		c.Request.Descriptors = descriptors
-		c.wire(&handWritten[sent])
+		c.wireOwn(sent & (1<<model.FactHeader - 1))
 		return nil
 	}
 
@@ -131,8 +143,8 @@ var (
 	cutDetails = []string{"downstream_remote_disconnect", "downstream_local_disconnect", "upstream_reset_after_response_started", "http2.", "http3."}
 	// A client can draw these codes from Envoy after the upstream has acted on its request.
 	provokedCodes = []int{400, 408, 413, 431}
-	// These details mark the limiter's own refusals, which were counted when they were decided.
-	refusalDetails = []string{"request_rate_limited", "ext_authz_denied"}
+	// These details mark the limiter's own refusals, which were counted when they were decided, and Envoy's in its absence.
+	refusalDetails = []string{"request_rate_limited", "ext_authz_denied", "rate_limiter_error", "ext_authz_error"}
 )
 
 // finalStatus returns the status with which a request ended, or 0 if the upstream never judged it.

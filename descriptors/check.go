@@ -16,6 +16,9 @@ const (
 	DomainMetadata  = "x-turnike-domain"
 	AddressMetadata = "x-turnike-address"
 	IDMetadata      = "x-turnike-id"
+	// With the value "true", these stand for what identityKey and logKey say over RLS.
+	IdentityMetadata = "x-turnike-identity"
+	LogMetadata      = "x-turnike-log"
 )
 
 // MaxHeaders is the most request headers that one ext_authz call may hold. By default Envoy accepts 100.
@@ -28,6 +31,10 @@ type Check struct {
 	// Peer is the other end of the connection. Address is the client as Envoy's listener sees it, if it was sent.
 	Peer, Address string
 	ID            string
+	// Metadata is all the dynamic metadata, as protobuf.
+	Metadata string
+	// Identified and Logs are what IdentityMetadata and LogMetadata say.
+	Identified, Logs bool
 
 	Method, Host, Path string
 	// Headers may repeat a name.
@@ -46,7 +53,11 @@ func (c *Call) ReadCheck(ws *Wirings, needs *model.Needs, check *Check) error {
 	req.Headers = joinRepeats(req.Headers, check.Headers)
 	if check.Wiring != "" {
 		c.bodyMark = check.BodyMark
-		return c.readWiring(ws, needs, check.Wiring)
+		err := c.readWiring(ws, needs, check.Wiring)
+		if err == nil && !c.Wiring.IDs {
+			req.ID = "" // A filter that another policy shares sends a dash.
+		}
+		return err
 	}
 
 	sent := kinds(1<<model.FactAddress | 1<<model.FactMethod | 1<<model.FactHost | 1<<model.FactPath)
@@ -54,7 +65,8 @@ func (c *Call) ReadCheck(ws *Wirings, needs *model.Needs, check *Check) error {
 	if req.Body, hasBody = bufferedBody(req.Headers, check.Body, needs.MaxBody); hasBody {
 		sent |= 1 << model.FactBody
 	}
-	c.wire(&handWritten[sent])
+	c.identified, c.logs = check.Identified, check.Logs
+	c.wireOwn(sent)
 	return nil
 }
 

@@ -145,6 +145,29 @@ func TestAUsersOwnDescriptorsGiveFacts(t *testing.T) {
 	}
 }
 
+func TestNumbersKeepTheirDigits(t *testing.T) {
+	for want, x := range map[string]float64{
+		"1234567": 1234567, "9007199254740992": 1 << 53, "-0.1": -0.1, "0.000001": 1e-6, "1234567.891": 1234567.891, "0": 1e-30, Unusable: 1 << 63,
+	} {
+		if got := NumberText(x); got != want {
+			t.Errorf("%v is written %s", x, got)
+		}
+	}
+}
+
+func TestAHeaderThatOldWiringDoesNotRemoveIsNoIdentity(t *testing.T) {
+	needs := &model.Needs{Identity: []model.Identity{{Name: "account", Header: "x-account"}}}
+	for wiring, parts := range map[string]int{"v1;headers=x-account": 0, "": 0, "v1;strips=x-account": 1} {
+		var c Call
+		if err := c.ReadCheck(new(Wirings), needs, &Check{Wiring: wiring, Headers: []model.Header{{Name: "x-account", Value: "a"}}}); err != nil {
+			t.Fatal(err)
+		}
+		if c.ReadIdentity(needs, nil); len(c.Request.Identity) != parts {
+			t.Errorf("under %q the identity is %v", wiring, c.Request.Identity)
+		}
+	}
+}
+
 func TestMalformedCallsAreNamed(t *testing.T) {
 	for want, d := range map[string]model.Descriptor{
 		`version "v2"`:  descriptor(WiringKey, "v2;address"),

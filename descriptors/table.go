@@ -18,6 +18,14 @@ const (
 	lostKey   = "turnike.lost"
 )
 
+// A user's own config may have entries with these keys, whatever their values.
+const (
+	// identityKey says that the config sends the identity, so that a part which is missing is one that the caller lacks.
+	identityKey = "turnike.identity"
+	// logKey asks for LimitKey and CallerKey.
+	logKey = "turnike.log"
+)
+
 // Where Envoy keeps what the other filters learn about a request.
 const (
 	// Namespace is that of the dynamic metadata which generated filters write.
@@ -30,11 +38,13 @@ const (
 	IDState = "turnike.id"
 )
 
-// The keys of an answer's dynamic metadata. The first three are for users too.
+// The keys of an answer's dynamic metadata. The first five are for users too.
 const (
 	StatusKey    = "turnike_status"
 	RefusedByKey = "turnike_refused_by"
 	ShadowedKey  = "turnike_shadowed"
+	LimitKey     = "turnike_limit"
+	CallerKey    = "turnike_caller"
 	// ReceiptKey holds base64, and FromKey and ToKey the statuses that need a report.
 	ReceiptKey = "turnike_receipt"
 	FromKey    = "turnike_from"
@@ -81,7 +91,7 @@ func always(source Source, namespace, text string) func(string) Entry {
 	return func(string) Entry { return Entry{Source: source, Namespace: namespace, Text: text} }
 }
 
-// facts is indexed by model.FactKind. A user's own config may send the kinds up to FactHeader.
+// facts is indexed by model.FactKind.
 var facts = [...]row{
 	model.FactAddress: {
 		"address", "remote_address", always(ClientAddress, "", ""),
@@ -118,6 +128,7 @@ var facts = [...]row{
 		},
 		func(c *Call, name, value string) { c.Outcome.Headers = addHeader(c.Outcome.Headers, name, value) },
 	},
+	model.FactIdentity: {"identity", identityPrefix, nil, (*Call).addIdentity}, // identityEntries sends it.
 }
 
 // The entries that are no fact of a policy's.
@@ -143,7 +154,13 @@ var (
 		read: func(c *Call, _, value string) { c.Outcome.BytesReceived = int64(parseSize(value)) },
 	}
 
-	rows = append(facts[:], idRow, receiptRow, detailsRow, sizeRow)
+	rows = append(facts[:], idRow, receiptRow, detailsRow, sizeRow, row{key: fractionPrefix, read: (*Call).addFraction})
+	// ownRows are those that a user's own config may send.
+	ownRows = slices.Concat(facts[:model.FactHeader+1], []row{
+		facts[model.FactIdentity],
+		{key: identityKey, read: func(c *Call, _, _ string) { c.identified = true }},
+		{key: logKey, read: func(c *Call, _, _ string) { c.logs = true }},
+	})
 )
 
 // joinedHeaders are those whose repeats Envoy joins as it reads them. They need no CEL, which costs more.
@@ -153,7 +170,7 @@ func wholeHeader(name string) Entry {
 	if slices.Contains(joinedHeaders, name) {
 		return Entry{Source: RequestHeader, Text: name}
 	}
-	return Entry{Source: Expression, Text: "request.headers['" + strings.ReplaceAll(name, "'", `\'`) + "']"}
+	return Entry{Source: Expression, Text: "request.headers[" + celString(name) + "]"}
 }
 
 func addHeader(headers model.Headers, name, value string) model.Headers {
@@ -212,7 +229,7 @@ func only(condition string) Entry {
 }
 
 func (w *Wiring) requestEntries() []Entry {
-	entries := w.entries(model.FactAddress, model.FactBody)
+	entries := append(w.entries(model.FactAddress, model.FactBody), w.identityEntries()...)
 	if w.IDs {
 		entries = append(entries, idRow.entry(""))
 	}

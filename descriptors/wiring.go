@@ -46,13 +46,24 @@ type Wiring struct {
 	Writes []string
 	// Strips are the headers that Envoy removes from what a client sends.
 	Strips []string
+	// Logs is set if Envoy wants the deciding limit and its caller, for an access log.
+	Logs bool
+	// Claims is jwt_authn's payload_in_metadata. Empty is DefaultClaims.
+	Claims string
+	// Identity says where Envoy finds each part. The wiring's text has only a digest of it.
+	Identity []model.Identity
 }
 
 // For returns the wiring that meets a policy's needs, and no more.
 func For(n *model.Needs) *Wiring {
 	w := &Wiring{
 		Wiring: model.Wiring{Facts: n.Facts}, Generated: true,
-		Statuses: n.Statuses, Writes: n.ClientHeaders, Strips: n.UpstreamHeaders,
+		Statuses: n.Statuses, Writes: n.ClientHeaders, Strips: slices.Clip(n.UpstreamHeaders), Identity: n.Identity,
+	}
+	for _, part := range n.Identity {
+		if part.Header != "" && !slices.Contains(w.Strips, part.Header) {
+			w.Strips = append(w.Strips, part.Header)
+		}
 	}
 	w.Lost = w.Reports() && n.ReportWithoutReceipt
 	w.IDs = n.Slots
@@ -98,6 +109,12 @@ func (w *Wiring) String() string {
 	if w.Lost {
 		items = append(items, "lost")
 	}
+	if w.Logs {
+		items = append(items, "log")
+	}
+	if w.Claims != "" {
+		add("claims", w.Claims)
+	}
 	var statuses []string
 	for _, status := range w.Statuses {
 		statuses = append(statuses, strconv.Itoa(status))
@@ -141,6 +158,10 @@ func (w *Wiring) add(word, name string) error {
 		w.IDs = true
 	case "lost":
 		w.Lost = true
+	case "log":
+		w.Logs = true
+	case "claims":
+		w.Claims = name
 	case "statuses":
 		status, err := strconv.Atoi(name)
 		if err != nil {
@@ -198,11 +219,21 @@ func (ws *Wirings) intern(text string) (*Wiring, error) {
 // kinds is a set of indexes of rows, of which the first are the kinds of fact.
 type kinds uint16
 
+// What else a call from a user's own config can show.
+const (
+	ownIdentity kinds = 1 << (model.FactBody + 1 + iota)
+	ownLogs
+)
+
 // handWritten has the wiring of a user's own config for each set of kinds that a call can show.
 // Such a config never reports, and a header that it leaves out cannot be told from an absent one.
-var handWritten = func() (all [1 << (model.FactBody + 1)]Wiring) {
+var handWritten = func() (all [ownLogs << 1]Wiring) {
 	for set := range all {
 		all[set].All = []model.FactKind{model.FactHeader}
+		all[set].Logs = kinds(set)&ownLogs != 0
+		if kinds(set)&ownIdentity != 0 {
+			all[set].All = append(all[set].All, model.FactIdentity)
+		}
 		for kind := range model.FactBody + 1 {
 			switch {
 			case set&(1<<kind) == 0 || kind == model.FactHeader:

@@ -26,8 +26,15 @@ func (s *server) check(ctx context.Context, x *exchange) error {
 		return err
 	}
 	check.Address, check.ID = incoming(ctx, descriptors.AddressMetadata), incoming(ctx, descriptors.IDMetadata)
+	if check.Wiring == "" {
+		check.Identified, check.Logs = incoming(ctx, descriptors.IdentityMetadata) == "true", incoming(ctx, descriptors.LogMetadata) == "true"
+	}
 	if err := x.call.ReadCheck(&s.wirings, x.needs, check); err != nil {
 		return err
+	}
+	if len(x.needs.Identity) > 0 {
+		found := source{bytes: []byte(check.Metadata), text: check.Metadata}
+		x.call.ReadIdentity(x.needs, func(path []string) string { return valueAt(&found, path) })
 	}
 	if err := s.engine.Decide(ctx, &x.call.Request, s.now(), &x.decision); err != nil {
 		return err
@@ -83,7 +90,7 @@ func readCheck(c *descriptors.Check, f fields) {
 			case 11<<3 | bytesField: // metadata_context
 				own := m.member(descriptors.Namespace)
 				mark := own.member(descriptors.BodyKey)
-				c.BodyMark = mark.textAt(stringValue)
+				c.BodyMark, c.Metadata = mark.textAt(stringValue), m.text()
 			}
 		}
 	}

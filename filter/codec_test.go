@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/turnike/turnike/descriptors"
 	"github.com/turnike/turnike/internal/model"
@@ -121,11 +123,41 @@ func FuzzReadCheck(f *testing.F) {
 			want.Headers = append(want.Headers, model.Header{Name: h.GetKey(), Value: cmp.Or(string(h.GetRawValue()), h.GetValue())})
 		}
 		got := x.check
+		got.Metadata = "" // FuzzValueAt reads it.
 		if len(got.Headers) == 0 {
 			got.Headers = nil
 		}
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("got  %+v\nwant %+v", got, want)
+		}
+	})
+}
+
+func FuzzValueAt(f *testing.F) {
+	for _, value := range []string{`string_value: "a"`, `number_value: 1234567.25`, `bool_value: false`, `null_value: 0`, `list_value {}`, `struct_value {}`} {
+		f.Add(marshal(f, parse(f, new(core.Metadata),
+			`filter_metadata {key: "n" value {fields {key: "a" value {struct_value {fields {key: "b" value {`+value+`}}}}}}}`)))
+	}
+	find := func(message []byte) string {
+		return valueAt(&source{bytes: message, text: string(message)}, []string{"n", "a", "b"})
+	}
+	f.Fuzz(func(t *testing.T, message []byte) {
+		find(message)
+		var metadata core.Metadata
+		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(message, &metadata) != nil {
+			return
+		}
+		want := descriptors.Unusable
+		switch v := metadata.GetFilterMetadata()["n"].GetFields()["a"].GetStructValue().GetFields()["b"]; v.GetKind().(type) {
+		case nil, *structpb.Value_NullValue, *structpb.Value_StringValue:
+			want = v.GetStringValue()
+		case *structpb.Value_NumberValue:
+			want = descriptors.NumberText(v.GetNumberValue())
+		case *structpb.Value_BoolValue:
+			want = strconv.FormatBool(v.GetBoolValue())
+		}
+		if got := find(marshal(t, &metadata)); got != want {
+			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
 }

@@ -15,6 +15,12 @@ func (a *answer) metadata(number byte, w *descriptors.Wiring, d *model.Decision,
 		a.numberMember(descriptors.StatusKey, d.Status)
 		a.textMember("", descriptors.RefusedByKey, d.RefusedBy)
 	}
+	if w.Logs {
+		if l := d.Deciding(); l != nil {
+			a.textMember("", descriptors.LimitKey, l.Name)
+			a.textMember("", descriptors.CallerKey, string(l.Caller))
+		}
+	}
 	if len(d.Shadowed) > 0 {
 		m := a.openMember("", descriptors.ShadowedKey)
 		list := a.open(listValue)

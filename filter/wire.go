@@ -153,6 +153,7 @@ const (
 	numberValue = 2
 	stringValue = 3
 	boolValue   = 4
+	structValue = 5
 	listValue   = 6
 )
 
