@@ -3,14 +3,19 @@ package testbed
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/rueidis"
 )
 
 // Redis starts an empty Redis on loopback for one test, and returns its URL.
@@ -27,14 +32,22 @@ type RedisServer struct {
 	t    testing.TB
 	dir  string
 	args []string
-	cmd  *exec.Cmd
-	gone chan struct{}
+	// config is a Sentinel's file.
+	config string
+	frozen bool
+	cmd    *exec.Cmd
+	gone   chan struct{}
 }
 
 // StartRedis is Redis for a test that disturbs the server or gives it arguments.
 func StartRedis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
-	r := &RedisServer{t: t, dir: t.TempDir(), args: args}
+	return startServer(t, &RedisServer{args: args})
+}
+
+func startServer(t testing.TB, r *RedisServer) *RedisServer {
+	t.Helper()
+	r.t, r.dir = t, t.TempDir()
 	t.Cleanup(r.Stop)
 	// Another process can take a free port before Redis does.
 	for try := 1; ; try++ {
@@ -61,7 +74,7 @@ func (r *RedisServer) Stop() {
 	if r.cmd != nil {
 		_ = r.cmd.Process.Kill() // It may have ended already.
 		<-r.gone
-		r.cmd = nil
+		r.cmd, r.frozen = nil, false
 	}
 }
 
@@ -73,9 +86,82 @@ func (r *RedisServer) Signal(signal os.Signal) {
 	}
 }
 
+// Do runs a command on a connection of its own, and fails the test if that fails.
+func (r *RedisServer) Do(command ...string) rueidis.RedisResult {
+	r.t.Helper()
+	result := r.try(command...)
+	if err := result.Error(); err != nil && !rueidis.IsRedisNil(err) {
+		r.t.Fatalf("%s: %v: %v", r.Addr, command, err)
+	}
+	return result
+}
+
+func (r *RedisServer) try(command ...string) rueidis.RedisResult {
+	c, err := rueidis.NewClient(rueidis.ClientOption{
+		InitAddress: []string{r.Addr}, Password: r.password(), ForceSingleClient: true, DisableCache: true, DisableRetry: true,
+		PipelineMultiplex: -1, RingScaleEachConn: 2, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
+	})
+	defer c.Close()
+	if err != nil {
+		return rueidis.NewErrorResult(err)
+	}
+	return c.Do(context.Background(), c.B().Arbitrary(command...).Build())
+}
+
+func (r *RedisServer) password() string {
+	if i := slices.Index(r.args, "--requirepass"); i >= 0 {
+		return r.args[i+1]
+	}
+	return ""
+}
+
+// says reports whether the text that answers a command has want in it.
+func (r *RedisServer) says(want string, command ...string) bool {
+	text, _ := r.try(command...).ToString()
+	return strings.Contains(text, want)
+}
+
+// follows reports whether r is a replica of master, and connected.
+func (r *RedisServer) follows(master *RedisServer) bool {
+	return r.says("master_port:"+portOf(master.Addr)+"\r\nmaster_link_status:up", "INFO", "replication")
+}
+
+// running leaves out the servers that are stopped or frozen.
+func running(servers []*RedisServer) []*RedisServer {
+	return slices.DeleteFunc(slices.Clone(servers), func(r *RedisServer) bool { return r.cmd == nil || r.frozen })
+}
+
+func allServers(servers []*RedisServer, ok func(*RedisServer) bool) bool {
+	return !slices.ContainsFunc(servers, func(r *RedisServer) bool { return !ok(r) })
+}
+
+func addrList(servers []*RedisServer) string {
+	var list []string
+	for _, r := range servers {
+		list = append(list, r.Addr)
+	}
+	return strings.Join(list, ",")
+}
+
+func portOf(addr string) string {
+	_, port, _ := net.SplitHostPort(addr)
+	return port
+}
+
+func awaitRedis(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(40 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited a minute for %s", what)
+		}
+	}
+}
+
 func (r *RedisServer) launch() error {
-	_, port, _ := net.SplitHostPort(r.Addr)
-	args := append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", r.dir}, r.args...)
+	args := append([]string{"--bind", "127.0.0.1", "--port", portOf(r.Addr), "--save", "", "--dir", r.dir}, r.args...)
+	if r.config != "" {
+		args = append([]string{r.config, "--sentinel"}, args...)
+	}
 	cmd := exec.Command(cmp.Or(os.Getenv("TURNIKE_TEST_REDIS"), "redis-server"), args...)
 	output, err := cmd.StdoutPipe()
 	if err != nil {
@@ -84,15 +170,16 @@ func (r *RedisServer) launch() error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("this test needs redis-server, which `make test` gets: %w", err)
 	}
-	ready, gone := make(chan struct{}, 1), make(chan struct{})
+	ready, gone := make(chan struct{}), make(chan struct{})
+	isReady := sync.OnceFunc(func() { close(ready) })
 	r.cmd, r.gone = cmd, gone
 	var log strings.Builder
 	go func() {
 		defer close(gone)
 		for lines := bufio.NewScanner(output); lines.Scan(); {
 			fmt.Fprintln(&log, lines.Text())
-			if strings.Contains(lines.Text(), "Ready to accept connections") {
-				ready <- struct{}{}
+			if strings.Contains(lines.Text(), "Ready to accept connections") || strings.Contains(lines.Text(), "+monitor") {
+				isReady()
 			}
 		}
 		_ = cmd.Wait() // Stop kills it, so it never ends well.

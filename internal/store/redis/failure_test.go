@@ -40,14 +40,18 @@ func wantCount(t *testing.T, s *Store, n, want int64) {
 // recovers waits until both of a store's connections work, without charging anything.
 func recovers(t *testing.T, s *Store) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	eventually(t, "the store works", func() bool {
 		_, runErr := count(t, s, 0)
 		_, keepErr := s.Keep(t.Context(), "name", "value")
-		if runErr == nil && keepErr == nil {
-			return
-		}
+		return runErr == nil && keepErr == nil
+	})
+}
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !ok(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("the store did not recover: %v, %v", runErr, keepErr)
+			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
@@ -155,43 +159,60 @@ func TestAFullRedisTakesNoPartOfAProgram(t *testing.T) {
 	}
 }
 
+func wantRejected(t *testing.T, url, want string) {
+	t.Helper()
+	if _, err := Open(Config{URL: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		t.Errorf("%s: the error is %v, want %q", url, err, want)
+	}
+}
+
 func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 	addr := testbed.StartRedis(t, "--requirepass", "right").Addr
 	for url, want := range map[string]string{
-		"redis://:hunter2@" + addr + patient:             "check the user, password and database",
-		"redis://nobody:hunter2@" + addr + patient:       "check the user, password and database",
-		"redis://" + addr + patient:                      "check the user, password and database",
-		"redis://:right@" + addr + "/99" + patient:       "check the user, password and database",
-		"redis://:hunter2%@" + addr:                      "cannot be read",
-		"redis://" + addr + "/hunter2@" + addr:           "cannot be read",
-		"redis://" + addr + "#hunter2@" + addr:           "cannot be read",
-		"redis://" + addr + "?hunter2@" + addr:           "cannot be read",
-		"redis:hunter2@" + addr:                          "cannot be read",
-		"http://:hunter2@" + addr:                        "cannot be read",
-		"redis://:hunter2@" + addr + "/first":            "cannot be read",
-		"redis://:hunter2@" + addr + "?timeout=200":      "such as 500ms",
-		"redis://:hunter2@" + addr + "?max_retries=3":    "unknown option",
-		"redis://" + addr + "?password=hunter2&timeout=": "unknown option",
+		"redis://:hunter2@" + addr + patient:                                        "check the user, password and database",
+		"redis://nobody:hunter2@" + addr + patient:                                  "check the user, password and database",
+		"redis://" + addr + patient:                                                 "check the user, password and database",
+		"redis://:right@" + addr + "/99" + patient:                                  "check the user, password and database",
+		"redis+cluster://:right@" + addr + patient:                                  "not part of a Cluster",
+		"redis+sentinel://" + addr + "/main" + patient + "&sentinel_password=right": "for one server",
+		"redis://:hunter2%@" + addr:                                                 "cannot be read",
+		"redis://" + addr + "/hunter2@" + addr:                                      "cannot be read",
+		"redis://" + addr + "#hunter2@" + addr:                                      "cannot be read",
+		"redis://" + addr + "?hunter2@" + addr:                                      "cannot be read",
+		"redis:hunter2@" + addr:                                                     "cannot be read",
+		"http://:hunter2@" + addr:                                                   "cannot be read",
+		"redis://:hunter2@" + addr + "/first":                                       "cannot be read",
+		"redis://:hunter2@" + addr + "?timeout=200":                                 "such as 500ms",
+		"redis://:hunter2@" + addr + "?max_retries=3":                               "unknown option",
+		"redis://" + addr + "?password=hunter2&timeout=":                            "unknown option",
 	} {
-		if _, err := Open(Config{URL: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: the error is %v, want %q", url, err, want)
-		}
+		wantRejected(t, url, want)
 	}
 	wantCount(t, open(t, Config{URL: "redis://:right@" + addr + "/3" + patient}), 1, 1)
 }
 
-func TestTheDocumentedACLIsEnough(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/stores.md")
+// documented returns what a pattern's groups match in the manual.
+func documented(t *testing.T, pattern string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../../docs/redis.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules := regexp.MustCompile("An ACL user needs `(.*?)`, and `(.*?)`").FindStringSubmatch(string(page))
-	if rules == nil {
-		t.Fatal("the page gives no ACL")
+	groups := regexp.MustCompile(pattern).FindStringSubmatch(string(page))
+	if groups == nil {
+		t.Fatalf("the page has no %s", pattern)
 	}
+	return strings.Join(groups[1:], " ")
+}
+
+func documentedUser(t *testing.T) []string {
+	return strings.Fields("ACL SETUSER turnike on >secret " + documented(t, "An ACL user needs `(.*?)`,\\s+and `(.*?)`"))
+}
+
+func TestTheDocumentedACLIsEnough(t *testing.T) {
 	server := testbed.StartRedis(t)
 	admin := open(t, Config{URL: server.URL + patient})
-	do(t, admin, strings.Fields("ACL SETUSER turnike on >secret "+rules[1]+" "+rules[2])...)
+	do(t, admin, documentedUser(t)...)
 	url := "redis://turnike:secret@" + server.Addr + patient
 	s := open(t, Config{URL: url})
 	storetest.Run(t, func(t *testing.T) store.Store {

@@ -1,0 +1,81 @@
+//go:build unix
+
+package redis
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store/storetest"
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+func TestSentinel(t *testing.T) {
+	t.Parallel()
+	set := testbed.StartSentinelsWith(t, "hunter2", "hunter3+")
+	options := "&password_file=" + write(t, "", "hunter2\n") + "&sentinel_password_file=" + write(t, "", "hunter3+\n")
+
+	first := set.Sentinels[0].Addr
+	wantRejected(t, set.URL+patient+"&sentinel_password=hunter2", "check sentinel_username and sentinel_password")
+	wantRejected(t, set.URL+patient+"&sentinel_password=hunter3+", "check the user, password and database")
+	wantRejected(t, "redis+sentinel://"+first+"/nobody"+patient+options, "check the master's name")
+	wantRejected(t, "redis://:hunter3+@"+first+patient, "write redis+sentinel://")
+
+	for _, sentinel := range set.Sentinels {
+		sentinel.Do(strings.Fields("ACL SETUSER turnike on >secret " + documented(t, "On Sentinels it needs `(.*?)`"))...)
+	}
+	storetest.Race(t, open(t, Config{URL: set.URL + "/2" + patient + options}),
+		open(t, Config{URL: "redis://:hunter2@" + first + "/2" + patient + "&master_set=turnike&sentinel_username=turnike&sentinel_password=secret"}))
+
+	// The only Sentinel in the URL stops, and the store goes on with those it named.
+	s := open(t, Config{URL: "redis+sentinel://" + first + "/turnike" + brisk + options})
+	l := startLoad(t, []*Store{s}, 0)
+	lands := func(master *testbed.RedisServer) {
+		t.Helper()
+		eventually(t, "the store follows the master", func() bool { return s.layout.Load().shards[master.Addr] != nil && s.Up() })
+		l.progress(0)
+	}
+	set.Sentinels[0].Stop()
+	lands(set.FailOver())
+	set.Sentinels[0].Start()
+
+	set.Settle()
+	frozen := set.Master()
+	frozen.Freeze()
+	lands(set.Master())
+	frozen.Thaw()
+
+	set.Settle()
+	set.Master().Stop()
+	lands(set.Master())
+	l.wantNoneTwice(t, s)
+}
+
+func TestAChargeThatADemotedMasterRefusedIsMadeOnce(t *testing.T) {
+	t.Parallel()
+	server, elsewhere := testbed.StartRedis(t), testbed.StartRedis(t)
+	elsewhere.Stop()
+	s := open(t, Config{URL: server.URL + patient})
+	wantCount(t, s, 1, 1)
+
+	// The charge is held up on its way, so that it meets the replica before a probe does.
+	server.Do("CLIENT", "PAUSE", "60000", "WRITE")
+	done := make(chan error, 1)
+	go func() { done <- s.Run(t.Context(), charge(start, everyKind...), new(step.Result)) }()
+	sh, _ := s.layout.Load().owner(0)
+	eventually(t, "the charge is out", func() bool { return sh.queue.sent.Load() != 0 })
+	server.Do("REPLICAOF", host(elsewhere.Addr), port(elsewhere.Addr))
+	server.Do("CLIENT", "UNPAUSE")
+
+	eventually(t, "the store is down", func() bool { return !s.Up() })
+	_, err := count(t, s, 1)
+	wantDown(t, err, "READONLY")
+	server.Do("REPLICAOF", "NO", "ONE")
+	if err := <-done; err != nil {
+		t.Fatal(err)
+	}
+	wantCount(t, s, 0, 2)
+}
+
+func port(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
