@@ -20,6 +20,7 @@ headers: []
 
 limits:
   - name: edge
+    title: In front of the API
     rank: 1
     per: ip
     bucket: {rate: 50/second, burst: 50}
@@ -27,14 +28,16 @@ limits:
     refuse: edge
 
   - name: blocked
+    title: Blocked accounts
     rank: 2
     when: escalates
     per: key.account
     penalty: 30m
     refuse: blocked
 
-  # One budget a minute: the account's, or else the address's for that group of routes.
-  - rank: 3
+  - title: The budget for each minute
+    note: All of an account's keys share one budget. Without a key, each group of routes has its own.
+    rank: 3
     except: /webhooks/**
     per: ip
     headers: x-ratelimit
@@ -55,8 +58,8 @@ limits:
       - {name: authentication, route: /auth/**, allow: 60/minute}
       - {name: anonymous, allow: 60/minute}
 
-  # Endpoints with a tighter limit of their own.
-  - rank: 4
+  - title: Endpoints with a limit of their own
+    rank: 4
     per: ip
     refuse: endpoint
     limits:
@@ -76,8 +79,9 @@ limits:
             refund: response.status >= 400
             refuse: cooldown
 
-  # Unpaid invoices. The application releases one when it is paid.
-  - route: POST /invoices
+  - title: Unpaid invoices
+    note: Waiting does not lift these caps. Pay an invoice, or let it expire.
+    route: POST /invoices
     timeout: 30m
     refund: response.status >= 400
     refuse: pending
@@ -119,3 +123,21 @@ refusals:
   pending:
     <<: *bare
     json: {detail: "Too many pending invoices (max ${limit.allow})"}
+
+page:
+  intro: >-
+    The credential is the first known one of `Authorization: Bearer KEY` and `X-API-Key: KEY`.
+    Minutes follow the clock, and IPv6 counts per /64.
+  advice: >-
+    Wait as long as `Retry-After` says. Where there is none, back off from one second, doubling each time.
+    Read the body first: too many pending invoices is not mended by trying again.
+  tiers:
+    - {name: "Has bought or subscribed, or holds 10 TRX", assume: {key.account: anyone, paid: true}}
+    - {name: Any other account, assume: {key.account: anyone, paid: false}}
+  words:
+    signed_in: with a key
+    escalates: for an account that is not paid and is allowed under 1000 a minute
+    allowance / 2: halved
+    "headers['idempotency-key'] != '' ? 5 : 60": 5 seconds with an `Idempotency-Key`, and 60 without
+    response.status < 300: it succeeds
+    response.status >= 400: it gets a 4xx or a 5xx

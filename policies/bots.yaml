@@ -79,8 +79,9 @@ header_sets:
     x-ratelimit-bucket: ${digest(limit.name + ' ' + route)}
 
 limits:
-  # An address whose bot requests keep failing is banned for the rest of the window.
   - name: invalid_requests
+    title: Invalid requests
+    note: An address that reaches this is banned for the rest of the window.
     rank: 1
     when: auth.scheme == 'bot'
     per: ip
@@ -90,8 +91,8 @@ limits:
     spend: if-room # Our own refusals count too.
     refuse: banned
 
-  # What could never pass, however long the bot waited.
-  - rank: 2
+  - title: What can never pass
+    rank: 2
     limits:
       - name: fanout_too_large
         route: [message, webhook]
@@ -111,6 +112,7 @@ limits:
     with: {code: rate_limited}
     limits:
       - name: oauth_read
+        title: OAuth
         route: [GET /oauth2/@me, GET /oauth2/@me/guilds]
         when: has(person.account)
         per: [person, route]
@@ -122,8 +124,8 @@ limits:
         per: bot
         with: {scope: bot}
         limits:
-          # Every route has one class.
-          - per: [bot, route, params.channel, params.guild]
+          - title: Classes of routes
+            per: [bot, route, params.channel, params.guild]
             headers: class
             first:
               - {name: message, route: send, allow: 5/5s}
@@ -161,10 +163,11 @@ limits:
               - {name: other_read, when: "method in ['GET', 'HEAD']", allow: 30/5s}
               - {name: other_write, allow: 10/10s}
 
-          - {name: global, allow: 50/1s, refuse: global, with: {scope: global}}
+          - {name: global, title: The global limit, allow: 50/1s, refuse: global, with: {scope: global}}
 
-          # Ceilings for all bots together.
-          - per: []
+          - title: Ceilings for all bots together
+            note: These refusals are not your bot's fault, and do not count as invalid requests.
+            per: []
             with: {scope: shared}
             limits:
               - name: shared_writes
@@ -173,18 +176,25 @@ limits:
                 window: clock
               - {name: shared_concurrency, concurrent: 8, timeout: 60s}
 
-          - {name: dm_send, route: [send, react, pin, typing], when: channel.dm, allow: 30/10s}
+          - {name: dm_send, title: Direct messages, route: [send, react, pin, typing], when: channel.dm, allow: 30/10s}
 
           - name: new_commands
+            title: New commands
             route: ["POST /applications/{app}/commands", "POST /applications/{app}/guilds/{guild}/commands"]
             per: [bot, params.guild]
             allow: 200/24h
             refund: response.status != 201
 
-          - {name: ephemeral_edits, route: [callback, edit_original], when: ephemeral_edit, per: interaction, allow: 5/5s}
+          - name: ephemeral_edits
+            title: Ephemeral edits
+            route: [callback, edit_original]
+            when: ephemeral_edit
+            per: interaction
+            allow: 5/5s
 
-      # Fan-out: embeds and components cost their bytes for each member who gets them.
-      - route: [message, webhook]
+      - title: Fan-out
+        note: A message costs the bytes of its embeds and components, times the members who get it. Ephemeral messages are free.
+        route: [message, webhook]
         event: fanout
         when: owner != '' && fanout > 0
         cost: fanout
@@ -198,15 +208,16 @@ limits:
               - {name: fanout_guild_rest, per: guild, cooldown: double(4 * fanout) / 630000.0}
           - name: fanout_pool
             allow: 630000/second
-            borrow: true # A larger message holds everyone until it is paid off.
+            borrow: true
             otherwise:
               when: fanout <= 17500
               limits:
                 - {name: fanout_reserve, allow: 70000/second}
                 - {name: fanout_reserve_part, per: owner, allow: 17500/second}
 
-      # Extra limits, which name no scope.
-      - when: bot != ''
+      - title: Extra limits
+        note: Their refusals name no scope.
+        when: bot != ''
         per: [bot, params.channel]
         limits:
           - {name: send, route: send, allow: 5/5s}
@@ -236,8 +247,8 @@ limits:
             cost: body.bytes()
             allow: 262144/5s
 
-      # The developer portal.
-      - when: has(person.account)
+      - title: The developer portal
+        when: has(person.account)
         limits:
           - name: portal_applications
             route: [POST /applications, "POST /applications/{app}/bot/token"]
@@ -249,21 +260,22 @@ limits:
             allow: 5/10m
             refund: response.status in [401, 403, 404] # A stranger cannot use it up.
 
-      # The gateway, which the application asks about.
-      - event: gateway.identify
-        per: attributes.application
+      - title: The gateway
         limits:
-          - {name: identify, allow: 1/5s, refuse: close_4008}
-          - {name: identify_daily, allow: 1000/24h, refuse: close_4016}
-      - {name: frames, event: gateway.frame, per: attributes.connection, allow: 120/60s, refuse: close_4008}
-      - {name: presence, event: gateway.presence, per: attributes.session, allow: 5/60s, refuse: dropped}
-      - event: gateway.members
-        per: attributes.session
-        refuse: dropped
-        limits:
-          - {name: member_requests, allow: 10/60s}
-          - {name: member_requests_at_once, concurrent: 1, timeout: 60s}
-          - {name: full_member_lists, when: attributes.full, per: [attributes.bot, attributes.guild], allow: 1/30s}
+          - event: gateway.identify
+            per: attributes.application
+            limits:
+              - {name: identify, allow: 1/5s, refuse: close_4008}
+              - {name: identify_daily, allow: 1000/24h, refuse: close_4016}
+          - {name: frames, event: gateway.frame, per: attributes.connection, allow: 120/60s, refuse: close_4008}
+          - {name: presence, event: gateway.presence, per: attributes.session, allow: 5/60s, refuse: dropped}
+          - event: gateway.members
+            per: attributes.session
+            refuse: dropped
+            limits:
+              - {name: member_requests, allow: 10/60s}
+              - {name: member_requests_at_once, concurrent: 1, timeout: 60s}
+              - {name: full_member_lists, when: attributes.full, per: [attributes.bot, attributes.guild], allow: 1/30s}
 
 refusals:
   limited: &limited
@@ -284,3 +296,38 @@ refusals:
   close_4016: {json: {close: 4016, retry_after: "${wait.exact}"}}
   dropped: {json: {code: RATE_LIMITED, retry_after: "${wait.exact}"}}
   busy: {json: {code: interaction_busy, retry_after: "${wait.exact}"}}
+
+page:
+  advice: >-
+    After a 429, wait for `retry_after` seconds. If its scope is `shared`, slow all your writes down.
+    Do not repeat a request that got a 401 or a 403.
+  words:
+    bot != '': ""
+    auth.scheme == 'bot': requests with the `Bot` scheme, known token or not
+    has(person.account): with a `Bearer` token
+    method in ['GET', 'HEAD']: "`GET` and `HEAD`"
+    "!(method in ['GET', 'HEAD']) && !silent_callback": every write but a callback that puts no message in the channel
+    channel.dm: in direct messages
+    ephemeral_edit: edits of an ephemeral message
+    ephemeral && !has_files: ephemeral JSON messages
+    has_files: with files
+    has_files && headers['content-length'] != '0': with files
+    channel.rate_limit_per_user > 0 && !(bot in channel.managers): in slow mode, unless the bot manages the channel or its messages
+    owner != '' && fanout > 0: ""
+    owner != '' && fanout > 21000000: a fan-out cost above 21000000
+    bot != '' && (has_files && content_length > 1073741824 || ephemeral && body.bytes() > 262144): files above 1 GiB, or an ephemeral message above 262144 bytes
+    fanout <= 17500: a cost of up to 17500
+    fanout <= 175000: a cost of up to 175000
+    fanout > 175000: a cost above 175000
+    attributes.full: for a whole member list
+    person: token
+    params.app: application
+    fanout: its fan-out
+    content_length: its `Content-Length`
+    body.bytes(): the bytes of its body
+    double(4 * fanout) / 630000.0: four times as long as the pool needs for its cost
+    channel.rate_limit_per_user: the channel's `rate_limit_per_user` seconds
+    "cost == 0 ? response.bytes_received : 0": its bytes, if it gave no length
+    response.status != 201: it does not create a command
+    response.status in [401, 403, 404]: it gets a 401, a 403 or a 404
+    response.status in [401, 403] || response.status == 429 && response.headers['x-ratelimit-scope'] != 'shared': 1 for a 401, a 403, or a 429 whose scope is not `shared`

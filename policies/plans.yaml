@@ -77,3 +77,11 @@ upstream:
       x-ratelimit-class: ${plan.?class}
       x-ratelimit-rate: ${plan.?rate}
       x-ratelimit-burst: ${plan.?burst}
+
+page:
+  intro: Each key has a rate, and each organization has quotas that all its keys and OAuth tokens share. Both come from its plan.
+  advice: Read `RateLimit`, and slow down when `r` is low. After a 429, wait as `Retry-After` says, and repeat a write with the same `Idempotency-Key`.
+  tiers: {table: plans, as: plan}
+  words:
+    has(caller.organization): ""
+    response.status == 429: it ends in a 429

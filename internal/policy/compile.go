@@ -34,6 +34,8 @@ type compiler struct {
 	byName   map[string]*limit
 	// compiled lets the limits of a block share what they inherit.
 	compiled map[value]*expr.Expr
+	// sources has the text of every expression so far.
+	sources map[string]bool
 	// later holds what needs every limit to be known.
 	later []func()
 }
@@ -45,7 +47,7 @@ func compile(file *source.File, spec *policySpec) *Policy {
 	c := &compiler{
 		File: file, spec: spec,
 		Policy: &Policy{ipv6Prefix: spec.IPv6Prefix.Int(64), events: map[string]*event{}, limits: map[string]*limit{}},
-		named:  map[string][]*route.Route{}, byName: map[string]*limit{}, compiled: map[value]*expr.Expr{},
+		named:  map[string][]*route.Route{}, byName: map[string]*limit{}, compiled: map[value]*expr.Expr{}, sources: map[string]bool{},
 	}
 	c.needs.Domain, c.domainAt = c.name(spec.Domain), file.At(spec.Domain)
 	c.compileRoutes()
@@ -61,6 +63,7 @@ func compile(file *source.File, spec *policySpec) *Policy {
 		return nil
 	}
 	c.declare(spec.Limits)
+	c.declareTiers()
 	for _, rule := range spec.Upstream {
 		c.routeList(rule.Route)
 	}
@@ -78,6 +81,7 @@ func compile(file *source.File, spec *policySpec) *Policy {
 	c.compileRefusals()
 	c.rules = c.compileRules(spec.Limits, &block{settings: settingsSpec{Headers: spec.Headers}})
 	c.compileUpstream()
+	c.compilePage()
 	c.finish()
 	return c.Policy
 }
@@ -119,6 +123,9 @@ func (c *compiler) expression(v value, stage expr.Stage, want ...expr.Type) *exp
 // part compiles text, which stands at an offset in v.
 func (c *compiler) part(v value, text string, offset int, stage expr.Stage, want ...expr.Type) *expr.Expr {
 	compiled, problems := c.env.Compile(text, stage, want...)
+	if compiled != nil {
+		c.sources[compiled.Source] = true
+	}
 	for _, problem := range problems {
 		c.ErrorIn(v, offset+problem.Offset, problem.Hint, problem.Cause)
 	}
@@ -303,6 +310,11 @@ func (c *compiler) finish() {
 	}
 	for _, l := range c.ordered {
 		c.planSettling(l)
+		for _, part := range l.per {
+			if part.FromClient && !slices.ContainsFunc(c.clientParts, func(other *expr.Expr) bool { return other.Source == part.Source }) {
+				c.clientParts = append(c.clientParts, part)
+			}
+		}
 	}
 	if len(c.env.BodyRoutes) > 0 {
 		c.env.Need(model.FactHeader, "content-type")

@@ -22,7 +22,10 @@ func TestSchemaFollowsTheLanguage(t *testing.T) {
 	}
 	matchFile(t, schemaPath, string(schema)+"\n")
 
-	pages := string(read(t, "../../docs/language.md")) + string(read(t, "../../docs/answers.md")) + string(read(t, "../../docs/expressions.md"))
+	var pages string
+	for _, page := range []string{"language", "answers", "expressions", "publishing"} {
+		pages += string(read(t, "../../docs/"+page+".md"))
+	}
 	for name, object := range policy.Schema().Defs {
 		for key := range object.Properties {
 			if !strings.Contains(pages, "`"+key+"`") && !strings.Contains(pages, key+":") {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"hash/crc32"
 	"net/netip"
 	"slices"
@@ -83,8 +84,19 @@ func (p *planning) appendPart(part *expr.Expr) (present bool, err error) {
 		}
 	}
 	text, present, err := part.Text(f)
+	if hash, standsIn := f.Request.Secrets[text]; standsIn && part.FromClient {
+		// A recording's stand-in counts where the text itself did.
+		if sum, _ := hex.DecodeString(strings.TrimPrefix(hash, "sha256:")); len(sum) == sha256.Size {
+			p.keys = appendHash(p.keys, sum)
+			return present, err
+		}
+	}
 	p.keys = appendText(p.keys, text, part.FromClient)
 	return present, err
+}
+
+func appendHash(key, sum []byte) []byte {
+	return base64.RawURLEncoding.AppendEncode(append(key, '#'), sum[:hashedBytes])
 }
 
 // appendText writes one part of a caller. What is long, or could be a credential, is hashed.
@@ -92,7 +104,7 @@ func appendText(key []byte, text string, secret bool) []byte {
 	if text != "" && (secret || len(text) > maxClearPart) {
 		// The key's spare room saves a copy on the heap.
 		sum := sha256.Sum256(append(key, text...)[len(key):])
-		return base64.RawURLEncoding.AppendEncode(append(key, '#'), sum[:hashedBytes])
+		return appendHash(key, sum[:])
 	}
 	for i := range len(text) {
 		switch ch := text[i]; {

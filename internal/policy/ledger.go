@@ -140,12 +140,14 @@ func (p *Policy) countsOf(l *limit, caller string, words, suffixes []string, now
 	return counts
 }
 
-func (l *limit) perSource() string {
+func (l *limit) perSource() string { return strings.Join(l.perSources(), ", ") }
+
+func (l *limit) perSources() []string {
 	sources := make([]string, len(l.per))
 	for i, part := range l.per {
 		sources[i] = part.Source
 	}
-	return strings.Join(sources, ", ")
+	return sources
 }
 
 // Counts implements plan.Ledger.

@@ -34,6 +34,8 @@ type planning struct {
 	// unjudged names the shadow limits that would have caused a rejection.
 	unjudged []string
 	notes    []model.Note
+	// reasons is nil unless the request is being explained. It says why each limit does not apply.
+	reasons map[*limit]string
 
 	// keys holds the text of all callers and cell keys, and text that of the answer.
 	keys, text []byte
@@ -164,10 +166,14 @@ func (p *planning) planRules() {
 // planList reports whether any of the rules applies.
 func (p *planning) planList(list *ruleList, at path) (applies bool) {
 	start := len(p.candidates)
-	p.candidates = list.candidates(p.candidates, &p.frame, p.routesKnown)
-	for i, end := start, len(p.candidates); i < end && (!applies || !list.first); i++ {
-		scope := p.frame.Scope
-		applies = p.planRule(&list.rules[p.candidates[i]], at) || applies
+	p.candidates = list.candidates(p.candidates, &p.frame, p.routesKnown && p.reasons == nil)
+	for i, end := start, len(p.candidates); i < end; i++ {
+		r, scope := &list.rules[p.candidates[i]], p.frame.Scope
+		if applies && list.first {
+			p.skip(r, "an earlier entry of its `first` block applies", nil)
+			continue
+		}
+		applies = p.planRule(r, at) || applies
 		p.frame.Scope = scope
 	}
 	p.candidates = p.candidates[:start]
@@ -177,15 +183,18 @@ func (p *planning) planList(list *ruleList, at path) (applies bool) {
 func (p *planning) planRule(r *rule, at path) (applies bool) {
 	f := &p.frame
 	if at.reached = at.reached || slices.Contains(r.events, f.Request.Event); !at.reached && (r.limit != nil || !r.forEvents) {
-		return false
+		return p.skip(r, "it is not for this event", nil)
 	}
-	if reaches, err := r.reaches(f); err != nil {
+	if miss, err := r.misses(f); err != nil {
 		return p.unjudgeable(r, err)
-	} else if !reaches {
-		return false
+	} else if miss != "" {
+		return p.skip(r, miss, nil)
 	}
-	if len(r.descriptor) == 0 || at.descriptor >= 0 {
-		return r.takes(f.Scope.Descriptor) && p.planSelected(r, at)
+	if len(r.descriptor) == 0 || at.descriptor >= 0 && r.takes(f.Scope.Descriptor) {
+		return p.planSelected(r, at)
+	}
+	if p.skip(r, "no descriptor has its entries", nil); at.descriptor >= 0 {
+		return false
 	}
 	for i := range f.Request.Descriptors {
 		if d := &f.Request.Descriptors[i]; r.takes(d) {
@@ -199,10 +208,13 @@ func (p *planning) planRule(r *rule, at path) (applies bool) {
 func (p *planning) planSelected(r *rule, at path) (applies bool) {
 	applies, err := holds(r.when, &p.frame, true)
 	switch {
-	case err != nil || !applies:
+	case err != nil:
+	case !applies:
+		p.skip(r, "this does not hold: ", r.when)
 	case r.limit == nil:
 		applies = p.planList(&r.inner, at)
 	default:
+		p.skip(r, "its `per` or its allowance has no value", nil)
 		applies, err = p.planLimit(r.limit, at)
 	}
 	if err != nil {
@@ -211,12 +223,26 @@ func (p *planning) planSelected(r *rule, at path) (applies bool) {
 	return applies
 }
 
+// skip notes why a rule does not apply, unless a later call or an item says otherwise.
+func (p *planning) skip(r *rule, reason string, about *expr.Expr) (applies bool) {
+	if p.reasons != nil {
+		if about != nil {
+			reason += about.Source
+		}
+		for _, l := range r.limits {
+			p.reasons[l] = reason
+		}
+	}
+	return false
+}
+
 var errTwoCallers = errors.New("a header that names the caller is repeated")
 
 // unjudgeable deals with a rule of which it cannot be told whether or how it applies. What a client sent
 // never lets it skip a limit; only the proxy's config or a lost directory can. The rule then counts as one that applies.
 func (p *planning) unjudgeable(r *rule, err error) (applies bool) {
 	builtIn := &p.policy.builtIn
+	p.skip(r, err.Error(), nil)
 	unknown, isUnknown := errors.AsType[expr.UnknownError](err)
 	for _, l := range r.limits {
 		rejection := builtIn.invalidRequest

@@ -36,10 +36,13 @@ type Policy struct {
 	rules        ruleList
 	upstream     []upstreamRule
 	headerSets   []headerSet
+	page         page
 	refusalNames []string
 	builtIn      builtInRefusals
 
-	ordered []*limit
+	// clientParts are the parts of any limit's per that hold the client's own text.
+	clientParts []*expr.Expr
+	ordered     []*limit
 	// limits finds a receipt's limits by their id.
 	limits        map[string]*limit
 	releaseWindow int64

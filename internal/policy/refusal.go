@@ -12,7 +12,7 @@ import (
 
 // refusal is a named answer to a request that is refused.
 type refusal struct {
-	name                     string
+	name, note               string
 	status                   int
 	headers                  []headerTemplate
 	retryAfter, limitHeaders bool
@@ -59,7 +59,7 @@ func (c *compiler) compileRefusals() {
 }
 
 func (c *compiler) compileRefusal(name string, spec *refusalSpec) *refusal {
-	r := &refusal{name: name, status: spec.Status.Int(429), retryAfter: spec.RetryAfter.Is(true), limitHeaders: spec.LimitHeaders.Is(true)}
+	r := &refusal{name: name, note: spec.Note.Text(), status: spec.Status.Int(429), retryAfter: spec.RetryAfter.Is(true), limitHeaders: spec.LimitHeaders.Is(true)}
 	var contentTypes []string
 	if spec.JSON.Set() {
 		r.body, contentTypes = c.jsonTemplate(nil, spec.JSON), append(contentTypes, cmp.Or(c.spec.JSONContentType.Text(), "application/json"))
@@ -133,7 +133,7 @@ func (c *compiler) useBuiltInRefusals() {
 	}
 	anyLimit := func(has func(*limit) bool) bool { return slices.ContainsFunc(c.ordered, has) }
 	readsBodies := slices.ContainsFunc(c.env.Facts, func(f model.Fact) bool { return f.Kind == model.FactBody })
-	c.needs.Strict = anyLimit(func(l *limit) bool { return l.strict })
+	c.needs.Strict = !always(c.shadow) && anyLimit(func(l *limit) bool { return l.strict && !always(l.shadow) })
 	c.builtIn = builtInRefusals{
 		ambiguousCredentials: pick("ambiguous_credentials", c.env.ReadsCredentials() || anyLimit(func(l *limit) bool {
 			return slices.ContainsFunc(l.per, func(part *expr.Expr) bool { return len(part.Headers) > 0 })
@@ -141,7 +141,7 @@ func (c *compiler) useBuiltInRefusals() {
 		ambiguousPath:   pick("ambiguous_path", c.routes.Used()),
 		invalidRequest:  pick("invalid_request", c.env.CanFail || readsBodies || anyLimit(func(l *limit) bool { return l.cost != nil || l.renews != nil })),
 		payloadTooLarge: pick("payload_too_large", readsBodies),
-		unavailable:     pick("unavailable", c.needs.Strict),
+		unavailable:     pick("unavailable", anyLimit(func(l *limit) bool { return l.strict })),
 	}
 	if !readsBodies {
 		c.env.BodyRoutes, c.needs.MaxBody = nil, 0

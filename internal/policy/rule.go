@@ -20,6 +20,9 @@ type rule struct {
 	limits []*limit
 	// forEvents is set if the rule, or one below it, names an event.
 	forEvents bool
+
+	title, note string
+	hidden      bool
 }
 
 // ruleList finds the rules that might apply to a request without looking at the others.
@@ -84,7 +87,7 @@ func (c *compiler) compileRules(specs []ruleSpec, outer *block) ruleList {
 }
 
 func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
-	r := rule{selector: c.compileSelector(&spec.selectorSpec, spec.At)}
+	r := rule{selector: c.compileSelector(&spec.selectorSpec, spec.At), title: spec.Title.Text(), note: spec.Note.Text(), hidden: spec.Hidden.Is(false)}
 	own := &block{
 		settings: spec.over(&outer.settings), with: maps.Collect(maps.All(outer.with)), first: spec.First != nil,
 		conditions: append(slices.Clip(outer.conditions), r.when),
@@ -186,25 +189,27 @@ func (c *compiler) compileSelector(spec *selectorSpec, at value) selector {
 		if key == "" || key != strings.TrimSpace(key) || strings.Contains(key, ",") {
 			c.Errorf(v, "write key or key=value, and several as a list", "`%s` is not a descriptor's entry", v.Text())
 		}
+		c.env.Names(key, text)
 		s.descriptor = append(s.descriptor, entryMatch{key: key, value: text, anyValue: !hasValue})
 	}
 	return s
 }
 
-// candidates appends, in order, the indexes of the rules that might apply.
-func (list *ruleList) candidates(out []int, f *expr.Frame, routesKnown bool) []int {
+// candidates appends, in order, the indexes of the rules: with narrow, only of those that might apply.
+func (list *ruleList) candidates(out []int, f *expr.Frame, narrow bool) []int {
 	start := len(out)
+	if !narrow {
+		for i := range list.rules {
+			out = append(out, i)
+		}
+		return out
+	}
 	out = append(out, list.always...)
 	if len(list.always) == len(list.rules) {
 		return out
 	}
 	for _, r := range f.Match.Routes {
 		out = append(out, list.byRoute[r]...)
-	}
-	if !routesKnown {
-		for _, indexes := range list.byRoute {
-			out = append(out, indexes...)
-		}
 	}
 	if f.Request.Event != "" {
 		out = append(out, list.byEvent[f.Request.Event]...)
@@ -220,28 +225,24 @@ func (list *ruleList) candidates(out []int, f *expr.Frame, routesKnown bool) []i
 	return out[:start+len(slices.Compact(out[start:]))]
 }
 
-// reaches judges all of the selector but its descriptor and its condition, and puts its route in scope.
-func (s *selector) reaches(f *expr.Frame) (bool, error) {
+// misses judges all of the selector but its descriptor and its condition, and puts its route in scope.
+// It returns why the selector does not apply, or "".
+func (s *selector) misses(f *expr.Frame) (reason string, err error) {
 	if err := f.Lacks(s.facts...); err != nil {
-		return false, err
+		return "", err
 	}
-	if len(s.routes)+len(s.events) > 0 {
-		if own := f.Match.First(s.routes); own != nil {
-			f.Scope.Route = own
-		} else if !slices.Contains(s.events, f.Request.Event) {
-			return false, nil
-		}
+	if own := f.Match.First(s.routes); own != nil {
+		f.Scope.Route = own
+	} else if len(s.routes)+len(s.events) > 0 && !slices.Contains(s.events, f.Request.Event) {
+		return "it is for other routes or events", nil
 	}
 	if len(s.except) > 0 && f.Match.First(s.except) != nil {
-		return false, nil
+		return "this route is excepted", nil
 	}
-	if len(s.hosts) == 0 {
-		return true, nil
+	if len(s.hosts) > 0 && !model.MatchHost(s.hosts, f.Request.Host) {
+		return "it is for other hosts", nil
 	}
-	host := f.Host()
-	return slices.ContainsFunc(s.hosts, func(pattern string) bool {
-		return pattern == host || pattern[0] == '*' && strings.HasSuffix(host, pattern[1:])
-	}), nil
+	return "", nil
 }
 
 func (s *selector) takes(d *model.Descriptor) bool {
@@ -251,6 +252,15 @@ func (s *selector) takes(d *model.Descriptor) bool {
 		}
 	}
 	return true
+}
+
+// always reports whether a condition is the constant true.
+func always(condition *expr.Expr) bool {
+	if condition == nil || !condition.Constant() {
+		return false
+	}
+	ok, _ := condition.Bool(nil)
+	return ok
 }
 
 // holds reads a condition that may be left out.

@@ -26,6 +26,23 @@ type policySpec struct {
 	Refusals        []source.Entry[refusalSpec]           `key:"refusals" doc:"Named answers to a request that is refused."`
 	JSONContentType value                                 `key:"json_content_type" doc:"The content type of JSON refusals. The default is application/json."`
 	Upstream        []upstreamSpec                        `key:"upstream" doc:"Headers that the upstream gets on admitted requests."`
+	Page            pageSpec                              `key:"page" doc:"The words of the public page that turnike docs writes."`
+}
+
+type pageSpec struct {
+	Title  value                 `key:"title" doc:"The page's heading."`
+	Intro  value                 `key:"intro" doc:"Markdown that opens the page."`
+	Advice value                 `key:"advice" doc:"Markdown that ends it, on how a client should behave."`
+	Words  []source.Entry[value] `key:"words" doc:"For an expression as the policy writes it, what the page says in its place."`
+	Tiers  []tierSpec            `key:"tiers" doc:"Kinds of caller, whose allowances the page works out."`
+}
+
+type tierSpec struct {
+	At     value
+	Name   value                 `key:"name" doc:"What the page calls this tier."`
+	Assume []source.Entry[value] `key:"assume" doc:"Expressions, such as lets, and the values that they have in this tier."`
+	Table  value                 `key:"table" doc:"A table that is public, each row of which is a tier."`
+	As     value                 `key:"as" doc:"The expression that gives a row of that table."`
 }
 
 type pathsSpec struct {
@@ -97,6 +114,10 @@ type ruleSpec struct {
 	selectorSpec
 	settingsSpec
 
+	Title  value `key:"title" doc:"Starts a section of the public page."`
+	Note   value `key:"note" doc:"Markdown about this limit or block, for the public page."`
+	Hidden value `key:"hidden" is:"bool" doc:"Leaves this limit or block off the public page."`
+
 	Limits []ruleSpec `key:"limits" doc:"Makes a block, in which every limit that applies counts."`
 	First  []ruleSpec `key:"first" doc:"Makes a block, in which only the first entry that applies counts."`
 
@@ -141,6 +162,7 @@ type refusalSpec struct {
 	Headers      []source.Entry[value] `key:"headers" doc:"Names, and text with ${…}. An empty value leaves the header out."`
 	RetryAfter   value                 `key:"retry_after" is:"bool" doc:"Whether Retry-After is sent, where waiting helps. The default is true."`
 	LimitHeaders value                 `key:"limit_headers" is:"bool" doc:"Whether the limits' header sets are sent. The default is true."`
+	Note         value                 `key:"note" doc:"Markdown about this refusal, for the public page."`
 	JSON         source.Tree           `key:"json" doc:"A JSON body. A string that is one ${…} takes that expression's type."`
 	Text         value                 `key:"text" doc:"A plain text body with ${…}."`
 	HTML         value                 `key:"html" doc:"An HTML body with ${…}, whose values are escaped."`

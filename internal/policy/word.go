@@ -51,15 +51,19 @@ func (p *planning) Word(d *model.Decision) {
 		p.writeUpstream()
 		d.UpstreamHeaders = p.takeHeaders(d.UpstreamHeaders)
 	} else {
-		if refusal.retryAfter && wait > 0 {
-			p.endHeader("retry-after", strconv.AppendInt(p.text, model.Seconds(wait), 10))
-		}
-		p.describe(&answer, wait)
-		p.writeHeaders(refusal.headers)
-		d.Headers = p.takeHeaders(d.Headers)
-		d.Status, d.RefusedBy, d.Body = refusal.status, answer.state.Name, string(p.render(refusal.body))
+		p.refuse(d, refusal, &answer, wait)
 	}
 	d.Notes = append(d.Notes, p.notes...)
+}
+
+func (p *planning) refuse(d *model.Decision, r *refusal, by *item, wait int64) {
+	if r.retryAfter && wait > 0 {
+		p.endHeader("retry-after", strconv.AppendInt(p.text, model.Seconds(wait), 10))
+	}
+	p.describe(by, wait)
+	p.writeHeaders(r.headers)
+	d.Headers = p.takeHeaders(d.Headers)
+	d.Status, d.RefusedBy, d.Body = r.status, by.state.Name, string(p.render(r.body))
 }
 
 // ran returns the test of an item that decided about it, or 0 if all were skipped.
@@ -200,7 +204,7 @@ func (p *planning) writeUpstream() {
 	for i := range p.policy.upstream {
 		rule, f := &p.policy.upstream[i], &p.frame
 		f.Scope, f.Answer = expr.Scope{}, expr.Answer{}
-		if reaches, _ := rule.reaches(f); reaches {
+		if miss, err := rule.misses(f); miss == "" && err == nil {
 			if applies, _ := holds(rule.when, f, true); applies {
 				p.writeHeaders(rule.headers)
 			}

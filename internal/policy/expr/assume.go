@@ -20,6 +20,15 @@ func canonical(tree *ast.AST, e ast.Expr) string {
 	return written
 }
 
+// Source returns what an expression's Source would be, or the text itself if it is none.
+func (e *Env) Source(written string) string {
+	parsed, issues := e.cel.Parse(written)
+	if issues.Err() != nil {
+		return written
+	}
+	return canonical(parsed.NativeRep(), parsed.NativeRep().Expr())
+}
+
 // Caller declares an expression that limits count per, before anything is compiled, and returns its number.
 func (e *Env) Caller(written string) int {
 	return e.SameCaller(written, len(e.callers))
@@ -27,11 +36,7 @@ func (e *Env) Caller(written string) int {
 
 // SameCaller declares another way to write a caller, unless that already has a number, and returns the one it has.
 func (e *Env) SameCaller(written string, caller int) int {
-	parsed, issues := e.cel.Parse(written)
-	if issues.Err() != nil {
-		return caller // Compile tells of it.
-	}
-	key := canonical(parsed.NativeRep(), parsed.NativeRep().Expr())
+	key := e.Source(written)
 	if _, known := e.callers[key]; !known {
 		e.callers[key] = caller
 	}

@@ -71,8 +71,10 @@ type Env struct {
 	cel         *cel.Env
 	names       map[string]name
 	lets        int
+	letNames    []string
 	callers     map[string]int
 	credentials []credentialRead
+	reads       reads
 }
 
 // Problem is a mistake at a byte offset in an expression.
@@ -93,7 +95,7 @@ func NewEnv(d Declarations) (*Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Env{Declarations: d, callers: map[string]int{}}
+	e := &Env{Declarations: d, callers: map[string]int{}, reads: newReads()}
 	e.names = e.declaredNames()
 	options := []cel.EnvOption{cel.CustomTypeProvider(provider{base.CELTypeProvider(), e})}
 	for text, n := range e.names {
@@ -138,6 +140,7 @@ func (e *Env) Let(text string, value *Expr) error {
 	}
 	n := name{typ: types.DynType, stages: request}
 	if value != nil {
+		e.letNames = append(e.letNames, text)
 		n.typ, n.build = value.typ, func(*builder) *Expr { return value }
 		if value.constant == nil {
 			slot, compute := e.lets, value.eval

@@ -104,29 +104,31 @@ func (f *Frame) let(slot int, compute func(*Frame) ref.Val) ref.Val {
 	return f.lets[slot]
 }
 
-// Host returns the request's host in lower case, with no port and no last dot.
-func (f *Frame) Host() string {
-	host := f.Request.Host
-	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
-		host = host[:i]
-	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
-}
-
 // ContentType returns the request's media type in lower case, with no parameters.
 func (f *Frame) ContentType() string {
 	mediaType, _, _ := strings.Cut(f.Request.Headers.Get("content-type"), ";")
 	return strings.ToLower(strings.TrimSpace(mediaType))
 }
 
-// credentialRead is a look-up in a secret table by something in the request's headers.
+func (f *Frame) find(table *directory.Table, id string) directory.Row {
+	if f.Request.Secrets != nil && table.Secret {
+		if hash, standsIn := f.Request.Secrets[id]; standsIn {
+			return table.ByID(hash)
+		}
+	}
+	return table.Find(id)
+}
+
+// credentialRead is a look-up in a secret table by something that the client sent.
 type credentialRead struct {
 	table *directory.Table
 	key   *Expr
 }
 
 // ReadsCredentials reports whether AmbiguousCredentials can ever be true.
-func (e *Env) ReadsCredentials() bool { return len(e.credentials) > 0 }
+func (e *Env) ReadsCredentials() bool {
+	return slices.ContainsFunc(e.credentials, func(read credentialRead) bool { return len(read.key.Headers) > 0 })
+}
 
 // AmbiguousCredentials reports whether a credential header has several parts, of which one is known.
 // Envoy joins a repeated header with commas, and the upstream might act on any part.
@@ -142,7 +144,7 @@ func (e *Env) AmbiguousCredentials(f *Frame) bool {
 			for part := range strings.SplitSeq(header.Value, ",") {
 				req.Headers[i].Value = strings.TrimSpace(part)
 				clear(trial.lets)
-				if id, _, _ := read.key.Text(&trial); read.table.Find(id).Known() {
+				if id, _, _ := read.key.Text(&trial); f.find(read.table, id).Known() {
 					return true
 				}
 			}

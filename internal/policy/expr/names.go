@@ -97,7 +97,7 @@ func builtIn() map[string]name {
 	return map[string]name{
 		"ip":     plain(addressType, request, func(f *Frame) ref.Val { return address(f.Request.Address) }, model.Fact{Kind: model.FactAddress}),
 		"method": plain(str, request, func(f *Frame) ref.Val { return text(strings.ToUpper(f.Method)) }, model.Fact{Kind: model.FactMethod}),
-		"host":   plain(str, request, func(f *Frame) ref.Val { return text(f.Host()) }, model.Fact{Kind: model.FactHost}),
+		"host":   plain(str, request, func(f *Frame) ref.Val { return text(model.CleanHost(f.Request.Host)) }, model.Fact{Kind: model.FactHost}),
 		"event":  plain(str, request, func(f *Frame) ref.Val { return text(f.Request.Event) }),
 		"path": {typ: str, stages: request, build: func(b *builder) *Expr {
 			b.env.Routes.ReadsAll(b.stage != Wording)
@@ -235,25 +235,26 @@ func (b *builder) responseHeader(key string) *Expr {
 }
 
 func (b *builder) query(key string) *Expr {
-	b.env.CanFail = true
+	b.env.CanFail, b.env.reads.query[key] = true, true
 	return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val {
 		target, _, _ := strings.Cut(f.Request.Path, "#")
 		_, query, _ := strings.Cut(target, "?")
 		value, found := "", false
 		// url.ParseQuery drops pairs that other servers read, which would let a client hide one.
 		for pair := range strings.SplitSeq(query, "&") {
-			if k, v, _ := strings.Cut(pair, "="); unescapeQuery(k) == key {
-				if found && unescapeQuery(v) != value {
+			if k, v, _ := strings.Cut(pair, "="); UnescapeQuery(k) == key {
+				if found && UnescapeQuery(v) != value {
 					return twoQueries
 				}
-				value, found = unescapeQuery(v), true
+				value, found = UnescapeQuery(v), true
 			}
 		}
 		return text(value)
 	}, needsPath)
 }
 
-func unescapeQuery(s string) string {
+// UnescapeQuery leaves text with a broken escape as it is.
+func UnescapeQuery(s string) string {
 	if unescaped, err := url.QueryUnescape(s); err == nil {
 		return unescaped
 	}
@@ -269,6 +270,7 @@ func (b *builder) param(key string) *Expr {
 }
 
 func (b *builder) entry(key string) *Expr {
+	b.env.reads.entries[key] = true
 	return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val {
 		if f.Scope.Descriptor != nil {
 			if value, ok := f.Scope.Descriptor.Get(key); ok {

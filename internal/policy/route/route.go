@@ -29,6 +29,22 @@ func (r *Route) Pattern() string {
 	return method + " /" + strings.Join(r.segments, "/")
 }
 
+// Overlaps reports whether one request can match both routes.
+func (r *Route) Overlaps(other *Route) bool {
+	if r.Method != other.Method && r.Method != "" && other.Method != "" {
+		return false
+	}
+	a, b := append(slices.Clip(r.segments), ""), append(slices.Clip(other.segments), "")
+	for i := 0; a[i] != "**" && b[i] != "**"; i++ {
+		if a[i] == "" || b[i] == "" {
+			return a[i] == b[i]
+		} else if a[i] != "*" && b[i] != "*" && !strings.EqualFold(a[i], b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
 // Slash is how an upstream reads %2F in a path.
 type Slash uint8
 
@@ -174,6 +190,16 @@ func (t *Table) Used() bool { return len(t.byText) > 0 || t.shown }
 
 // ReadsAll notes that the policy reads the whole path. If it decides by it, two readings of a path must be equal.
 func (t *Table) ReadsAll(decides bool) { t.shown, t.readsAll = true, t.readsAll || decides }
+
+// Methods lists the methods that routes name.
+func (t *Table) Methods() (methods []string) {
+	for _, r := range t.byText {
+		if r.Method != "" && !slices.Contains(methods, r.Method) {
+			methods = append(methods, r.Method)
+		}
+	}
+	return methods
+}
 
 // Captures lists the names that any route captures.
 func (t *Table) Captures() []string { return t.captures }

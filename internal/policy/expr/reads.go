@@ -1,0 +1,97 @@
+package expr
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+
+	"github.com/turnike/turnike/internal/directory"
+)
+
+// reads is what a policy's expressions mention, so that a recording can leave out the rest.
+type reads struct {
+	literals, query, entries, jsonKeys map[string]bool
+	jsonText                           bool
+}
+
+func newReads() reads {
+	return reads{literals: map[string]bool{}, query: map[string]bool{}, entries: map[string]bool{}, jsonKeys: map[string]bool{}}
+}
+
+// Names records that the policy selects by a descriptor's entry, and by which value.
+func (e *Env) Names(entryKey, value string) {
+	e.reads.entries[entryKey], e.reads.literals[value] = true, true
+}
+
+// ReadsQuery reports whether the policy reads a query parameter.
+func (e *Env) ReadsQuery(key string) bool { return e.reads.query[key] }
+
+// ReadsEntry reports whether the policy reads a descriptor's entry.
+func (e *Env) ReadsEntry(key string) bool { return e.reads.entries[key] }
+
+// ReadsJSON reports whether the policy reads a key of some JSON object, and whether it reads the text of any JSON string.
+func (e *Env) ReadsJSON(key string) (value, text bool) {
+	return e.reads.jsonKeys[key], e.reads.jsonText
+}
+
+// Credentials appends all that the policy would look up in a secret table for f's request, whether or not a limit gets that far.
+func (e *Env) Credentials(out []string, f *Frame) []string {
+	for _, read := range e.credentials {
+		id, _, _ := read.key.Text(f)
+		out = append(out, id)
+	}
+	return out
+}
+
+// Knows reports whether text is the id of a row in a secret table, and whether it is
+// public: the id of a row in another table, or written in the policy.
+func (e *Env) Knows(id string) (secret, public bool) {
+	for _, table := range e.Tables {
+		if table.Find(id).Known() {
+			secret, public = secret || table.Secret, public || !table.Secret
+		}
+	}
+	return secret, public || e.reads.literals[id]
+}
+
+// Lets calls yield with each let's name and its value in f, as a person would read it.
+func (e *Env) Lets(f *Frame, yield func(name, value string)) {
+	for _, letName := range e.letNames {
+		yield(letName, show(e.names[letName].build(nil).eval(f)))
+	}
+}
+
+func show(v ref.Val) string {
+	switch v := v.(type) {
+	case *types.Err:
+		return "(" + failure(v).Error() + ")"
+	case *types.Optional:
+		if !v.HasValue() {
+			return "(no value)"
+		}
+		return show(v.GetValue())
+	case types.String:
+		return strconv.Quote(string(v))
+	case addressVal:
+		return v.String()
+	case jsonVal:
+		return fmt.Sprintf("(JSON: %s, %d bytes)", v.kind(), len(v.raw))
+	case rowVal:
+		if !v.row.Known() {
+			return "(not in " + v.table.Name + ")"
+		}
+		var fields []string
+		for _, field := range slices.Concat([]directory.Field{{Name: "id"}}, v.table.Fields) {
+			if value, set := rowField(v.table, field.Name)(v); set {
+				fields = append(fields, field.Name+": "+show(value))
+			}
+		}
+		return "{" + strings.Join(fields, ", ") + "}"
+	default:
+		return types.Format(v)
+	}
+}

@@ -1,0 +1,32 @@
+package policy_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestShippedPagesAreInStep(t *testing.T) {
+	for _, name := range []string{"accounts", "plans", "bots"} {
+		page, wordless := start(t, withoutDomain(t, "policies/"+name+".yaml"), string(read(t, "../../testdata/"+name+"/directory.yaml"))).policy.Page()
+		if len(wordless) > 0 {
+			t.Errorf("%s has no words for %q", name, wordless)
+		}
+		matchFile(t, "../../policies/"+name+".md", page)
+	}
+}
+
+func TestPageTellsNoSecret(t *testing.T) {
+	page, wordless := start(t, `
+tables: {keys: {secret: true, fields: {customer: string}}, customers: {fields: {n: int}}}
+let: {customer: "customers[keys[bearer].customer]"}
+limits:
+  - {name: a, when: "headers.pass != 'hush'", per: "headers.a + 'hush'", allow: customer.n / minute}
+  - {name: b, descriptor: user=hush, cooldown: "bearer == 'hush' ? 1 : 2"}
+  - {name: hush, allow: 1/s, hidden: true}
+  - {name: hush-trial, allow: 1/s, shadow: true}
+  - {name: c, allow: 7/90s, window: sliding}`, "keys: {hush: {customer: hush}}\ncustomers: {hush: {n: 31337}}").policy.Page()
+	if strings.Contains(page, "hush") || strings.Contains(page, "31337") || !strings.Contains(page, "7 in any 90 seconds") || !slices.Contains(wordless, "customer.n") {
+		t.Errorf("%s\nwith no words for %q", page, wordless)
+	}
+}

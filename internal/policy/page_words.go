@@ -1,0 +1,300 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/window"
+)
+
+// This file puts a policy's numbers and answers into the words of its public page.
+
+func plural(n int64, unit string) string {
+	if n == 1 {
+		return "1 " + unit
+	}
+	return fmt.Sprintf("%d %ss", n, unit)
+}
+
+func lengthWords(p window.Period) string {
+	if p.Months > 0 {
+		return plural(int64(p.Months), "month")
+	} else if p.Week {
+		return "1 week"
+	}
+	for i, length := range []int64{window.Day, window.Hour, window.Minute, window.Second} {
+		if p.Millis%length == 0 {
+			return plural(p.Millis/length, []string{"day", "hour", "minute", "second"}[i])
+		}
+	}
+	return plural(p.Millis, "millisecond")
+}
+
+func perWords(p window.Period) string { return " per " + strings.TrimPrefix(lengthWords(p), "1 ") }
+
+// number returns an expression's value in a tier, or in any case if t is nil.
+func (w *pageWriter) number(e *expr.Expr, t *tier) (text string, known bool) {
+	var f expr.Frame
+	t = cmp.Or(t, new(tier))
+	w.env.Assume(&f, t.parts, t.values)
+	text, present, err := e.Text(&f)
+	if !present && err == nil {
+		return "unlimited", true
+	}
+	return text, err == nil && (e.Constant() || t.name != "")
+}
+
+func (w *pageWriter) amount(l *limit, e *expr.Expr) string {
+	if text, known := w.number(e, nil); known {
+		return text
+	}
+	if len(w.tiers) == 0 || e != l.amount && e != l.rate {
+		return w.say(e, "a number that depends on the caller")
+	}
+	if _, known := w.number(e, &w.tiers[0]); !known {
+		return w.say(e, "a number that depends on the caller")
+	}
+	if !slices.Contains(w.tiered, l) {
+		w.tiered = append(w.tiered, l)
+	}
+	return "by tier"
+}
+
+func (w *pageWriter) length(e *expr.Expr) string {
+	if !e.Constant() {
+		return w.say(e, "a time that depends on the request")
+	}
+	n, _, _ := millis(e, new(expr.Frame))
+	return lengthWords(window.Period{Millis: n})
+}
+
+// counted words an allowance, whose numbers come from amount.
+func counted(l *limit, amount func(*expr.Expr) string) string {
+	switch n := amount(l.amount); {
+	case n == "unlimited":
+		return n
+	case l.kind == bucket:
+		return amount(l.rate) + perWords(l.clock.Period) + ", in bursts of up to " + n
+	case l.kind == concurrent:
+		return n + " at once"
+	case l.kind == open:
+		return n + " open at a time"
+	case l.kind == firstUse:
+		return n + " in " + lengthWords(l.clock.Period) + " from the first"
+	case l.kind == sliding:
+		return n + " in any " + strings.TrimPrefix(lengthWords(l.clock.Period), "1 ")
+	default:
+		return n + perWords(l.clock.Period)
+	}
+}
+
+func (w *pageWriter) allowance(l *limit) string {
+	switch l.kind {
+	case deny:
+		return "none"
+	case penalty:
+		return "none for " + w.length(l.amount) + ", once it has begun"
+	case cooldown:
+		return "one, then a pause of " + w.length(l.amount)
+	default:
+		text := counted(l, func(e *expr.Expr) string { return w.amount(l, e) })
+		if slices.Contains(w.tiered, l) {
+			return "[by tier](#tiers)"
+		}
+		return text
+	}
+}
+
+// particulars returns sentences on what a limit does besides counting requests.
+func (w *pageWriter) particulars(l *limit) (notes []string) {
+	add := func(applies bool, sentence func() string) {
+		if applies {
+			notes = append(notes, sentence())
+		}
+	}
+	about := func(e *expr.Expr, before, fallback string) {
+		add(e != nil && !e.Constant(), func() string { return before + w.say(e, fallback) + "." })
+	}
+	add(l.kind == clock && l.clock.Period.Calendar(), func() string {
+		if l.renews != nil {
+			return "It renews on your billing date, in " + l.clock.Zone.String() + "."
+		}
+		return "It follows the calendar, in " + l.clock.Zone.String() + "."
+	})
+	about(l.cost, "A request costs ", "an amount that depends on it")
+	add(l.cost != nil && l.cost.Constant() && l.charge == nil, func() string { return "A request costs " + w.amount(l, l.cost) + "." })
+	add(l.charge != nil, func() string {
+		return "When a request has ended, this is added: " + w.say(l.charge, "an amount that depends on its answer") + "."
+	})
+	add(l.spend != spendAdmitted, func() string { return "Refused requests count too." })
+	about(l.refund, "A request does not count if ", "its answer is of a certain kind")
+	about(l.restart, "The pause begins again if ", "the answer is of a certain kind")
+	add(l.kind.slots(), func() string {
+		return "One stops counting after " + lengthWords(window.Period{Millis: l.timeout}) + " at the latest."
+	})
+	add(l.borrow, func() string {
+		return "A larger cost is admitted, and leaves no room until it is paid off at that rate."
+	})
+	if e := l.escalate; e != nil {
+		for n, s := range e.steps {
+			sentence := fmt.Sprintf("After refusals in %s in a row, ", plural(s.after, []string{"window", "more window"}[min(n, 1)]))
+			if s.start != nil {
+				notes = append(notes, sentence+code(s.start.name)+" begins.")
+			} else {
+				notes = append(notes, sentence+"the allowance is "+w.amount(l, s.allow)+" for "+w.length(s.seconds)+".")
+			}
+		}
+		about(e.when, "That holds only ", "under certain conditions")
+	}
+	return notes
+}
+
+func (w *pageWriter) writeTiers() {
+	if len(w.tiered) == 0 {
+		return
+	}
+	head, rows := []string{"Tier"}, make([][]string, len(w.tiers))
+	for i := range w.tiers {
+		// A name from the directory is not the author's Markdown.
+		if rows[i] = []string{w.tiers[i].name}; len(w.tiers[i].values) > 0 && w.tiers[i].values[len(w.tiers[i].values)-1] == rows[i][0] {
+			rows[i][0] = code(rows[i][0])
+		}
+	}
+	for _, l := range w.tiered {
+		head = append(head, code(l.name))
+		for i := range w.tiers {
+			rows[i] = append(rows[i], counted(l, func(e *expr.Expr) string {
+				text, _ := w.number(e, &w.tiers[i])
+				return cmp.Or(text, "varies")
+			}))
+		}
+	}
+	w.paragraph("## Tiers")
+	w.table(head, rows)
+}
+
+// example returns a planning in which the limits stand as they might 23 seconds before a reset, for a request of nobody's.
+func (w *pageWriter) example(limits ...*limit) *planning {
+	p := &planning{policy: w.Policy}
+	req := &model.Request{}
+	for _, fact := range w.needs.Facts {
+		if fact.Kind == model.FactHeader {
+			req.Headers = append(req.Headers, model.Header{Name: fact.Name, Value: "…"})
+		}
+	}
+	w.env.Start(&p.frame, req, nil)
+	for _, l := range limits {
+		it := item{claim: claim{limit: l}, descriptor: -1, headerSets: l.headerSets}
+		it.state = model.LimitState{Name: l.name, Limit: 100, Window: cmp.Or(l.clock.Period.Millis, 31*window.Day)}
+		for i := 0; l.kind < cooldown && i <= len(w.tiers); i++ {
+			text, _ := w.number(l.amount, &append([]tier{{}}, w.tiers...)[i])
+			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+				it.state.Limit = n
+			}
+		}
+		it.state.Remaining, it.state.ResetAfter = it.state.Limit*3/4, min(it.state.Window, 23*window.Second)
+		p.program.Now = time.Date(2027, time.February, 1, 0, 0, 0, 0, time.UTC).UnixMilli() - it.state.ResetAfter
+		p.items = append(p.items, it)
+	}
+	return p
+}
+
+func (w *pageWriter) message(start string, headers model.Headers, body string) {
+	for _, header := range headers {
+		start += header.Name + ": " + header.Value + "\n"
+	}
+	fence := "```"
+	for strings.Contains(start+body, fence) {
+		fence += "`"
+	}
+	w.paragraph(fence + "http\n" + strings.TrimSpace(start+"\n"+body) + "\n" + fence)
+}
+
+func (w *pageWriter) writeHeaders() {
+	heading := "## Headers"
+	for set := range w.headerSets {
+		limits := slices.DeleteFunc(slices.Clone(w.shown), func(l *limit) bool { return l.headerSets&(1<<set) == 0 || l.kind >= penalty })
+		if len(limits) == 0 {
+			continue
+		}
+		var names []string
+		for _, l := range limits {
+			names = append(names, l.name)
+		}
+		text := "These describe whichever of %s applies and has the least left."
+		if set == ietfSet {
+			text = "These list each of %s that applies, as the IETF draft \"RateLimit header fields for HTTP\" has it: `q` is the allowance and " +
+				"`w` its window in seconds; `r` is what is left and `t` the seconds until it resets."
+		} else if set == trioSet {
+			text += " The reset is in seconds from now."
+		}
+		p := w.example(limits[max(slices.IndexFunc(limits, func(l *limit) bool { return l.kind <= sliding }), 0)])
+		p.items[0].headerSets = 1 << set
+		p.writeHeaderSets()
+		w.paragraph(heading)
+		w.paragraph(fmt.Sprintf(text, codes(names)))
+		w.message("", p.takeHeaders(nil), "")
+		heading = ""
+	}
+}
+
+func (w *pageWriter) writeRefusals() {
+	w.paragraph("## Refusals")
+	var written []*refusal
+	for _, first := range w.shown {
+		if slices.Contains(written, first.refusal) {
+			continue
+		}
+		written = append(written, first.refusal)
+		w.paragraph("### " + first.refusal.name)
+		w.paragraph(first.refusal.note)
+		// Limits that share a refusal may hand it different text.
+		for rest := slices.DeleteFunc(slices.Clone(w.shown), func(l *limit) bool { return l.refusal != first.refusal }); len(rest) > 0; {
+			var names []string
+			all, l := len(rest), rest[0]
+			rest = slices.DeleteFunc(rest, func(other *limit) bool {
+				if maps.Equal(other.with, l.with) {
+					names = append(names, other.name)
+				}
+				return maps.Equal(other.with, l.with)
+			})
+			if len(names) < all || l != first {
+				w.paragraph("From " + codes(names) + ":")
+			}
+			w.writeRefusal(l.refusal, l)
+		}
+	}
+	b := &w.builtIn
+	others := []*refusal{b.ambiguousCredentials, b.ambiguousPath, b.invalidRequest, b.payloadTooLarge, b.unavailable}
+	for _, name := range slices.Sorted(maps.Keys(w.events)) {
+		others = append(others, w.events[name].refusal)
+	}
+	for i, r := range others {
+		if r != nil && (i >= 5 || slices.Contains(w.refusalNames, r.name)) && !slices.ContainsFunc(written, func(other *refusal) bool { return other.name == r.name }) {
+			written = append(written, r)
+			w.paragraph("### " + r.name)
+			w.paragraph(r.note)
+			w.writeRefusal(r, &limit{name: r.name, kind: cooldown})
+		}
+	}
+}
+
+func (w *pageWriter) writeRefusal(r *refusal, l *limit) {
+	p, d := w.example(l), new(model.Decision)
+	it, wait := &p.items[0], p.items[0].state.ResetAfter
+	if it.state.Remaining = 0; l.kind == deny || l.kind == open {
+		wait = 0
+	} else if l.kind == concurrent {
+		wait = slotWait
+	}
+	p.refuse(d, r, it, wait)
+	w.message(fmt.Sprintf("HTTP/1.1 %d %s\n", d.Status, http.StatusText(d.Status)), d.Headers, d.Body)
+}

@@ -1,0 +1,241 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
+)
+
+// Redact returns a request as a recording may hold it, on which the policy decides as on the original.
+//
+// It keeps only the headers, query parameters and identity that the policy reads. Wherever a credential stood, a
+// stand-in does, which Secrets maps to its hash. A credential is what the policy looks up in a secret table,
+// any id in such a table, the token of Authorization, and the client's own text that a limit counts per.
+// Bodies, and attributes of type json, become shapes: see Unshape.
+func (p *Policy) Redact(req *model.Request) model.Request {
+	r := redaction{env: p.env, doubtful: map[string]bool{}}
+	r.collect(p, req)
+	out := model.Request{Domain: req.Domain, Peek: req.Peek, Method: req.Method, Host: req.Host, Address: req.Address, Event: req.Event}
+	out.Path = r.path(req.Path)
+	for _, header := range req.Headers {
+		if slices.Contains(p.needs.Facts, model.Fact{Kind: model.FactHeader, Name: header.Name}) {
+			out.Headers = append(out.Headers, model.Header{Name: header.Name, Value: r.header(header)})
+		}
+	}
+	for _, part := range p.env.Identity {
+		if value, ok := (&model.Descriptor{Entries: req.Identity}).Get(part.Name); ok {
+			if part.Secret {
+				value = r.hide(value)
+			}
+			out.Identity = append(out.Identity, model.Entry{Key: part.Name, Value: value})
+		}
+	}
+	for _, d := range req.Descriptors {
+		d.Entries = slices.Clone(d.Entries)
+		for i, entry := range d.Entries {
+			if d.Entries[i].Value = r.words(entry.Value); !p.env.ReadsEntry(entry.Key) {
+				d.Entries[i].Value = ""
+			}
+		}
+		out.Descriptors = append(out.Descriptors, d)
+	}
+	if out.Body.State = req.Body.State; r.readsBody {
+		out.Body.Text = string(r.body(req.Body.Text))
+	}
+	out.Attributes = r.attributes(req.Attributes)
+	out.Secrets = r.secrets
+	return out
+}
+
+type redaction struct {
+	env *expr.Env
+	// doubtful holds what is (true) or could be (false) a credential in this request.
+	doubtful  map[string]bool
+	readsBody bool
+	secrets   map[string]string
+}
+
+// collect finds the credentials, also those that would show under another method or in one part of a repeated header.
+func (r *redaction) collect(p *Policy, req *model.Request) {
+	trial := *req
+	trial.Wiring = nil
+	for i, method := range append([]string{req.Method}, p.env.Routes.Methods()...) {
+		trial.Method = method
+		pl, err := p.start(&trial, 0)
+		if err != nil {
+			return
+		}
+		f := &pl.frame
+		for _, credential := range p.env.Credentials(nil, f) {
+			r.doubtful[credential] = true
+		}
+		r.readsBody = r.readsBody || i == 0 && f.Body != ""
+		// A limit that does not apply today may count per a credential all the same.
+		for _, scope := range scopes(f) {
+			f.Scope = scope
+			for _, part := range p.clientParts {
+				text, _, _ := part.Text(f)
+				if _, seen := r.doubtful[text]; !seen {
+					r.doubtful[text] = false
+				}
+			}
+		}
+		pl.Free()
+	}
+}
+
+func scopes(f *expr.Frame) []expr.Scope {
+	all := []expr.Scope{{}}
+	for _, r := range f.Match.Routes {
+		all = append(all, expr.Scope{Route: r})
+	}
+	for i := range f.Request.Descriptors {
+		all = append(all, expr.Scope{Descriptor: &f.Request.Descriptors[i]})
+	}
+	return all
+}
+
+func (r *redaction) hide(credential string) string {
+	if credential == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(credential))
+	standIn := "secret-" + hex.EncodeToString(sum[:8])
+	if r.secrets == nil {
+		r.secrets = map[string]string{}
+	}
+	r.secrets[standIn] = "sha256:" + hex.EncodeToString(sum[:])
+	return standIn
+}
+
+func (r *redaction) isSecret(word string) bool {
+	surely, perhaps := r.doubtful[word]
+	known, public := r.env.Knows(word)
+	return word != "" && (surely || known || perhaps && !public)
+}
+
+func (r *redaction) word(word string) string {
+	if r.isSecret(word) {
+		return r.hide(word)
+	}
+	return word
+}
+
+var (
+	listItem = regexp.MustCompile(`[^,\s]+`)
+	// A path's segments are parted as any upstream might part them.
+	pathBreak = regexp.MustCompile(`(?i)[/\\]|%2f|%5c`)
+)
+
+// words hides the credentials in text. If one is cut out of it in a way that cannot be followed, all of it is hidden.
+func (r *redaction) words(text string) string {
+	if !strings.Contains(text, ",") && r.isSecret(text) {
+		return r.hide(text)
+	}
+	const shortest = 8 // Shorter text turns up in other text by chance.
+	lower := strings.ToLower(listItem.ReplaceAllStringFunc(text, func(word string) string { return map[bool]string{false: word}[r.isSecret(word)] }))
+	for word := range r.doubtful {
+		if len(word) >= shortest && strings.Contains(lower, strings.ToLower(word)) && r.isSecret(word) {
+			return listItem.ReplaceAllStringFunc(text, r.hide)
+		}
+	}
+	return listItem.ReplaceAllStringFunc(text, r.word)
+}
+
+func (r *redaction) header(h model.Header) string {
+	parts := strings.Split(h.Value, ",")
+	_, countsPer := r.doubtful[h.Value]
+	switch {
+	case h.Name == "authorization" || h.Name == "proxy-authorization":
+		for i, part := range parts {
+			if words := strings.Fields(part); len(words) > 1 && authScheme.MatchString(words[0]) {
+				parts[i] = words[0] + " " + r.hide(strings.TrimSpace(strings.TrimSpace(part)[len(words[0]):]))
+			} else {
+				parts[i] = r.hide(strings.TrimSpace(part))
+			}
+		}
+	case h.Name == "cookie" || len(parts) > 1 && countsPer:
+		for i, part := range parts {
+			parts[i] = r.hide(strings.TrimSpace(part))
+		}
+	default:
+		return r.words(h.Value)
+	}
+	return strings.Join(parts, ",")
+}
+
+var authScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,19}$`)
+
+func (r *redaction) path(target string) string {
+	target, _, _ = strings.Cut(target, "#")
+	path, query, _ := strings.Cut(target, "?")
+	segment := func(raw string) string {
+		plain, err := url.PathUnescape(raw)
+		if err != nil {
+			plain = raw
+		}
+		if hidden := r.words(plain); hidden != plain {
+			return url.PathEscape(hidden)
+		}
+		return raw
+	}
+	var out strings.Builder
+	breaks := pathBreak.FindAllString(path, -1)
+	for i, raw := range pathBreak.Split(path, -1) {
+		if out.WriteString(segment(raw)); i < len(breaks) {
+			out.WriteString(breaks[i])
+		}
+	}
+	if whole := strings.Split(path, "/"); len(whole) <= len(breaks) && slices.ContainsFunc(whole, r.isWholeSecret) {
+		// A credential holds an escaped slash itself.
+		for i := range whole {
+			whole[i] = segment(whole[i])
+		}
+		out.Reset()
+		out.WriteString(strings.Join(whole, "/"))
+	}
+	separator := "?"
+	for pair := range strings.SplitSeq(query, "&") {
+		if key, value, _ := strings.Cut(pair, "="); pair != "" && r.env.ReadsQuery(expr.UnescapeQuery(key)) {
+			out.WriteString(separator + key + "=" + url.QueryEscape(r.words(expr.UnescapeQuery(value))))
+			separator = "&"
+		}
+	}
+	return out.String()
+}
+
+func (r *redaction) isWholeSecret(segment string) bool {
+	plain, _ := url.PathUnescape(segment)
+	return strings.ContainsAny(plain, `/\`) && r.isSecret(plain)
+}
+
+func (r *redaction) attributes(raw string) string {
+	if raw == "" {
+		return ""
+	}
+	var fields []string
+	for key, value := range gjson.Parse(raw).ForEach {
+		i := slices.IndexFunc(r.env.Attributes, func(a expr.Attribute) bool { return a.Name == key.Str })
+		switch text := value.Raw; {
+		case i < 0:
+		case r.env.Attributes[i].Type == "json" && value.Type != gjson.Null:
+			if value.Type == gjson.String {
+				text = value.Str
+			}
+			fields = append(fields, key.Raw+":"+string(asJSONString(nil, string(r.body(text)), true)))
+		case value.Type == gjson.String:
+			fields = append(fields, key.Raw+":"+string(asJSONString(nil, r.words(value.Str), true)))
+		default:
+			fields = append(fields, key.Raw+":"+text)
+		}
+	}
+	return "{" + strings.Join(fields, ",") + "}"
+}
