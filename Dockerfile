@@ -1,9 +1,12 @@
-FROM golang:1.26-alpine AS build
+FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o /out/ ./cmd/...
+ARG TARGETARCH
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags '-s -w' -o /out/ ./cmd/...
+# Under the name ratelimit, the binary takes envoyproxy/ratelimit's settings.
+RUN mkdir -p /image/bin /image/state && cp /out/turnike /image/bin/ && ln -s turnike /image/bin/ratelimit && chown 65532:65532 /image/state
 
 # The sample application, and a shell for docker-compose.yml's setup.
 FROM alpine:3.22 AS demo
@@ -15,7 +18,8 @@ USER 65532:65532
 # Turnike alone. This last stage is what `docker build .` makes.
 FROM scratch AS turnike
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /out/turnike /usr/local/bin/
-ENV PATH=/usr/local/bin
+COPY --from=build /image/ /
+ENV PATH=/bin XDG_STATE_HOME=/state
+VOLUME /state
 USER 65532:65532
 ENTRYPOINT ["turnike"]
