@@ -1,36 +1,55 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/rules"
 )
 
 type checkCmd struct {
 	Paths []string `arg:"" name:"path" help:"Policy files, or folders of them."`
 	directoryFlag
+	Against []string `placeholder:"OLD" help:"The policies in use, as a file or folder. Fail if the edit resets counts or needs new Envoy config. Repeats."`
 }
 
 func (*checkCmd) Help() string {
-	return `Example:
-  turnike check policy.yaml --directory directory.yaml`
+	return `Examples:
+  turnike check policy.yaml --directory directory.yaml
+  turnike check policies/ --against deployed/`
 }
 
 func (c *checkCmd) Run() error {
-	r, err := loadRules(c.Paths, c.Directory)
+	set, err := rules.Paths{Policy: c.Paths, Directory: c.Directory}.Load()
 	if err != nil {
 		return err
 	}
-	if _, err := engine.New(engine.Config{Planners: r.planners()}); err != nil {
-		return err
+	printWarnings(set)
+	var changes []rules.Change
+	if len(c.Against) > 0 {
+		old, err := rules.Paths{Policy: c.Against}.Load()
+		if err != nil {
+			return fmt.Errorf("the policies of --against do not load:\n%w", err)
+		}
+		changes = rules.Compare(old, set)
 	}
-	r.printWarnings()
-	for _, p := range r.policies {
+	for _, p := range set.Policies {
+		if slices.ContainsFunc(changes, func(c rules.Change) bool { return c.Breaking && c.Domain == p.Domain }) {
+			continue
+		}
 		var rows string
-		if counts := rowCounts(p); counts != "" && r.hasFile(p) {
+		if counts := p.RowCounts(); counts != "" && len(p.DirectoryFiles) > 0 {
 			rows = " (" + counts + ")"
 		}
-		fmt.Printf("%s: ok%s\n", p.Needs().Domain, rows)
+		fmt.Printf("%s: ok%s\n", p.Domain, rows)
 	}
-	return nil
+	for _, change := range changes {
+		kind := "note"
+		if change.Breaking {
+			kind, err = "breaking", errors.New("the edit resets counts or needs new Envoy config")
+		}
+		fmt.Printf("%s: %s: %s\n", change.Domain, kind, change.Text)
+	}
+	return err
 }

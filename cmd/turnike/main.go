@@ -15,10 +15,11 @@ import (
 
 // A command's Help method gives its example.
 type cli struct {
-	Serve       serveCmd       `cmd:"" help:"Answer Envoy and the application."`
-	Check       checkCmd       `cmd:"" help:"Find the mistakes in policies and directories."`
-	Replay      replayCmd      `cmd:"" help:"Run recorded traffic through a policy."`
-	Envoy       envoyCmd       `cmd:"" help:"Print the Envoy config that a policy needs."`
+	Serve  serveCmd  `cmd:"" help:"Answer Envoy and the application."`
+	Check  checkCmd  `cmd:"" help:"Find the mistakes in policies and directories."`
+	Replay replayCmd `cmd:"" help:"Run recorded traffic through a policy."`
+	Envoy  envoyCmd  `cmd:"" help:"Print the Envoy config that a policy needs."`
+	operatorCmds
 	Healthcheck healthcheckCmd `cmd:"" help:"Exit with 0 if a running server is healthy."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -37,7 +35,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, "ROOT="+root, "REDIS="+redis, "HTTP="+testbed.FreeAddr(t), "GRPC="+testbed.FreeAddr(t))
+			env.Vars = append(env.Vars, "ROOT="+root, "XDG_STATE_HOME="+env.WorkDir, "REDIS="+redis, "HTTP="+testbed.FreeAddr(t), "GRPC="+testbed.FreeAddr(t))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await, "http": httpCall},
@@ -53,7 +51,7 @@ func check(t *testing.T, err error) {
 
 // await waits until the server at $HTTP is healthy, and then asks gRPC health at $GRPC.
 func await(ts *testscript.TestScript, _ bool, _ []string) {
-	for deadline := time.Now().Add(30 * time.Second); (&healthcheckCmd{httpAddrFlag{ts.Getenv("HTTP")}}).Run() != nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); (&healthcheckCmd{httpAddrFlag: httpAddrFlag{ts.Getenv("HTTP")}}).Run() != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("the server did not start")
 		}
@@ -97,22 +95,6 @@ func TestEveryCommandIsExplained(t *testing.T) {
 	}
 }
 
-func TestServeStopsCleanlyOnSIGTERM(t *testing.T) {
-	server := exec.CommandContext(t.Context(), "turnike", "serve", "--policy", "../../testdata/bench/policy.yaml", "--grpc-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0")
-	stderr, err := server.StderrPipe()
-	check(t, err)
-	check(t, server.Start())
-	var last string
-	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		if last = lines.Text(); strings.Contains(last, "\tready\t") {
-			check(t, server.Process.Signal(syscall.SIGTERM))
-		}
-	}
-	if err := server.Wait(); err != nil || !strings.HasSuffix(last, "stopped") {
-		t.Errorf("it ended with %v, after %q", err, last)
-	}
-}
-
 func TestReplayDeletesItsKeysWhenCutShort(t *testing.T) {
 	server := testbed.StartRedis(t)
 	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{server.Addr}, DisableCache: true})
@@ -143,14 +125,6 @@ func TestReplayDeletesItsKeysWhenCutShort(t *testing.T) {
 		_ = replay.Wait()
 		if code, after := replay.ProcessState.ExitCode(), keys(); code != exitInterrupted || during == 0 || after != 0 {
 			t.Errorf("%s: exit %d, with %d keys meanwhile and %d afterwards", name, code, during, after)
-		}
-	}
-}
-
-func TestGCPercent(t *testing.T) {
-	for live, want := range map[uint64]int{0: 1600, 20 << 20: 400, 64 << 20: 100, 1 << 30: 100} {
-		if got := gcPercent(live); got != want {
-			t.Errorf("with %d bytes live: got %d, want %d", live, got, want)
 		}
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"go.uber.org/zap"
-
 	"github.com/turnike/turnike/internal/engine"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/traffic"
@@ -35,7 +33,6 @@ func (c *replayCmd) Run() error {
 	if err != nil {
 		return err
 	}
-	r.printWarnings()
 	lines, err := c.read()
 	if err != nil {
 		return err
@@ -45,7 +42,7 @@ func (c *replayCmd) Run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A write then fails, and does not end the process.
-	s, err := openStore(c.Store, true, zap.NewNop())
+	s, err := openScratchStore(c.Store)
 	if err != nil {
 		return err
 	}
@@ -54,7 +51,7 @@ func (c *replayCmd) Run() error {
 			fmt.Fprintln(os.Stderr, "warning:", closeErr)
 		}
 	}()
-	e, err := engine.New(engine.Config{Store: s, Planners: r.planners()})
+	e, err := engine.New(engine.Config{Store: s, Planners: r.Planners()})
 	if err != nil {
 		return err
 	}

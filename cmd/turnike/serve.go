@@ -1,40 +1,42 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-
-	"github.com/turnike/turnike/filter"
 	"github.com/turnike/turnike/internal/api"
-	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/live"
+	"github.com/turnike/turnike/internal/server"
+	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/telemetry"
+	"github.com/turnike/turnike/internal/watch"
 )
 
-// stopTimeout is how long calls in progress get to finish.
-const stopTimeout = 5 * time.Second
-
 type httpAddrFlag struct {
-	HTTPAddr string `name:"http-addr" default:"127.0.0.1:8080" help:"Address of the HTTP API, /healthz and /metrics."`
+	HTTPAddr string `name:"http-addr" default:"127.0.0.1:8080" help:"Address of the HTTP API, /healthz, /readyz and /metrics."`
+}
+
+// tlsFlags converts to server.TLS.
+type tlsFlags struct {
+	Cert        string   `placeholder:"FILE" help:"The port's certificate chain, which turns TLS on."`
+	Key         string   `placeholder:"FILE" help:"Its private key."`
+	ClientCA    string   `name:"client-ca" placeholder:"FILE" help:"Clients must show a certificate that one of these signed."`
+	ClientNames []string `name:"client-name" placeholder:"NAME" help:"That certificate must have this DNS name or URI. Repeats."`
 }
 
 type serveCmd struct {
 	policyFlags
-	Store    string `default:"memory" help:"Where counts are kept: memory, or a Redis URL such as redis://127.0.0.1:6379."`
+	Synced []string `placeholder:"[DOMAIN/]TABLE" help:"A table that must have been synced before the server is ready, even though there is a directory file. Repeats."`
+	storeFlags
 	GRPCAddr string `name:"grpc-addr" default:"127.0.0.1:8081" help:"Address that Envoy calls."`
 	httpAddrFlag
-	APITokenFile string `name:"api-token-file" placeholder:"FILE" help:"File with the bearer token that /v1/… then needs. TURNIKE_API_TOKEN may hold the token itself."`
+	APITokenFile string        `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that /v1/… then needs. TURNIKE_API_TOKEN may hold one itself."`
+	Drain        time.Duration `default:"5s" help:"How long calls are still served after SIGTERM, while readiness fails."`
 	logFlags
+	GRPCTLS tlsFlags `embed:"" prefix:"grpc-tls-" group:"TLS on the gRPC port:"`
+	HTTPTLS tlsFlags `embed:"" prefix:"http-tls-" group:"TLS on the HTTP port:"`
 }
 
 func (*serveCmd) Help() string {
@@ -47,106 +49,67 @@ func (c *serveCmd) Run() error {
 	if err != nil {
 		return err
 	}
-	token, err := c.apiToken()
-	if err != nil {
+	config := server.Config{Log: log, Version: version(), Metrics: telemetry.NewMetrics(version()), Drain: c.Drain}
+	if config.Tracer, err = telemetry.TracerFromEnv(version(), log); err != nil {
 		return err
 	}
-	limitMemory(log)
-	r, err := c.load()
-	if err != nil {
+	if config.Store, err = c.openStore(log, config.Metrics.StoreCalled); err != nil {
 		return err
 	}
-	for _, p := range r.policies {
-		log.Info("loaded a policy", zap.String("domain", p.Needs().Domain), zap.String("rows", rowCounts(p)))
+	if err = errors.Join(c.serve(config), config.Store.Close()); err == nil {
+		log.Info("stopped")
 	}
-	for _, warning := range r.warnings() {
-		log.Warn(warning)
-	}
-	s, err := openStore(c.Store, false, log)
-	if err != nil {
-		return err
-	}
-	e, err := engine.New(engine.Config{Store: s, Planners: r.planners(), Log: log, WaitForSlots: true})
-	if err == nil {
-		err = c.serve(e, token, log)
-	}
-	return errors.Join(err, s.Close())
-}
-
-// serve opens the ports, which so never accept a call that cannot be answered, and returns once both are closed.
-func (c *serveCmd) serve(e *engine.Engine, token string, log *zap.Logger) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	go keepHeapRoomy(ctx)
-
-	grpcListener, err := listen(ctx, "--grpc-addr", c.GRPCAddr)
-	if err != nil {
-		return err
-	}
-	httpListener, err := listen(ctx, "--http-addr", c.HTTPAddr)
-	if err != nil {
-		return errors.Join(err, grpcListener.Close())
-	}
-	loopback := httpListener.Addr().(*net.TCPAddr).IP.IsLoopback()
-	if !loopback && token == "" {
-		log.Warn("/v1/… is closed, because --http-addr is off loopback and there is no token; set --api-token-file or TURNIKE_API_TOKEN")
-	}
-	grpcServer := filter.NewServer(filter.Config{Engine: e, Log: log})
-	httpServer := api.NewServer(api.Config{Engine: e, Token: token, Loopback: loopback, Metrics: promhttp.Handler(), Log: log})
-
-	failed := make(chan error, 2)
-	go func() { failed <- grpcServer.Serve(grpcListener) }()
-	go func() { failed <- httpServer.Serve(httpListener) }()
-	log.Info("ready", zap.String("version", version()), zap.Stringer("grpc", grpcListener.Addr()), zap.Stringer("http", httpListener.Addr()))
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
-	stop() // A second signal ends the process at once.
-	shutDown(grpcServer, httpServer)
-	log.Info("stopped")
 	return err
 }
 
-func listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	if address == "" { // An empty variable would otherwise open a random port on every interface.
-		return nil, fmt.Errorf("%s is empty; write HOST:PORT", flag)
+func (c *serveCmd) serve(config server.Config) error {
+	rowStore, ok := config.Store.(store.Rows)
+	if !ok {
+		return errors.New("this store cannot keep a directory")
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	rows := live.New(live.Config{Store: rowStore, Log: config.Log, Synced: c.Synced})
+	defer rows.Close()
+	s, err := server.New(config)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
+		return err
 	}
-	return listener, nil
-}
-
-func shutDown(grpcServer *grpc.Server, httpServer *http.Server) {
-	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
-	defer cancel()
-	context.AfterFunc(ctx, grpcServer.Stop)
-	grpcServer.GracefulStop()
-	if httpServer.Shutdown(ctx) != nil {
-		_ = httpServer.Close() // The listener is closed already, and only that could fail.
+	calls := api.Config{Engine: s.Engine(), Directory: rows, Ready: s.Ready, Metrics: s.Metrics.Handler(), Log: s.Log}
+	if calls.Audit, err = c.auditLogger(); err != nil {
+		return err
 	}
-}
-
-func (c *serveCmd) apiToken() (string, error) {
-	token := os.Getenv("TURNIKE_API_TOKEN")
-	if c.APITokenFile == "" && token == "" {
-		return "", nil
+	if calls.Tokens, err = c.watchTokens(s); err != nil {
+		return err
 	}
-	if c.APITokenFile != "" {
-		if token != "" {
-			return "", errors.New("both --api-token-file and TURNIKE_API_TOKEN are set; keep one")
+	if err := s.WatchRules(c.paths(), rows); err != nil {
+		return err
+	}
+	if err := s.GRPC(server.Port{Name: "grpc", Addr: c.GRPCAddr, TLS: server.TLS(c.GRPCTLS)}); err != nil {
+		return err
+	}
+	err = s.HTTP(server.Port{Name: "http", Addr: c.HTTPAddr, TLS: server.TLS(c.HTTPTLS)}, func(loopback bool) *http.Server {
+		if calls.Loopback = loopback; !loopback && calls.Tokens == nil && c.HTTPTLS.ClientCA == "" {
+			s.Log.Warn("/v1/… is closed, because --http-addr is off loopback and there is no token; set --api-token-file or TURNIKE_API_TOKEN")
 		}
-		text, err := os.ReadFile(c.APITokenFile)
+		return api.NewServer(calls)
+	})
+	if err != nil {
+		return err
+	}
+	return s.Run()
+}
+
+// watchTokens returns nil if there are none.
+func (c *serveCmd) watchTokens(s *server.Server) (*api.Tokens, error) {
+	load := func() (*api.Tokens, error) { return api.LoadTokens(c.APITokenFile, os.Getenv("TURNIKE_API_TOKEN")) }
+	if c.APITokenFile == "" {
+		return load()
+	}
+	tokens := new(api.Tokens)
+	return tokens, s.Watch(watch.Source{Name: "tokens", Files: func() []string { return []string{c.APITokenFile} }, Load: func() (func(), error) {
+		fresh, err := load()
 		if err != nil {
-			return "", fmt.Errorf("--api-token-file: %w", err)
+			return nil, err
 		}
-		token = strings.TrimPrefix(string(text), "\ufeff")
-	}
-	token = strings.TrimSpace(token)
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", errors.New("the API token must be one word of printable ASCII; `openssl rand -hex 32` makes one")
-	}
-	return token, nil
+		return func() { tokens.Replace(fresh) }, nil
+	}})
 }

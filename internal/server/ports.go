@@ -75,7 +75,7 @@ func (s *Server) GRPC(port Port, changes ...func(*filter.Config)) error {
 		options = append(options, grpc.Creds(loggedHandshakes{credentials.NewTLS(config), s.seldom}))
 	}
 	if s.Tracer != nil {
-		options = append(options, grpc.StreamInterceptor(s.Tracer.Intercept))
+		options = append(options, s.Tracer.GRPC())
 	}
 	c := filter.Config{Engine: s.engine, Log: s.Log, Health: s.health.Server, Options: options, Failed: s.Metrics.CallFailed}
 	for _, change := range changes {

@@ -4,8 +4,8 @@ import "github.com/turnike/turnike/internal/store"
 
 // SetStore adds what a store can tell of itself. It is called once.
 func (m *Metrics) SetStore(s store.Store) {
-	remote, canFail := s.(interface{ Up() bool })
-	m.Flag("store_up", "0 while the store, or a shard of it, is down.", func() bool { return !canFail || remote.Up() })
+	fallible, canFail := s.(interface{ Up() bool })
+	m.Flag("store_up", "0 while Redis or a shard of it is down, or the embedded store cannot write.", func() bool { return !canFail || fallible.Up() })
 	if bounded, ok := s.(interface {
 		Len() int
 		Cap() int

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
 	"github.com/turnike/turnike/internal/model"
@@ -118,34 +119,43 @@ func (w SpanWriter) Decided(ctx context.Context, req *model.Request, d *model.De
 	}
 }
 
-// Intercept is a grpc.StreamServerInterceptor, which is how RLS and ext_authz are served. It leaves health checks out.
-func (t *Tracer) Intercept(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if strings.HasPrefix(info.FullMethod, "/grpc.health.") {
-		return handle(server, stream)
-	}
-	carrier := propagation.MapCarrier{}
-	for _, key := range contextKeys {
-		if values := metadata.ValueFromIncomingContext(stream.Context(), key); len(values) > 0 {
-			carrier[key] = values[0]
-		}
-	}
-	ctx, span := t.tracer.Start(propagator.Extract(stream.Context(), carrier), info.FullMethod[1:], trace.WithSpanKind(trace.SpanKindServer))
-	defer span.End()
-	err := handle(server, tracedStream{stream, ctx})
-	if err != nil {
-		span.SetStatus(codes.Error, status.Code(err).String())
-	}
-	return err
-}
+// GRPC returns the option that traces a server's calls, but for health checks.
+func (t *Tracer) GRPC() grpc.ServerOption { return grpc.StatsHandler(callTracer{t.tracer}) }
+
+// callTracer is no interceptor, since grpc-go calls none for a unary method that is served as a stream.
+type callTracer struct{ tracer trace.Tracer }
 
 var contextKeys = []string{"traceparent", "tracestate", "b3", "x-b3-traceid", "x-b3-spanid", "x-b3-parentspanid", "x-b3-sampled", "x-b3-flags"}
 
-type tracedStream struct {
-	grpc.ServerStream
-	ctx context.Context
+func (c callTracer) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	// A caller can name any method, and that must not become a span's name.
+	name := strings.TrimPrefix(info.FullMethodName, "/")
+	if name != "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit" && name != "envoy.service.auth.v3.Authorization/Check" {
+		return ctx
+	}
+	carrier := propagation.MapCarrier{}
+	for _, key := range contextKeys {
+		if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
+			carrier[key] = values[0]
+		}
+	}
+	ctx, _ = c.tracer.Start(propagator.Extract(ctx, carrier), name, trace.WithSpanKind(trace.SpanKindServer))
+	return ctx
 }
 
-func (s tracedStream) Context() context.Context { return s.ctx }
+func (callTracer) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	if end, ok := event.(*stats.End); ok {
+		span := trace.SpanFromContext(ctx)
+		if end.Error != nil {
+			span.SetStatus(codes.Error, status.Code(end.Error).String())
+		}
+		span.End()
+	}
+}
+
+func (callTracer) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+
+func (callTracer) HandleConn(context.Context, stats.ConnStats) {}
 
 // Wrap traces all but the probes and scrapes of a handler. A span is named for the pattern of the ServeMux within.
 func (t *Tracer) Wrap(next http.Handler) http.Handler {

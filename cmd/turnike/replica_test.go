@@ -1,0 +1,225 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+// replica is `turnike serve` as a process of its own, on the memory store unless it is told otherwise.
+type replica struct {
+	t          *testing.T
+	grpc, http string
+	// tls and token are what the test shows to it.
+	tls   *tls.Config
+	token string
+
+	cmd     *exec.Cmd
+	logFile string
+	ended   chan struct{}
+}
+
+// startReplica takes flags and NAME=VALUE variables, and returns once the replica answers.
+func startReplica(t *testing.T, settings ...string) *replica {
+	t.Helper()
+	r := &replica{t: t, grpc: testbed.FreeAddr(t), http: testbed.FreeAddr(t), logFile: filepath.Join(t.TempDir(), "log"), ended: make(chan struct{})}
+	r.cmd = exec.CommandContext(t.Context(), "turnike", "serve", "--grpc-addr", r.grpc, "--http-addr", r.http)
+	r.cmd.Env = append(os.Environ(), "TURNIKE_STORE=memory")
+	for _, setting := range settings {
+		if strings.HasPrefix(setting, "--") {
+			r.cmd.Args = append(r.cmd.Args, setting)
+		} else {
+			r.cmd.Env = append(r.cmd.Env, setting)
+		}
+	}
+	log, err := os.Create(r.logFile)
+	check(t, err)
+	defer log.Close()
+	r.cmd.Stderr = log
+	check(t, r.cmd.Start())
+	go func() {
+		_ = r.cmd.Wait() // ProcessState tells.
+		close(r.ended)
+	}()
+	t.Cleanup(func() {
+		if <-r.ended; t.Failed() {
+			t.Logf("the log of %s:\n%s", r.http, r.log())
+		}
+	})
+	waitUntil(t, "it listens", func() bool { return r.hasEnded() || strings.Contains(r.log(), "\tlistening\t") })
+	check(t, r.healthcheck(false))
+	return r
+}
+
+func waitUntil(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited a minute until %s", what)
+		}
+	}
+}
+
+// fileWith writes a file in a folder of its own.
+func fileWith(t *testing.T, name, text string) string {
+	path := filepath.Join(t.TempDir(), name)
+	rewrite(t, path, text)
+	return path
+}
+
+func rewrite(t *testing.T, path, text string) {
+	t.Helper()
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func textOf(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
+}
+
+func (r *replica) log() string { return textOf(r.t, r.logFile) }
+
+func (r *replica) awaitLog(text string) {
+	r.t.Helper()
+	waitUntil(r.t, "the log has "+text, func() bool { return strings.Contains(r.log(), text) })
+}
+
+func (r *replica) signal(s os.Signal) { check(r.t, r.cmd.Process.Signal(s)) }
+
+func (r *replica) hasEnded() bool {
+	select {
+	case <-r.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *replica) expectCleanEnd() {
+	r.t.Helper()
+	waitUntil(r.t, "it ends", r.hasEnded)
+	if !r.cmd.ProcessState.Success() || !strings.HasSuffix(r.log(), "stopped\n") {
+		r.t.Fatalf("it ended with %s", r.cmd.ProcessState)
+	}
+}
+
+func (r *replica) healthcheck(ready bool) error {
+	return (&healthcheckCmd{httpAddrFlag{r.http}, ready}).Run()
+}
+
+// fetch returns "STATUS BODY", or the error's text. A call with a body is a POST. Headers are names and values in turn.
+func fetch(config *tls.Config, url, body string, headers ...string) string {
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(context.Background(), method, url, strings.NewReader(body))
+	if err != nil {
+		return err.Error()
+	}
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%d %s", response.StatusCode, text)
+}
+
+func (r *replica) call(path, body string, headers ...string) string {
+	scheme := "http://"
+	if r.tls != nil {
+		scheme = "https://"
+	}
+	if r.token != "" {
+		headers = append(headers, "Authorization", "Bearer "+r.token)
+	}
+	return fetch(r.tls, scheme+r.http+path, body, headers...)
+}
+
+// decide asks about a request of the domain shop that presents a key.
+func (r *replica) decide(key string, headers ...string) string {
+	return r.call("/v1/check", `{"domain":"shop","method":"GET","path":"/","remote_address":"192.0.2.1","headers":{"authorization":"Bearer `+key+`"}}`, headers...)
+}
+
+func (r *replica) awaitMetric(line string) {
+	r.t.Helper()
+	waitUntil(r.t, "/metrics has "+line, func() bool { return strings.Contains(r.call("/metrics", ""), "\nturnike_"+line) })
+}
+
+func (r *replica) dial() *grpc.ClientConn {
+	transport := insecure.NewCredentials()
+	if r.tls != nil {
+		transport = credentials.NewTLS(r.tls)
+	}
+	conn, err := grpc.NewClient(r.grpc, grpc.WithTransportCredentials(transport))
+	check(r.t, err)
+	r.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// health returns a gRPC health status, or the error's text.
+func (r *replica) health(service string) string {
+	answer, err := healthpb.NewHealthClient(r.dial()).Check(r.t.Context(), &healthpb.HealthCheckRequest{Service: service})
+	if err != nil {
+		return err.Error()
+	}
+	return answer.Status.String()
+}
+
+func expectIn(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Fatalf("there is no %s in: %s", part, got)
+		}
+	}
+}
+
+// startGateway runs Envoy on the output of `turnike envoy`, changed by edit unless that is nil,
+// before an upstream that says ok. It returns the URLs of its listener and its admin interface.
+func startGateway(t *testing.T, edit func(config string) string, flags ...string) (front, admin string) {
+	t.Helper()
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
+	t.Cleanup(upstream.Close)
+	front, admin = testbed.FreeAddr(t), testbed.FreeAddr(t)
+	generate := exec.CommandContext(t.Context(), "turnike", append([]string{
+		"envoy", "--listen", front, "--admin", admin, "--upstream", upstream.Listener.Addr().String(), "--timeout=30s",
+	}, flags...)...)
+	var complaint bytes.Buffer
+	generate.Stderr = &complaint
+	config, err := generate.Output()
+	if err != nil {
+		t.Fatalf("%v: %s", err, &complaint)
+	}
+	if edit != nil {
+		config = []byte(edit(string(config)))
+	}
+	testbed.Envoy(t, config, front, admin)
+	return "http://" + front, "http://" + admin
+}

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+// Buckets that all but never refill count the same whenever the tests run.
+const (
+	keyedShop = `domain: shop
+tables:
+  credentials: {secret: true, fields: {burst: int}}
+limits:
+  - {name: keyed, when: "has(credentials[bearer].burst)", per: bearer, bucket: {rate: 0.0001, burst: "credentials[bearer].burst"}}
+`
+	roomyShop = `domain: shop
+limits:
+  - {name: roomy, per: ip, bucket: {rate: 0.0001, burst: 100000}}
+`
+)
+
+func TestServeReloadsItsFiles(t *testing.T) {
+	t.Parallel()
+	policy, rows, tokens := fileWith(t, "shop.yaml", keyedShop), fileWith(t, "rows.yaml", "credentials: {k: {burst: 10}}"), fileWith(t, "tokens", "first")
+	r := startReplica(t, "--policy="+policy, "--directory="+rows, "--api-token-file="+tokens)
+	r.token = "first"
+	expectIn(t, r.decide("k"), `"remaining":9,`)
+
+	// With no signal, a change is found. The count carries over.
+	edited := keyedShop + "  - {name: added, per: ip, allow: 100/day}\n"
+	rewrite(t, policy, edited)
+	digest := sha256.Sum256([]byte(edited))
+	r.awaitMetric(fmt.Sprintf(`policy_info{domain="shop",hash="%x"} 1`, digest[:6]))
+	expectIn(t, r.decide("k"), `"remaining":8,`, `"added"`)
+
+	// A broken policy keeps the last good one, and holds up neither rows nor tokens.
+	rewrite(t, policy, edited+"  - {name: typo, alow: 1/day}\n")
+	rewrite(t, rows, "credentials: {k: {burst: 20}, l: {burst: 1}}")
+	rewrite(t, tokens, "second")
+	r.signal(syscall.SIGHUP)
+	waitUntil(t, "the old token is refused", func() bool { return strings.HasPrefix(r.call("/v1/release", "{}"), "401 ") })
+	r.token = "second"
+	r.awaitMetric(`reload_failed{source="rules"} 1`)
+	r.awaitMetric(`directory_rows{domain="shop",table="credentials"} 2`)
+	r.awaitLog("shop.yaml:7:")
+	expectIn(t, r.decide("k"), `"remaining":17,`, `"added"`)
+
+	rewrite(t, policy, keyedShop)
+	r.signal(syscall.SIGHUP)
+	r.awaitMetric(`reload_failed{source="rules"} 0`)
+	r.awaitMetric(`limit_decisions_total{domain="shop",limit="keyed",outcome="admitted"} 3`)
+	if metrics := r.call("/metrics", ""); strings.Contains(metrics, `"added"`) {
+		t.Errorf("a limit that is gone has series:\n%s", metrics)
+	}
+}
+
+func TestServeDrains(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--policy=" + fileWith(t, "shop.yaml", roomyShop), "--store=file:" + t.TempDir(), "--drain=1h"}
+	r := startReplica(t, flags...)
+	check(t, r.healthcheck(true))
+	expectIn(t, "is "+r.health(""), "is SERVING")
+
+	r.signal(syscall.SIGTERM)
+	waitUntil(t, "gRPC health fails", func() bool { return r.health("") == "NOT_SERVING" })
+	expectIn(t, fmt.Sprint(r.healthcheck(true)), "503", "stopping")
+	check(t, r.healthcheck(false))
+	expectIn(t, "is "+r.health("liveness"), "is SERVING")
+	expectIn(t, r.decide("k"), `"remaining":99999,`)
+
+	// Neither the hour nor a client that says nothing holds up a second signal.
+	silent, err := net.Dial("tcp", r.grpc)
+	check(t, err)
+	defer silent.Close()
+	r.signal(syscall.SIGTERM)
+	r.expectCleanEnd()
+
+	r = startReplica(t, flags...)
+	expectIn(t, r.decide("k"), `"remaining":99998,`)
+	r.signal(os.Interrupt)
+	r.expectCleanEnd()
+}
+
+// Two replicas stand behind an Envoy that checks their health and fails closed, at 500 requests a second. One gets SIGTERM.
+func TestNoRequestFailsInARollingUpdate(t *testing.T) {
+	t.Parallel()
+	policy := "--policy=" + fileWith(t, "shop.yaml", roomyShop)
+	store := "--store=" + testbed.Redis(t) + "?timeout=20s"
+	leaving, staying := startReplica(t, policy, store), startReplica(t, policy, store)
+	front, _ := startGateway(t, func(config string) string {
+		return strings.Replace(config, "disable_x_envoy_ratelimited_header", "failure_mode_deny", 1)
+	}, policy, "--limiter="+leaving.grpc, "--limiter="+staying.grpc)
+
+	var sent atomic.Int64
+	var clients sync.WaitGroup
+	pace, stop, transport := time.Tick(2*time.Millisecond), make(chan struct{}), &http.Transport{MaxIdleConnsPerHost: 16}
+	defer transport.CloseIdleConnections()
+	send := func() error {
+		response, err := (&http.Client{Transport: transport}).Get(front)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if body, _ := io.ReadAll(response.Body); string(body) != "ok" {
+			return fmt.Errorf("%s: %s", response.Status, body)
+		}
+		return nil
+	}
+	for range 16 {
+		clients.Go(func() {
+			for ; ; sent.Add(1) {
+				select {
+				case <-stop:
+					return
+				case <-pace:
+				}
+				if err := send(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	finish := sync.OnceFunc(func() {
+		close(stop)
+		clients.Wait()
+	})
+	defer finish()
+	more := func() {
+		from := sent.Load()
+		waitUntil(t, "200 more requests are sent", func() bool { return t.Failed() || sent.Load() > from+200 })
+	}
+	more()
+	if strings.Contains(leaving.call("/metrics", ""), `{domain="shop",outcome="admitted"} 0`) {
+		t.Error("the replica that leaves gets no calls")
+	}
+	leaving.signal(syscall.SIGTERM)
+	leaving.expectCleanEnd()
+	more()
+	finish()
+	last := staying.call("/v1/check", `{"domain":"shop","method":"GET","path":"/","remote_address":"127.0.0.1"}`)
+	expectIn(t, last, fmt.Sprintf(`"remaining":%d,`, 100000-sent.Load()-1)) // Each was counted, once.
+}
+
+func TestServeStartsWhileRedisIsDown(t *testing.T) {
+	t.Parallel()
+	redis := testbed.StartRedis(t)
+	redis.Stop()
+	r := startReplica(t, "--policy="+fileWith(t, "shop.yaml", roomyShop), "--store="+redis.URL+"?timeout=5s")
+	r.awaitLog("Redis is down")
+	waitUntil(t, "it is ready", func() bool { return r.healthcheck(true) == nil && r.health("") == "SERVING" })
+	expectIn(t, r.decide("k"), `200 {"allowed":true`)
+	r.awaitMetric("store_up 0")
+	r.awaitMetric(`undecided_total{cause="outage"} 1`)
+
+	redis.Start()
+	waitUntil(t, "it counts", func() bool { return strings.Contains(r.decide("k"), `"remaining":`) })
+	r.awaitMetric("store_up 1")
+	if strings.Contains(r.call("/metrics", ""), "turnike_store_duration_seconds_count 0") {
+		t.Error("no round trip was timed")
+	}
+}
+
+func TestMutualTLSOnBothPorts(t *testing.T) {
+	t.Parallel()
+	ca, other := testbed.NewAuthority(t), testbed.NewAuthority(t)
+	cert, key := ca.Issue("turnike")
+	flags := []string{"--policy=" + fileWith(t, "shop.yaml", roomyShop)}
+	for _, port := range []string{"--grpc-tls-", "--http-tls-"} {
+		flags = append(flags, port+"cert="+cert, port+"key="+key, port+"client-ca="+ca.File, port+"client-name=envoy")
+	}
+	r := startReplica(t, flags...)
+	check(t, r.healthcheck(true))
+	as := func(signer *testbed.Authority, name string) *tls.Config {
+		pair, err := tls.LoadX509KeyPair(signer.Issue(name))
+		check(t, err)
+		return &tls.Config{RootCAs: ca.Pool, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }}
+	}
+	for name, config := range map[string]*tls.Config{
+		"no TLS": nil, "no certificate": {RootCAs: ca.Pool}, "another authority": as(other, "envoy"), "another name": as(ca, "stranger"),
+	} {
+		if r.tls = config; r.health("") == "SERVING" || strings.HasPrefix(r.decide("k"), "200") || strings.HasPrefix(r.call("/metrics", ""), "200") {
+			t.Errorf("a client with %s is served", name)
+		}
+	}
+	r.awaitLog("a TLS handshake failed")
+	r.tls = as(ca, "envoy")
+	served := func() bool { return r.health("") == "SERVING" && strings.HasPrefix(r.decide("k"), "200 ") }
+	if !served() {
+		t.Fatalf("the right client gets %s and %s", r.health(""), r.decide("k"))
+	}
+
+	// A chain that is cut short keeps the old certificate.
+	nextCert, nextKey := other.Issue("turnike")
+	rewrite(t, key, textOf(t, nextKey))
+	rewrite(t, cert, textOf(t, nextCert)+textOf(t, other.File)[:100])
+	r.signal(syscall.SIGHUP)
+	r.awaitMetric(`reload_failed{source="grpc-tls"} 1`)
+	r.awaitMetric(`reload_failed{source="http-tls"} 1`)
+	if !served() {
+		t.Fatal("a broken certificate went live")
+	}
+
+	rewrite(t, cert, "\ufeff"+strings.ReplaceAll(textOf(t, nextCert), "\n", "\r\n"))
+	rewrite(t, ca.File, textOf(t, other.File))
+	r.tls = as(other, "envoy")
+	r.tls.RootCAs = other.Pool
+	waitUntil(t, "the new certificate and authority are in use", served)
+	r.tls = as(ca, "envoy")
+	if r.tls.RootCAs = other.Pool; r.health("") == "SERVING" {
+		t.Error("the old authority is still believed")
+	}
+}

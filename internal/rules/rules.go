@@ -1,0 +1,193 @@
+// Package rules reads what --policy and --directory name: policies in either language, with their rows.
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnike/turnike/internal/compat"
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy"
+	"github.com/turnike/turnike/internal/watch"
+)
+
+// Paths says where rules are.
+type Paths struct {
+	// Policy has files and folders.
+	Policy []string
+	// Directory has FILE, which is for all policies, and DOMAIN=FILE.
+	Directory []string
+}
+
+// Set is policies with distinct domains, whose directories are filled. Making another never changes it.
+type Set struct {
+	Policies []*Policy
+
+	texts []text
+	files []directory.File
+	// rows is the directory files as they were when the rows were read.
+	rows watch.Stamp
+}
+
+// Policy is the rules of one domain.
+type Policy struct {
+	Domain  string
+	Planner plan.Planner
+	// Own is the planner if it is in Turnike's language, and otherwise nil.
+	Own *policy.Policy
+	// Hash is the start of its file's SHA-256.
+	Hash string
+	// DirectoryFiles are those that it got rows from, and DirectoryTime is when the oldest was written.
+	DirectoryFiles []string
+	DirectoryTime  time.Time
+
+	path  string
+	traps []string
+}
+
+// text is a policy file as it was read.
+type text struct{ path, content string }
+
+// Files lists every file that the paths stand for now.
+func (p Paths) Files() []string {
+	var files []string
+	for _, path := range p.Policy {
+		found, _ := policy.FilesAt(path) // Loading gives the error.
+		files = append(files, found...)
+	}
+	return append(files, p.directoryFiles()...)
+}
+
+// Load's error tells of the mistakes in all the policies or, if they have none, in the directory.
+func (p Paths) Load() (*Set, error) { return p.Reload(nil) }
+
+// Reload is Load for a server that has the old set. It reads the directory only if its files or the policies' tables changed.
+// If the policies and the directory both changed and one is broken, it returns the
+// error together with a set that has the other's change, so that a typo does not keep a revoked key alive.
+func (p Paths) Reload(old *Set) (*Set, error) {
+	rows := watch.StampOf(p.directoryFiles())
+	texts, err := p.read()
+	edited, mistakes := p.compile(texts)
+	if err = errors.Join(err, mistakes); err != nil {
+		edited = nil
+	} else if err = edited.fill(old, rows); err == nil {
+		return edited, nil
+	}
+	if old == nil || rows.Equal(old.rows) || edited != nil && slices.Equal(texts, old.texts) {
+		return nil, err
+	}
+	if kept, mistakes := p.compile(old.texts); mistakes == nil && kept.fill(old, rows) == nil {
+		return kept, err
+	}
+	if edited != nil && edited.adopt(old) {
+		return edited, err
+	}
+	return nil, err
+}
+
+func (p Paths) read() (texts []text, err error) {
+	for _, path := range p.Policy {
+		files, listErr := policy.FilesAt(path)
+		err = errors.Join(err, listErr)
+		for _, file := range files {
+			content, readErr := policy.ReadFile(file)
+			if err = errors.Join(err, readErr); readErr == nil {
+				texts = append(texts, text{file, string(content)})
+			}
+		}
+	}
+	return texts, err
+}
+
+func (p Paths) compile(texts []text) (*Set, error) {
+	s := &Set{texts: texts}
+	var errs []error
+	for _, t := range texts {
+		errs = append(errs, s.add(t))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return s, s.assign(p.Directory)
+}
+
+func (s *Set) add(t text) error {
+	content := []byte(t.content)
+	digest := sha256.Sum256(content)
+	p := &Policy{path: t.path, Hash: hex.EncodeToString(digest[:6])}
+	if compat.Is(content) {
+		theirs, err := compat.Parse(t.path, content)
+		if err != nil {
+			return err
+		}
+		p.Planner, p.traps = theirs, theirs.Warnings()
+	} else {
+		own, err := policy.Parse(t.path, content)
+		if err != nil {
+			return err
+		}
+		p.Planner, p.Own = own, own
+	}
+	p.Domain = p.Planner.Needs().Domain
+	switch other := s.Find(p.Domain); {
+	case other == nil:
+		s.Policies = append(s.Policies, p)
+		return nil
+	case other.Own != nil && p.Own != nil:
+		return p.Own.Clash([]*policy.Policy{other.Own})
+	default:
+		return fmt.Errorf("%s:1:1: %s has the domain `%s` too; give each policy its own", t.path, other.path, p.Domain)
+	}
+}
+
+// Find returns a domain's policy, or nil.
+func (s *Set) Find(domain string) *Policy {
+	if i := slices.IndexFunc(s.Policies, func(p *Policy) bool { return p.Domain == domain }); i >= 0 {
+		return s.Policies[i]
+	}
+	return nil
+}
+
+// Planners returns the policies as the engine takes them.
+func (s *Set) Planners() []plan.Planner {
+	planners := make([]plan.Planner, len(s.Policies))
+	for i, p := range s.Policies {
+		planners[i] = p.Planner
+	}
+	return planners
+}
+
+// Warnings tells of what loads and is likely not meant.
+func (s *Set) Warnings() []string {
+	var warnings []string
+	for _, p := range s.Policies {
+		warnings = append(warnings, p.traps...)
+		if tables := p.Tables(); len(tables) > 0 && len(p.DirectoryFiles) > 0 && !slices.ContainsFunc(tables, func(t *directory.Table) bool { return t.Len() > 0 }) {
+			warnings = append(warnings, fmt.Sprintf("the directory has no rows for the policy %q, so every caller is a stranger", p.Domain))
+		}
+	}
+	return warnings
+}
+
+// Tables returns the tables that the policy declares.
+func (p *Policy) Tables() []*directory.Table {
+	if p.Own == nil {
+		return nil
+	}
+	return p.Own.Directory().Tables
+}
+
+// RowCounts is such as "credentials: 9, accounts: 8".
+func (p *Policy) RowCounts() string {
+	var counts []string
+	for _, t := range p.Tables() {
+		counts = append(counts, fmt.Sprintf("%s: %d", t.Name, t.Len()))
+	}
+	return strings.Join(counts, ", ")
+}
