@@ -59,6 +59,9 @@ func (f *clientFlags) call(method, path string, query url.Values, body io.Reader
 
 // send returns an answer only if it is a success, and arrived whole.
 func (f *clientFlags) send(method, path string, query url.Values, body io.Reader) ([]byte, error) {
+	if strings.Contains(path+"/", "//") {
+		return nil, errors.New("the domain, the table or the id is empty")
+	}
 	base, transport, err := f.transport()
 	if err != nil {
 		return nil, err
@@ -99,9 +102,9 @@ func (f *clientFlags) send(method, path string, query url.Values, body io.Reader
 }
 
 var flagHints = map[string]string{
-	"unauthorized": "\nHere, give it with --token-file or TURNIKE_API_TOKEN.",
-	"mass_delete":  "\nHere, that is --allow-mass-delete.",
-	"not_whole":    "\nHere, that is --whole.",
+	"unauthorized": "\nOn the command line, give it with --token-file or TURNIKE_API_TOKEN.",
+	"mass_delete":  "\nOn the command line, that is --allow-mass-delete.",
+	"not_whole":    "\nOn the command line, that is --whole.",
 }
 
 var errServerURL = errors.New("--server must be a URL such as http://127.0.0.1:8080, with no user, password or query")
@@ -158,7 +161,7 @@ func (f *clientFlags) token() (string, error) {
 type uploadFlags struct {
 	clientFlags
 	DryRun bool `help:"Say what would change, and change nothing."`
-	Whole  bool `help:"Trust a pipe to be complete, though it does not end with the line \\."`
+	Whole  bool `help:"Trust a pipe to be complete, though its last line is not the end mark."`
 }
 
 // upload sends a file, or for "-" standard input. Only a regular file's end is known to be the end of the data.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -44,7 +43,7 @@ type directorySyncCmd struct {
 func (*directorySyncCmd) Help() string {
 	return `Examples:
   turnike directory sync shop keys keys.csv --dry-run
-  { psql -XqA --csv -c 'SELECT …' && printf '%s\n' '\.'; } | turnike directory sync shop keys -`
+  { psql -Xq --csv -c 'SELECT …' && printf '%s\n' '\.'; } | turnike directory sync shop keys -`
 }
 
 func (c *directorySyncCmd) Run() error {
@@ -60,13 +59,6 @@ type rowArgs struct {
 	tableArgs
 	ID string `arg:"" help:"The row's id. A secret one may be given as sha256:HEX."`
 	clientFlags
-}
-
-func (c *rowArgs) Validate() error {
-	if c.ID == "" {
-		return errors.New("the id is missing or empty")
-	}
-	return nil
 }
 
 func (c *rowArgs) path() string { return pathOf("/v1/directory", c.Domain, c.Table, c.ID) }

@@ -307,6 +307,7 @@ func TestGuard(t *testing.T) {
 		{"Host", "localhost.page.example"},
 	} {
 		open.call(403, "POST /v1/check", chat, headers...)
+		open.call(403, "GET /v1/usage/export?domain=shop", "", headers...)
 	}
 	open.wantLeft(10)
 

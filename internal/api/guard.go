@@ -11,7 +11,8 @@ import (
 func (s *server) guard(need scopes, action string, next func(*call) error) handler {
 	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if origins.Check(r) != nil {
+		// As a POST, since the check lets every GET pass.
+		if origins.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
 			return &Problem{http.StatusForbidden, "cross_origin", "a web page may not call this API"}
 		}
 		who, err := s.identify(r)

@@ -23,36 +23,35 @@ var (
 	bools   = map[string]bool{"t": true, "true": true, "yes": true, "y": true, "1": true, "f": false, "false": false, "no": false, "n": false, "0": false}
 )
 
-// appendCell appends a cell that is not empty as JSON. Its errors go on from the column's name.
+// appendCell appends a cell that is trimmed and not empty, as JSON. Its errors go on from the column's name.
 // Only with commas between cells is a point known to be a decimal point.
 func appendCell(b []byte, t directory.Type, cell string, commas bool) ([]byte, error) {
-	bare := strings.TrimSpace(cell)
-	if slices.Contains(nothing, bare) {
-		return b, errors.New("reads " + bare + ", which may or may not mean no value; leave the cell empty, or use JSON Lines")
+	if slices.Contains(nothing, cell) {
+		return b, errors.New("reads " + cell + ", which may or may not mean no value; leave the cell empty, or use JSON Lines")
 	}
 	switch t {
 	case directory.Int, directory.Double:
-		if grouped.MatchString(bare) && (t == directory.Int || !commas) {
+		if grouped.MatchString(cell) && (t == directory.Int || !commas) {
 			return b, errors.New("is ambiguous, since a point before three digits may group thousands; write 1000 or 1.0")
 		}
-		return appendNumber(b, bare, t)
+		return appendNumber(b, cell, t)
 	case directory.Bool:
-		value, ok := bools[strings.ToLower(bare)]
+		value, ok := bools[strings.ToLower(cell)]
 		if !ok {
 			return b, errors.New("must be true or false, t or f, yes or no, or 1 or 0")
 		}
 		return strconv.AppendBool(b, value), nil
 	case directory.Date:
-		return appendDate(b, bare)
+		return appendDate(b, cell)
 	case directory.List:
-		items, err := list(bare)
+		items, err := list(cell)
 		if err != nil {
 			return b, err
 		}
 		text, err := json.Marshal(items)
 		return append(b, text...), err
 	default:
-		if rounded.MatchString(bare) {
+		if rounded.MatchString(cell) {
 			return b, errors.New("is a number that a spreadsheet has rounded, as in 1.2E+15; format the column as text")
 		}
 		return jsontext.AppendQuote(b, cell)

@@ -23,6 +23,7 @@ func (r *Reader) readCSV(text io.Reader, start []byte) error {
 	if i := bytes.IndexAny(header, ",;\t"); i >= 0 {
 		records.Comma = rune(header[i])
 	}
+	records.TrimLeadingSpace = records.Comma != '\t' // It would take an empty cell's tab for space.
 	var places []int
 	for {
 		cells, err := records.Read()
@@ -84,7 +85,7 @@ func (r *Reader) record(cells []string, places []int, separator rune) error {
 		return r.row.Errorf("this row repeats the header")
 	}
 	for i, cell := range cells {
-		if strings.TrimSpace(cell) == "" {
+		if cell = strings.TrimSpace(cell); cell == "" {
 			continue
 		}
 		if places[i] < 0 {

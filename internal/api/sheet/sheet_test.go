@@ -53,6 +53,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16":      utf16,
 		"spreadsheet": "\ufeff\r\nID,Seats, Balance ,Is Paid,TAGS,Since,\r\n007,3.0,12.50,TRUE,\"{a,\"\"b c\"\"}\",2026-01-31T09:00:00+03:00,\r\n,,,,,,\r\n\r\nçay, ,,No,,,",
 		"psql":        "id,seats,balance,is_paid,tags,since\n007,3,12.5,t,\"{a,\"\"b c\"\"}\",2026-01-31 09:00:00+03\nçay,,,f,,\n\\.\n",
+		"spaces":      strings.ReplaceAll(strings.ReplaceAll(clean, ",", ", "), "007", "007 "),
+		"tabs":        "id\tseats\tbalance\tis_paid\ttags\tsince\n007\t3\t12.5\tt\t{a,b c}\t2026-01-31 09:00:00+03\nçay\t\t\tf\t\t\n",
 		"semicolons":  "is_paid;id;seats;balance;tags;since\n1;007;3;12.5;{a, b c};2026-01-31 09:00:00+0300\n0;çay;;;;\n",
 		"JSON Lines":  "\ufeff" + `{"id":"007","seats":3,"balance":12.5,"is_paid":true,"tags":["a","b c"],"since":"2026-01-31T09:00:00+03:00"}` + "\r\n\r\n" + `{"ID":"çay","seats":null,"is_paid":false}`,
 	} {

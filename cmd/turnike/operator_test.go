@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bytes"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/turnike/turnike/internal/testbed"
+)
+
+func operate(t *testing.T, args ...string) (stdout, stderr string, err error) {
+	var errs bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), "turnike", args...)
+	cmd.Stderr = &errs
+	out, err := cmd.Output()
+	return string(out), errs.String(), err
+}
+
+func TestEveryOperatorCommandIsExplained(t *testing.T) {
+	pages := textOf(t, "../../docs/support.md") + textOf(t, "../../docs/sync.md")
+	for _, command := range kong.Must(&operatorCmds{}).Model.Leaves(true) {
+		help, _, err := operate(t, command.Parent.Name, command.Name, "--help")
+		if example := "turnike " + command.Path() + " "; err != nil || !strings.HasPrefix(help, "Example") || !strings.Contains(pages, example) {
+			t.Errorf("%s has no example in its help or in the docs: %v\n%s", command.Path(), err, help)
+		}
+		for _, flag := range command.Flags {
+			if !strings.Contains(pages, "`--"+flag.Name) {
+				t.Errorf("the docs lack --%s of %s", flag.Name, command.Path())
+			}
+		}
+	}
+}
+
+func TestAClientCertificateStandsInForAToken(t *testing.T) {
+	ca := testbed.NewAuthority(t)
+	cert, key := ca.Issue("turnike")
+	address := testbed.FreeAddr(t)
+	serve := exec.CommandContext(t.Context(), "turnike", "serve", "--store", "memory", "--policy", "../../testdata/bench/policy.yaml",
+		"--grpc-addr", "127.0.0.1:0", "--http-addr", address, "--http-tls-cert", cert, "--http-tls-key", key, "--http-tls-client-ca", ca.File,
+		"--api-token-file", fileWith(t, "tokens", "support read cert:support.shop"))
+	check(t, serve.Start())
+	t.Cleanup(func() { _ = serve.Wait() }) // The test's end kills it.
+	list := func(name string) string {
+		cert, key := ca.Issue(name)
+		stdout, stderr, _ := operate(t, "override", "list", "bench", "--server", "https://"+address, "--ca-file", ca.File, "--cert-file", cert, "--key-file", key)
+		return stdout + stderr
+	}
+	waitUntil(t, "support may list", func() bool { return list("support.shop") == "No override is in force.\n" })
+	expectIn(t, list("web.shop"), "needs the scope read, and cert:web.shop has check")
+}
+
+func TestABrokenExportLeavesNothing(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "1000")
+		_, _ = w.Write([]byte("limit,used\nall,1\n"))
+	}))
+	defer server.Close()
+	old := fileWith(t, "usage.csv", "old")
+	for _, output := range []string{"-", old} {
+		stdout, stderr, err := operate(t, "usage", "export", "shop", "--server", server.URL, "--output", output)
+		files, _ := os.ReadDir(filepath.Dir(old))
+		if err == nil || stdout != "" || !strings.Contains(stderr, "broke off") || textOf(t, old) != "old" || len(files) != 1 {
+			t.Errorf("to %s: got %v, %q, %q and the files %v", output, err, stdout, stderr, files)
+		}
+	}
+}
