@@ -65,7 +65,7 @@ func (s *Schema) digest(id string) ([sha256.Size]byte, error) {
 	if err == nil && s.Secret {
 		return [sha256.Size]byte(key[4:]), nil
 	}
-	return sha256.Sum256([]byte(id)), err
+	return hash(id), err
 }
 
 // Tombstone returns a Gone record for the same id, with nothing else of r.

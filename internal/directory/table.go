@@ -63,7 +63,13 @@ func (t *Table) Find(id string) Row {
 	if !t.Secret && t.live.empty() {
 		return Row{packed: t.file.Load().rows[id]}
 	}
-	return t.find(id, sha256.Sum256([]byte(id)))
+	return t.find(id, hash(id))
+}
+
+// hash allocates nothing for an id of usual length.
+func hash(id string) [sha256.Size]byte {
+	var small [128]byte
+	return sha256.Sum256(append(small[:0], id...))
 }
 
 // ByID is Find for operators, who may also give a secret id as "sha256:<hex>".
@@ -125,7 +131,7 @@ func (t *Table) fileDigest(key string) [sha256.Size]byte {
 	if t.Secret {
 		return [sha256.Size]byte([]byte(key))
 	}
-	return sha256.Sum256([]byte(key))
+	return hash(key)
 }
 
 // FileRecords yields a record with no fields for each of the file's rows.

@@ -131,7 +131,7 @@ func (s *Schema) appendKey(b []byte, id string) ([]byte, error) {
 		}
 		return appendChunk(b, digest), nil
 	default:
-		digest := sha256.Sum256([]byte(id))
+		digest := hash(id)
 		return appendChunk(b, digest[:]), nil
 	}
 }

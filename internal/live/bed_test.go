@@ -114,8 +114,8 @@ type replica struct {
 }
 
 // running starts a replica that follows the store by itself. File is YAML, or empty for none.
-func (b *bed) running(file string, synced ...string) *replica {
-	r := b.unattached(synced...)
+func (b *bed) running(file string) *replica {
+	r := b.unattached()
 	r.load(schemas, file)
 	return r
 }

@@ -55,7 +55,8 @@ func (d *domain) attach(dir *directory.Directory) {
 		return
 	}
 	for _, t := range tablesOf(dir) {
-		t.Attach(d.table(directory.Tag(t.Name)).rows, slices.Contains(d.Synced, t.Name) || slices.Contains(d.Synced, d.name+"/"+t.Name))
+		synced := slices.ContainsFunc(d.Synced, func(name string) bool { return names(name, d.name, t) })
+		t.Attach(d.table(directory.Tag(t.Name)).rows, synced)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -23,7 +23,8 @@ const (
 func (d *domain) run(ctx context.Context) {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
-	for tidied := d.Now(); ctx.Err() == nil; {
+	var tidied time.Time
+	for ctx.Err() == nil {
 		if d.catchUp(ctx) == nil && d.Now().Sub(tidied) >= tidyEvery {
 			tidied = d.Now()
 			if err := d.tidy(ctx); err != nil && ctx.Err() == nil {

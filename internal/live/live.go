@@ -71,6 +71,24 @@ func (l *Live) Attach(dirs map[string]*directory.Directory) {
 			d.stop()
 		}
 	}
+	for _, name := range l.config.Synced {
+		if len(dirs) > 0 && !declares(dirs, name) {
+			l.config.Log.Warn("no policy declares this table, which is named as synced", zap.String("table", name))
+		}
+	}
+}
+
+func declares(dirs map[string]*directory.Directory, name string) bool {
+	for domain, dir := range dirs {
+		if slices.ContainsFunc(dir.Tables, func(t *directory.Table) bool { return names(name, domain, t) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func names(name, domain string, t *directory.Table) bool {
+	return name == t.Name || name == domain+"/"+t.Name
 }
 
 // Close stops following. The directories keep their rows.

@@ -2,6 +2,8 @@ package live
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -198,5 +200,52 @@ func TestASyncOutlastsALossUnderIt(t *testing.T) {
 		fresh := b.replica("").refresh()
 		fresh.waits("")
 		fresh.hasLen(900)
+	}
+}
+
+func TestNoWriteIsLostWhileOneReplicaHasIt(t *testing.T) {
+	const file = "keys: {k0: {account: file}, k1: {account: file}}"
+	for seed := range uint64(60) {
+		b, random := newBed(t), rand.New(rand.NewPCG(seed, 0))
+		replicas := []*replica{b.replica(file), b.replica(file), b.replica(file)}
+		want := map[string]string{"k0": "file", "k1": "file"}
+		agree := func() {
+			for _, r := range replicas {
+				r.refresh()
+			}
+			for _, r := range replicas {
+				for id, account := range want {
+					r.refresh().has(id + "=" + account)
+				}
+			}
+		}
+		for step := range 100 {
+			r, id := replicas[random.IntN(3)], fmt.Sprint("k", random.IntN(6))
+			switch random.IntN(12) {
+			case 0:
+				r.refresh()
+				b.flush()
+			case 1:
+				agree()
+				b.pass(tombstoneLife / 2)
+			case 2:
+				r.tidy()
+			case 3, 4, 5:
+				want[id] = ""
+				r.do("-" + id)
+			case 6:
+				if id > "k1" {
+					want[id] = ""
+					r.lend(id+"=lent", time.Minute)
+					b.pass(3 * time.Minute)
+				}
+			default:
+				want[id] = fmt.Sprint(step)
+				r.do(id + "=" + want[id])
+			}
+		}
+		if agree(); t.Failed() {
+			t.Fatalf("with the seed %d", seed)
+		}
 	}
 }

@@ -10,11 +10,16 @@ import (
 
 	"github.com/turnike/turnike/internal/store"
 	"github.com/turnike/turnike/internal/store/storetest"
+	"github.com/turnike/turnike/internal/testbed"
 )
 
 func TestRows(t *testing.T) {
 	storetest.Rows(t, func(t *testing.T) store.Rows { return openReal(t) })
 	storetest.RowsCap(t, openReal(t))
+}
+
+func TestRowsOnCluster(t *testing.T) {
+	storetest.Rows(t, func(t *testing.T) store.Rows { return open(t, Config{URL: testbed.StartCluster(t, 0).URL + patient}) })
 }
 
 func TestRowsOnMiniredis(t *testing.T) {
