@@ -36,6 +36,9 @@ func (s *server) shouldRateLimit(ctx context.Context, x *exchange) (err error) {
 	if err := s.engine.Decide(ctx, &c.Request, s.now(), d); err != nil {
 		return err
 	}
+	if len(d.Statuses) > 0 {
+		return x.answer.statuses(d)
+	}
 	if w := c.Wiring; w.Generated && !d.Allowed && d.Status != http.StatusTooManyRequests && !slices.Contains(w.Statuses, d.Status) {
 		s.log.Warn("Envoy's config lacks a refusal's status and gives 429 instead; generate it again",
 			zap.String("domain", x.needs.Domain), zap.Int("status", d.Status))

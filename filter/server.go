@@ -39,8 +39,11 @@ type Config struct {
 	Health *health.Server
 	// Options are applied after the server's own.
 	Options []grpc.ServerOption
-	// Failed, if set, is told of each RLS or ext_authz call that ends in a gRPC error.
+	// Failed, if set, is told of each RLS or ext_authz call that ends in a gRPC error, unless the engine observed it.
 	Failed func(codes.Code)
+	// AfterRLS, if set, is given each RLS call that could be received, with its answer or its gRPC error.
+	// It returns the answer to send, and keeps neither.
+	AfterRLS func(call string, answer []byte, took time.Duration, err error) []byte
 }
 
 type server struct {
@@ -48,12 +51,13 @@ type server struct {
 	log       *zap.Logger
 	now       func() int64
 	failed    func(codes.Code)
+	afterRLS  func(string, []byte, time.Duration, error) []byte
 	wirings   descriptors.Wirings
 	exchanges sync.Pool
 }
 
 func newServer(c Config) *server {
-	s := &server{engine: c.Engine, log: zap.NewNop(), now: c.Now, failed: c.Failed}
+	s := &server{engine: c.Engine, log: zap.NewNop(), now: c.Now, failed: c.Failed, afterRLS: c.AfterRLS}
 	s.exchanges.New = func() any { return new(exchange) }
 	if c.Log != nil {
 		s.log = c.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
@@ -77,8 +81,8 @@ func NewServer(c Config) *grpc.Server {
 		grpc.MaxRecvMsgSize(descriptors.MaxCall),
 		// Workers keep their grown stacks, and static windows save a ping for each burst of calls.
 		grpc.NumStreamWorkers(256),
-		grpc.StaticStreamWindowSize(1<<20),
-		grpc.StaticConnWindowSize(1<<24),
+		grpc.StaticStreamWindowSize(1 << 20),
+		grpc.StaticConnWindowSize(1 << 24),
 	}, c.Options...)...)
 	s.register(g, "envoy.service.ratelimit.v3.RateLimitService", "ShouldRateLimit", rlsProtocol)
 	s.register(g, "envoy.service.auth.v3.Authorization", "Check", checkProtocol)
@@ -132,7 +136,7 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 			s.log.Error("a call met a fault in Turnike", zap.Any("fault", fault), zap.Stack("stack"))
 			err = status.Error(codes.Internal, "the call met a fault in Turnike; see its log")
 		}
-		if err != nil && s.failed != nil {
+		if err != nil && s.failed != nil && !errors.Is(err, errUndecided) {
 			s.failed(status.Code(err))
 		}
 	}()
@@ -144,14 +148,25 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 		}
 		return err
 	}
-	if err = s.handle(stream.Context(), x); err != nil {
-		err = s.failure(err)
-	} else if err = stream.SendMsg(&x.answer); err != nil && x.call.Purpose == descriptors.Decide {
-		s.engine.Abandon(x.needs.Domain, &x.decision, s.now())
+	if err = s.respond(stream.Context(), x); err == nil {
+		if err = stream.SendMsg(&x.answer); err != nil && x.call.Purpose == descriptors.Decide {
+			s.engine.Abandon(x.needs.Domain, &x.decision, s.now())
+		}
 	}
 	if len(x.src.text) <= maxPooledCall {
 		s.exchanges.Put(x)
 	}
+	return err
+}
+
+// respond fills x.answer, or returns a gRPC error.
+func (s *server) respond(ctx context.Context, x *exchange) error {
+	if s.afterRLS == nil || x.protocol != rlsProtocol {
+		return s.failure(s.handle(ctx, x))
+	}
+	start := time.Now()
+	err := s.failure(s.handle(ctx, x))
+	x.answer.bytes = s.afterRLS(x.src.text, x.answer.bytes, time.Since(start), err)
 	return err
 }
 
@@ -167,6 +182,9 @@ func (s *server) handle(ctx context.Context, x *exchange) error {
 
 // failure logs why a call failed, and returns that as a gRPC error.
 func (s *server) failure(err error) error {
+	if err == nil || errors.Is(err, errUndecided) {
+		return err
+	}
 	if _, ok := errors.AsType[*engine.UnknownDomainError](err); ok {
 		s.log.Warn("a call names an unknown domain, so no limit applies to it", zap.Error(err))
 		return status.Error(codes.NotFound, err.Error())

@@ -18,13 +18,14 @@ const module = "github.com/turnike/turnike/"
 // It may import from its own folder, and from the rows below.
 var rows = [][]string{
 	{"cmd/turnike", "cmd/demo"},
+	{"internal/dropin"},
 	{"internal/server"},
 	{"filter", "envoy", "internal/api", "internal/traffic"},
 	{"internal/traffic/wire"}, // The JSON that the API and replay share.
 	{"descriptors"},
 	{"internal/engine", "internal/rules", "internal/telemetry"},
 	{"internal/policy", "internal/compat", "internal/live"},
-	{"internal/directory", stores},
+	{"internal/directory", "internal/policy/source", stores}, // Both languages report mistakes alike.
 	{"internal/plan", "internal/store"},
 	{"internal/model", "internal/step", "internal/watch"},
 }
