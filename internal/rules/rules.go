@@ -114,7 +114,10 @@ func (p Paths) compile(texts []text) (*Set, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return s, s.assign(p.Directory)
+	if err := s.assign(p.Directory); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 func (s *Set) add(t text) error {

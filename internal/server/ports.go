@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"net"
 	"net/http"
 	"os"
 	"strings"
 	"syscall"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
@@ -102,6 +104,7 @@ func (s *Server) HTTP(port Port, build func(loopback bool) *http.Server) error {
 		h.Handler = s.Tracer.Wrap(h.Handler)
 	}
 	h.Handler = s.front(h.Handler, port.TLS.ClientCA != "")
+	h.ErrorLog = log.New(complaints{s.seldom}, "", 0)
 	if config != nil {
 		listener = tls.NewListener(listener, config)
 	}
@@ -126,4 +129,12 @@ func (s *Server) front(next http.Handler, mutual bool) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// complaints gives all of net/http's one message, so that failed handshakes cannot flood the log.
+type complaints struct{ log *zap.Logger }
+
+func (c complaints) Write(line []byte) (int, error) {
+	c.log.Warn("a connection failed on an HTTP port", zap.String("error", strings.TrimSpace(string(line))))
+	return len(line), nil
 }

@@ -110,7 +110,7 @@ func (s *Server) Watch(source watch.Source) error {
 // Run serves until SIGINT, or until SIGTERM and the drain, or until a port fails, which is its only error.
 func (s *Server) Run() error {
 	stops := make(chan os.Signal, 2)
-	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM) // For good: a wrapper that repeats a signal must not cut the closing of the store short.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go keepHeapRoomy(ctx)
@@ -130,7 +130,6 @@ func (s *Server) Run() error {
 	}
 	err := s.wait(stops, failed)
 
-	signal.Stop(stops) // One more signal ends the process at once.
 	s.draining.Store(true)
 	s.showReadiness()
 	stopping, stopped := context.WithTimeout(ctx, stopTimeout)

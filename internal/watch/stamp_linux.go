@@ -20,7 +20,7 @@ func hasWriter(path string) bool {
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd) //nolint:errcheck // Nothing was written. This also ends the lease.
+	defer unix.Close(fd) // This ends the lease too.
 	var system unix.Statfs_t
 	if unix.Fstatfs(fd, &system) != nil {
 		return false
