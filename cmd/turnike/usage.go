@@ -141,7 +141,7 @@ func replaceFile(path string, text []byte) error {
 	}
 	defer func() { _ = os.Remove(draft.Name()) }() // After the rename it is gone already.
 	_, err = draft.Write(text)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	return os.Rename(draft.Name(), path)

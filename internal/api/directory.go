@@ -71,7 +71,7 @@ type Row struct {
 func (s *server) getRow(c *call) error {
 	t, err := s.target(c, "details")
 	var details bool
-	if err = cmp.Or(err, flags(t.query, map[string]*bool{"details": &details})); err != nil {
+	if err := cmp.Or(err, flags(t.query, map[string]*bool{"details": &details})); err != nil {
 		return err
 	}
 	entry, err := s.Directory.Get(t.domain, t.table.Name, t.id)
@@ -208,7 +208,7 @@ func inputOf(row *sheet.Row) (live.Input, error) {
 	id, idErr := row.Text(0)
 	version, err := row.Text(1)
 	in := live.Input{Line: row.Line, ID: id}
-	if err = cmp.Or(idErr, err); err != nil {
+	if err := cmp.Or(idErr, err); err != nil {
 		return in, err
 	}
 	if in.Version, err = directory.ParseVersion(sheet.RFC3339(version)); err != nil {

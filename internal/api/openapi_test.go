@@ -190,7 +190,7 @@ func TestEveryDocumentedAnswerCanHappen(t *testing.T) {
 	check(t, err)
 	down.Directory.Attach(nil)
 	down.Directory.Attach(map[string]*directory.Directory{"shop": shop[0].Directory()})
-	bare.Config.Directory = nil
+	bare.Directory = nil
 	bare.server = NewServer(bare.Config)
 	replicas := map[int]*replica{401: newReplica(t, memory.New(), Config{Tokens: tokens(t, "t")}), 403: newReplica(t, memory.New(), Config{}), 404: bare, 503: down}
 

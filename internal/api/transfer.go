@@ -124,7 +124,7 @@ func (s *server) importUsage(c *call) error {
 	var add bool
 	reader := sheet.Reader{Columns: usageColumns}
 	query, err := c.query("domain", "add", "dry_run", "whole")
-	if err = cmp.Or(err, flags(query, map[string]*bool{"add": &add, "dry_run": &out.DryRun, "whole": &reader.Whole})); err != nil {
+	if err := cmp.Or(err, flags(query, map[string]*bool{"add": &add, "dry_run": &out.DryRun, "whole": &reader.Whole})); err != nil {
 		return err
 	}
 	// Once begun, an import does not stop halfway because its caller has gone.

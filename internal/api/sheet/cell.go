@@ -99,7 +99,7 @@ func appendDate(b []byte, text string) ([]byte, error) {
 var (
 	errList = errors.New(`is ambiguous as a list; write {a,b} or ["a","b"]`)
 	// arrayItem is the first item of a PostgreSQL array, quoted or not, and what ends it.
-	arrayItem = regexp.MustCompile(`(?s)^\s*(?:"((?:[^"\\]|\\.)*)"|([^\s"\\{},][^"\\{},]*?))\s*(,|}$)`)
+	arrayItem = regexp.MustCompile(`(?s)^\s*(?:"((?:[^"\\]|\\.)*)"|([^\s"\\{},][^"\\{},]*?))\s*([,}])`)
 	escaped   = regexp.MustCompile(`(?s)\\(.)`)
 )
 
@@ -123,8 +123,10 @@ func list(text string) (items []string, err error) {
 		if m == nil || strings.EqualFold(m[2], "NULL") {
 			return nil, errList
 		}
-		if items, rest = append(items, escaped.ReplaceAllString(m[1], "$1")+m[2]), rest[len(m[0]):]; m[3] == "}" {
+		if items, rest = append(items, escaped.ReplaceAllString(m[1], "$1")+m[2]), rest[len(m[0]):]; m[3] == "}" && rest == "" {
 			return items, nil
+		} else if m[3] == "}" {
+			return nil, errList
 		}
 	}
 }
