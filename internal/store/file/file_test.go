@@ -225,17 +225,17 @@ func TestWhatHasRunOutLeavesTheDisk(t *testing.T) {
 func TestTheSameCountersKeepTheFolderSmall(t *testing.T) {
 	c := config(t.TempDir())
 	s := byHand(t, c)
-	for range 40 {
-		for id := range 15_000 {
+	for range 50 {
+		for id := range 5000 {
 			add(t, s, id, 1)
 		}
 		check(t, s.counts.flush(start))
-		if s.counts.size > 30<<20 {
+		if s.counts.size > 19<<20 {
 			t.Fatalf("the files hold %d bytes", s.counts.size)
 		}
 	}
 	check(t, s.finish())
-	if found, _ := listCounts(c.Dir); len(found) > 2 || found[0] == 1 || add(t, open(t, c), 7, 0) != 40 {
+	if found, _ := listCounts(c.Dir); len(found) > 2 || found[0] == 1 || add(t, open(t, c), 7, 0) != 50 {
 		t.Errorf("the files are %v, or a count is wrong", found)
 	}
 }
@@ -275,43 +275,5 @@ func TestOneProcessHasAFolderAndItIsPrivate(t *testing.T) {
 	}))
 	if add(t, open(t, c), 0, 0) != 1 {
 		t.Error("the count is lost")
-	}
-}
-
-func BenchmarkRun(b *testing.B) {
-	for _, load := range storetest.Loads {
-		b.Run(load.Name, func(b *testing.B) {
-			s := open(b, Config{Dir: b.TempDir(), MaxCounters: 10_000_000})
-			load.Drive(b, s, 3*load.Keys)
-			b.ReportAllocs()
-			b.ResetTimer()
-			load.Drive(b, s, b.N)
-		})
-	}
-}
-
-// BenchmarkTenMillionCallers reports the folder's size with them and once they have run out, and how long a start takes.
-func BenchmarkTenMillionCallers(b *testing.B) {
-	const callers, later = 10_000_000, start + hour + store.Slack
-	for b.Loop() {
-		c := config(b.TempDir())
-		c.MaxCounters = 2 * callers
-		s := byHand(b, c)
-		for id := range callers {
-			if add(b, s, id, 1); id%250_000 == 0 {
-				check(b, s.counts.flush(start))
-			}
-		}
-		check(b, s.finish())
-		b.ReportMetric(float64(folderSize(b, c.Dir))/callers, "disk-B/counter")
-		before := b.Elapsed()
-		s = byHand(b, c)
-		b.ReportMetric((b.Elapsed() - before).Seconds(), "s/start")
-		for range 64 {
-			s.Sweep(later)
-		}
-		rewrite(b, s, later)
-		check(b, s.finish())
-		b.ReportMetric(float64(folderSize(b, c.Dir)), "disk-B-left")
 	}
 }

@@ -64,7 +64,7 @@ func TestVersion1Opens(t *testing.T) {
 	}
 }
 
-func snapshot(t *testing.T, dir string) (all []byte) {
+func snapshot(dir string) (all []byte) {
 	for _, name := range fixtureFiles {
 		content, _ := os.ReadFile(filepath.Join(dir, name))
 		all = append(all, content...)
@@ -75,7 +75,7 @@ func snapshot(t *testing.T, dir string) (all []byte) {
 // refused checks that a folder does not open, says why, and is left as it was.
 func refused(t *testing.T, c Config, want ...string) {
 	t.Helper()
-	before := snapshot(t, c.Dir)
+	before := snapshot(c.Dir)
 	s, err := Open(c)
 	if err == nil {
 		t.Fatalf("it opened, and closed with %v; want %q", s.Close(), want)
@@ -85,7 +85,7 @@ func refused(t *testing.T, c Config, want ...string) {
 			t.Errorf("the error lacks %q: %v", text, err)
 		}
 	}
-	if !bytes.Equal(before, snapshot(t, c.Dir)) {
+	if !bytes.Equal(before, snapshot(c.Dir)) {
 		t.Error("the files were changed")
 	}
 }
