@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	_ "time/tzdata" // Policies name time zones, and a small image has none.
@@ -20,6 +21,7 @@ type cli struct {
 	Replay replayCmd `cmd:"" help:"Run recorded traffic through a policy."`
 	Envoy  envoyCmd  `cmd:"" help:"Print the Envoy config that a policy needs."`
 	operatorCmds
+	Ratelimit   ratelimitCmd   `cmd:"" help:"Serve as envoyproxy/ratelimit does, by its environment variables."`
 	Healthcheck healthcheckCmd `cmd:"" help:"Exit with 0 if a running server is healthy."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
@@ -40,6 +42,9 @@ func main() {
 		kong.Name("turnike"), kong.Description("A rate-limit server for Envoy."),
 		kong.DefaultEnvars("TURNIKE"), kong.Help(exampleFirst), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	args := os.Args[1:]
+	if filepath.Base(os.Args[0]) == "ratelimit" {
+		args = append([]string{"ratelimit"}, args...)
+	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}

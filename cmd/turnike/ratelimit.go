@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/dropin"
+	"github.com/turnike/turnike/internal/server"
+	"github.com/turnike/turnike/internal/telemetry"
+)
+
+type ratelimitCmd struct {
+	Store        string        `placeholder:"URL" help:"Where counts are kept, as for serve. The default is the Redis of REDIS_URL."`
+	APITokenFile string        `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that open /v1/…. TURNIKE_API_TOKEN may hold one itself."`
+	Drain        time.Duration `default:"5s" help:"How long calls are still served after SIGTERM, while /healthcheck fails."`
+}
+
+func (*ratelimitCmd) Help() string {
+	return `Example:
+  RUNTIME_ROOT=/data RUNTIME_SUBDIRECTORY=ratelimit REDIS_SOCKET_TYPE=tcp REDIS_URL=redis:6379 turnike ratelimit`
+}
+
+func (c *ratelimitCmd) Run() error {
+	settings, err := dropin.ReadSettings(os.Environ())
+	if err != nil {
+		return err
+	}
+	logs := (&logFlags{LogFormat: settings.LogFormat}).config()
+	logs.EncoderConfig.TimeKey, logs.EncoderConfig.MessageKey = "@timestamp", "@message"
+	always := logs
+	always.Sampling = nil
+	var calls api.Config
+	if calls.Audit, err = always.Build(); err != nil {
+		return err
+	}
+	for _, sentence := range settings.Ignored {
+		calls.Audit.Warn(sentence)
+	}
+	config := server.Config{Version: version(), Metrics: telemetry.NewMetrics(version()), Drain: c.Drain}
+	if logs.Level, err = zap.ParseAtomicLevel(settings.LogLevel); err != nil {
+		return err
+	}
+	if config.Log, err = logs.Build(); err != nil {
+		return err
+	}
+	stores := storeFlags{Store: cmp.Or(c.Store, settings.StoreURL)}
+	if config.Store, err = stores.openStore(config.Log, config.Metrics.StoreCalled); err != nil {
+		return err
+	}
+	s, err := dropin.New(settings, config)
+	if err == nil {
+		calls.Tokens, err = (&serveCmd{APITokenFile: c.APITokenFile}).watchTokens(s.Server)
+	}
+	if err == nil {
+		err = s.Serve(calls)
+	}
+	return errors.Join(err, config.Store.Close())
+}
