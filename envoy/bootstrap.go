@@ -2,34 +2,34 @@ package envoy
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
-	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/turnike/turnike/descriptors"
 )
 
-const (
-	limiterClusterName = "turnike"
-	// Envoy's circuit breakers hold 1,024 requests by default, and one that overflows the limiter's passes undecided.
-	breakerLimit = 1 << 30
-	// minBuffer is the smallest buffer that Envoy allows an HTTP/2 stream, rounded up.
-	minBuffer = 64 << 10
-)
+// minBuffer is the smallest buffer that Envoy allows an HTTP/2 stream, rounded up.
+const minBuffer = 64 << 10
 
 // builder gathers the mistakes in what it packs, since validating a message does not look inside an Any.
 type builder struct{ err error }
@@ -51,11 +51,24 @@ func Bootstrap(g *Gateway) (*bootstrapv3.Bootstrap, error) {
 		return nil, err
 	}
 	b := new(builder)
-	resources := &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{b.limiterCluster(g.Limiters)}}
-	for _, site := range g.Sites {
-		upstream := cluster("upstream_"+site.Needs.Domain, site.Upstream)
-		resources.Listeners = append(resources.Listeners, b.listener(g, site, upstream.Name))
-		resources.Clusters = append(resources.Clusters, upstream)
+	resources := &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{b.limiterCluster(g)}}
+	has := func(name string) bool {
+		return slices.ContainsFunc(resources.Clusters, func(c *clusterv3.Cluster) bool { return c.GetName() == name })
+	}
+	for _, sites := range g.listeners() {
+		hosts := virtualHosts(sites, g.Hosts)
+		resources.Listeners = append(resources.Listeners, b.listener(g, sites, hosts))
+		for _, v := range hosts {
+			if !has(v.cluster) {
+				resources.Clusters = append(resources.Clusters, cluster(v.cluster, v.upstream))
+			}
+		}
+	}
+	for _, c := range b.authClusters(g) {
+		if has(c.GetName()) {
+			return nil, fmt.Errorf("the cluster name %s is taken; give yours another", c.GetName())
+		}
+		resources.Clusters = append(resources.Clusters, c)
 	}
 	bootstrap := &bootstrapv3.Bootstrap{
 		StaticResources: resources,
@@ -75,20 +88,24 @@ func Bootstrap(g *Gateway) (*bootstrapv3.Bootstrap, error) {
 	return bootstrap, nil
 }
 
-func (b *builder) listener(g *Gateway, site Site, upstream string) *listenerv3.Listener {
-	h := newHookup(site.Needs, g.Mode, limiterClusterName, g.Timeout)
+func (b *builder) listener(g *Gateway, sites []Site, hosts []virtualHost) *listenerv3.Listener {
+	h := b.hookup(g, sites, limiterClusterName)
+	name := sites[0].Needs.Domain
+	if len(sites) > 1 {
+		name = "gateway_" + strconv.Itoa(int(sites[0].Listen.Port))
+	}
+	routes := &routev3.RouteConfiguration{IgnorePortInHostMatching: true}
+	for _, v := range hosts {
+		routes.VirtualHosts = append(routes.VirtualHosts, &routev3.VirtualHost{
+			Name: v.name, Domains: v.spellings(), Routes: []*routev3.Route{route(v.cluster)}, TypedPerFilterConfig: h.perHost[v.domain],
+		})
+	}
+	router := b.httpFilter("envoy.filters.http.router", new(routerv3.Router))
 	manager := &hcmv3.HttpConnectionManager{
-		StatPrefix: site.Needs.Domain,
-		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
-			VirtualHosts: []*routev3.VirtualHost{{
-				Name:                 site.Needs.Domain,
-				Domains:              []string{"*"},
-				Routes:               []*routev3.Route{route(upstream)},
-				TypedPerFilterConfig: b.perHostConfig(h),
-			}},
-		}},
-		HttpFilters:      slices.Concat(b.filtersBeforeAuth(h), b.filtersAfterAuth(h), b.httpFilter("envoy.filters.http.router", &routerv3.Router{})),
-		LocalReplyConfig: localReplyConfig(h),
+		StatPrefix:       name,
+		RouteSpecifier:   &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes},
+		HttpFilters:      append(slices.Concat(h.filtersBeforeAuth(), h.authFilters(g), h.filtersAfterAuth()), router),
+		LocalReplyConfig: h.localReplyConfig(),
 		// Without this a client picks its own address through X-Forwarded-For.
 		UseRemoteAddress:  wrapperspb.Bool(true),
 		XffNumTrustedHops: g.TrustedHops,
@@ -99,11 +116,14 @@ func (b *builder) listener(g *Gateway, site Site, upstream string) *listenerv3.L
 		StreamFlushTimeout:    durationpb.New(time.Minute),
 		Http2ProtocolOptions:  &corev3.Http2ProtocolOptions{MaxConcurrentStreams: wrapperspb.UInt32(100)},
 	}
-	listener := &listenerv3.Listener{Name: site.Needs.Domain, Address: socketAddress(site.Listen)}
-	if h.readsBodies() {
+	if g.AccessLog {
+		manager.AccessLog = []*accesslogv3.AccessLog{h.accessLog()}
+	}
+	listener := &listenerv3.Listener{Name: name, Address: socketAddress(sites[0].Listen)}
+	if h.maxBody > 0 {
 		// Envoy answers 413 when a filter buffers more than this. What is streamed is only paced by it.
 		// An HTTP/2 stream's limit is its window.
-		limit := wrapperspb.UInt32(uint32(max(site.Needs.MaxBody, minBuffer)))
+		limit := wrapperspb.UInt32(uint32(max(h.maxBody, minBuffer)))
 		listener.PerConnectionBufferLimitBytes, manager.Http2ProtocolOptions.InitialStreamWindowSize = limit, limit
 	}
 	listener.FilterChains = []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
@@ -113,65 +133,37 @@ func (b *builder) listener(g *Gateway, site Site, upstream string) *listenerv3.L
 	return listener
 }
 
+// accessLog prints a line of JSON for each request. It leaves out the path and the headers, which can hold credentials.
+func (h *hookup) accessLog() *accesslogv3.AccessLog {
+	formats := map[string]string{
+		"time": "%START_TIME%", "request_id": "%REQ(x-request-id)%", "client": "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
+		"method": "%REQ(:method)%", "host": "%REQ(:authority)%", "status": "%RESPONSE_CODE%", "flags": "%RESPONSE_FLAGS%", "duration_ms": "%DURATION%",
+	}
+	for _, key := range []string{descriptors.LimitKey, descriptors.CallerKey, descriptors.RefusedByKey, descriptors.ShadowedKey} {
+		formats[strings.TrimPrefix(key, "turnike_")] = "%DYNAMIC_METADATA(" + h.answers() + ":" + key + ")%"
+	}
+	line := &structpb.Struct{Fields: map[string]*structpb.Value{}}
+	for key, format := range formats {
+		line.Fields[key] = structpb.NewStringValue(format)
+	}
+	return &accesslogv3.AccessLog{Name: "envoy.access_loggers.stdout", ConfigType: &accesslogv3.AccessLog_TypedConfig{
+		TypedConfig: h.pack(&streamv3.StdoutAccessLog{AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{
+			LogFormat: &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: line}},
+		}}),
+	}}
+}
+
+func everyPath() *routev3.RouteMatch {
+	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}}
+}
+
 // route sends everything to a cluster, since Envoy neither asks about nor reports any other request.
 func route(cluster string) *routev3.Route {
 	return &routev3.Route{
-		Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
+		Match: everyPath(),
 		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
 			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: cluster},
 			Timeout:          durationpb.New(0), // The default would cut a response after 15 s.
 		}},
 	}
-}
-
-func cluster(name string, addresses ...Address) *clusterv3.Cluster {
-	limit := wrapperspb.UInt32(breakerLimit)
-	c := &clusterv3.Cluster{
-		Name:           name,
-		ConnectTimeout: durationpb.New(5 * time.Second),
-		CircuitBreakers: &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
-			MaxConnections: limit, MaxPendingRequests: limit, MaxRequests: limit,
-		}}},
-	}
-	var endpoints []*endpointv3.LbEndpoint
-	for _, a := range addresses {
-		endpoints = append(endpoints, &endpointv3.LbEndpoint{
-			HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: socketAddress(a)}},
-		})
-		if !a.isIP() {
-			c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STRICT_DNS}
-			c.DnsLookupFamily = clusterv3.Cluster_V4_PREFERRED
-		}
-	}
-	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: name, Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: endpoints}}}
-	return c
-}
-
-func (b *builder) limiterCluster(addresses []Address) *clusterv3.Cluster {
-	c := cluster(limiterClusterName, addresses...)
-	c.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": b.pack(&upstreamv3.HttpProtocolOptions{
-			UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
-				ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{}},
-			}},
-		}),
-	}
-	c.HealthChecks = []*corev3.HealthCheck{{
-		// A replica that is merely busy must not be taken out, since requests would then pass undecided.
-		Timeout:            durationpb.New(2 * time.Second),
-		UnhealthyThreshold: wrapperspb.UInt32(2),
-		HealthyThreshold:   wrapperspb.UInt32(1),
-		Interval:           durationpb.New(500 * time.Millisecond),
-		NoTrafficInterval:  durationpb.New(500 * time.Millisecond),
-		HealthChecker:      &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: &corev3.HealthCheck_GrpcHealthCheck{}},
-	}}
-	// With no healthy replica requests pass at once, and do not each wait out the timeout.
-	c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
-	return c
-}
-
-func socketAddress(a Address) *corev3.Address {
-	return &corev3.Address{Address: &corev3.Address_SocketAddress{SocketAddress: &corev3.SocketAddress{
-		Address: a.Host, PortSpecifier: &corev3.SocketAddress_PortValue{PortValue: uint32(a.Port)},
-	}}}
 }

@@ -110,11 +110,14 @@ func TestEnvoyAcceptsAwkwardNames(t *testing.T) {
 	needs.Domain, needs.MaxBody, needs.IgnoreCase = "no", 10, true
 	needs.Facts = append(needs.Facts, model.Fact{Kind: model.FactHeader, Name: header}, model.Fact{Kind: model.FactResponseHeader, Name: header},
 		model.Fact{Kind: model.FactBody, Name: "PUT /çay/a\"]]\\\n,;%b"}, model.Fact{Kind: model.FactBody, Name: "PUT /"})
+	needs.Identity = []model.Identity{{Name: "a", Claim: []string{"https://a.example/it's \"ç\"\\\n%"}}}
 	needs.ClientHeaders, needs.UpstreamHeaders = []string{header}, []string{header, "x-" + strings.Repeat("long-", 12)}
 	for _, mode := range []Mode{RLS, ExtAuthz} {
 		g := gateway(needs, mode)
 		g.Admin, g.Limiters = Address{"::1", 9901}, []Address{{"127.0.0.1", 8081}, {"::1", 8082}}
 		g.Sites = append(g.Sites, Site{Needs: perAddress(), Listen: Address{"::", 10001}, Upstream: g.Sites[0].Upstream})
+		g.Sites[1].Needs.Domain, g.AccessLog = "other", true
+		g.JWT = &JWT{Issuer: "no", Audiences: []string{"1"}, JWKS: "http://127.0.0.1:1/keys"}
 		path := filepath.Join(t.TempDir(), "envoy.yaml")
 		if err := os.WriteFile(path, generate(t, g), 0o600); err != nil {
 			t.Fatal(err)
@@ -128,21 +131,96 @@ func TestEnvoyAcceptsAwkwardNames(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for want, spoil := range map[string]func(*Gateway){
-		"cannot listen on the name":     func(g *Gateway) { g.Sites[0].Listen.Host = "localhost" },
-		"two listeners have":            func(g *Gateway) { g.Admin = g.Sites[0].Listen },
-		"is Envoy itself":               func(g *Gateway) { g.Sites[0].Upstream = g.Sites[0].Listen },
-		"two policies have":             func(g *Gateway) { g.Sites = append(g.Sites, g.Sites[0]) },
-		"neither rls nor ext_authz":     func(g *Gateway) { g.Mode = "lua" },
-		"timeout must be":               func(g *Gateway) { g.Timeout = -1 },
-		"no limiter":                    func(g *Gateway) { g.Limiters = nil },
-		"the most that Envoy may send":  func(g *Gateway) { g.Sites[0].Needs.MaxBody = descriptors.MaxBody + 1 },
-		"ResponseMapper.StatusCode: va": func(g *Gateway) { g.Sites[0].Needs.Statuses = []int{700} },
+		"cannot listen on the name":                         func(g *Gateway) { g.Sites[0].Listen.Host = "localhost" },
+		"two listeners have":                                func(g *Gateway) { g.Admin = g.Sites[0].Listen },
+		"is Envoy itself":                                   func(g *Gateway) { g.Sites[0].Upstream = g.Sites[0].Listen },
+		"two policies have":                                 func(g *Gateway) { g.Sites = append(g.Sites, g.Sites[0]) },
+		"are both for the host *":                           func(g *Gateway) { g.Sites = append(g.Sites, g.Sites[0]) },
+		"has no upstream":                                   func(g *Gateway) { g.Sites[0].Upstream = Address{} },
+		"has two upstreams":                                 func(g *Gateway) { g.Hosts = []Host{{Name: "a"}, {Name: "a"}} },
+		"by making up a host":                               func(g *Gateway) { g.Sites[0].Needs.Hosts, g.Hosts = []string{"a"}, []Host{{"*", g.Sites[0].Upstream}} },
+		"on one listener":                                   func(g *Gateway) { g.Hosts, g.Sites = []Host{{Name: "a"}}, append(g.Sites, Site{Needs: everything()}) },
+		"needs --limiter-ca":                                func(g *Gateway) { g.LimiterTLS = &TLS{Name: "a"} },
+		"needs both --limiter-cert":                         func(g *Gateway) { g.LimiterTLS = &TLS{CA: "a", Key: "b"} },
+		"takes all of":                                      func(g *Gateway) { g.JWT = &JWT{Issuer: "a", JWKS: "b"} },
+		"no policy reads a claim":                           func(g *Gateway) { g.JWT = new(JWT) },
+		"an http or https URL":                              func(g *Gateway) { g.JWT = &JWT{JWKS: "ftp://a"} },
+		"identity.a from a claim, and nothing verifies":     func(g *Gateway) { g.Sites[0].Needs.Identity = []model.Identity{{Name: "a", Claim: []string{"b"}}} },
+		"identity.a from an auth filter, and there is none": func(g *Gateway) { g.Sites[0].Needs.Identity = []model.Identity{{Name: "a", Header: "b"}} },
+		"neither rls nor ext_authz":                         func(g *Gateway) { g.Mode = "lua" },
+		"timeout must be":                                   func(g *Gateway) { g.Timeout = -1 },
+		"no limiter":                                        func(g *Gateway) { g.Limiters = nil },
+		"the most that Envoy may send":                      func(g *Gateway) { g.Sites[0].Needs.MaxBody = descriptors.MaxBody + 1 },
+		"ResponseMapper.StatusCode: va":                     func(g *Gateway) { g.Sites[0].Needs.Statuses = []int{700} },
 	} {
 		g := gateway(perAddress(), RLS)
 		spoil(g)
 		if _, err := Bootstrap(g); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
+	}
+}
+
+func TestEachHostGetsTheClosestPolicyAndUpstream(t *testing.T) {
+	site := func(domain string, hosts ...string) Site {
+		return Site{Needs: &model.Needs{Domain: domain, Hosts: hosts}}
+	}
+	var hosts []Host
+	for _, text := range []string{"*=h:1", "A.b.Org.=h:2", "*.com=h:3", "b.org=h:4"} {
+		var host Host
+		if err := host.UnmarshalText([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		hosts = append(hosts, host)
+	}
+	var got []string
+	for _, v := range virtualHosts([]Site{site("wide", "*.org", "x.com"), site("narrow", "*.b.org")}, hosts) {
+		got = append(got, v.name+" "+v.domain+" "+v.cluster)
+	}
+	want := []string{
+		"*  host_any", "*.b.org narrow upstream_narrow", "*.com  host_any_com", "*.org wide upstream_wide",
+		"a.b.org narrow host_a_b_org", "b.org wide host_b_org", "x.com wide host_any_com",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	for _, text := range []string{"a", "a:80=h:1", "a*=h:1", "=h:1", "a=h"} {
+		if err := new(Host).UnmarshalText([]byte(text)); err == nil {
+			t.Errorf("%q was taken for a host", text)
+		}
+	}
+}
+
+const ownJWT = `{name: jwt, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication, providers: `
+
+func TestAFileOfAuthFiltersIsChecked(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                              "must hold the lists",
+		"filters: []":                   "field filters not found",
+		"clusters: []":                  "no http_filters",
+		"http_filters:\n- {nme: a}":     `line 2: unknown field "nme"`,
+		"http_filters: [{name: a}]":     "needs a typed_config",
+		"clusters:\n\n- {type: STATIC}": "line 3: invalid Cluster.Name",
+		strings.Repeat("#", MaxAuth+1):  "is over",
+		`http_filters: [{name: r, typed_config: {"@type": a/b.Router}}]`:                           "leave out r",
+		"http_filters: [" + ownJWT + "{a: {payload_in_metadata: x}, b: {payloadInMetadata: y}}}}]": "the same payload_in_metadata",
+	} {
+		if _, err := ParseAuth([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80q gave %v, want an error with %q", text, err, want)
+		}
+	}
+	auth, err := ParseAuth([]byte("\ufeffhttp_filters:\r\n- " + ownJWT + "{a: {payload_in_metadata: 'no'}}}}\r\nclusters: [{name: turnike}]\r\n"))
+	if err != nil || auth.claims != "no" {
+		t.Fatalf("got %+v, %v", auth, err)
+	}
+	g := gateway(perAddress(), RLS)
+	g.Auth = auth
+	if _, err := Bootstrap(g); err == nil || !strings.Contains(err.Error(), "turnike is taken") {
+		t.Errorf("got %v", err)
+	}
+	g.Auth.clusters = nil
+	if text := string(generate(t, g)); !strings.Contains(text, `payload_in_metadata: "no"`) || strings.Contains(text, "TypedStruct") {
+		t.Errorf("the filter is not as it was written:\n%s", text)
 	}
 }
 

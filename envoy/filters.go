@@ -1,8 +1,10 @@
 package envoy
 
 import (
+	"cmp"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,14 +17,14 @@ import (
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
-	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
 	statev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	exprv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/rate_limit_descriptors/expr/v3"
+	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/type/metadata/v3"
-	"google.golang.org/protobuf/types/known/anypb"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -30,108 +32,20 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// The names of the filters that a virtual host configures.
-const (
-	decideFilter = "turnike.decide"
-	reportFilter = "turnike.report"
-)
-
-const (
-	defaultTimeout = time.Second
-	// Many large bodies that end together queue for the limiter, and none may pass undecided for that.
-	bodyTimeout = 5 * time.Second
-	// A report that Envoy gives up on may leave a slot taken, and no client waits for it.
-	reportTimeout = 10 * time.Second
-)
-
-// hookup is how one policy is joined to Envoy's HTTP filters, whoever owns the listener and the limiter's cluster.
-type hookup struct {
-	needs   *model.Needs
-	wiring  *descriptors.Wiring
-	mode    Mode
-	cluster string
-	timeout time.Duration
+func (b *builder) httpFilter(name string, config validated) *hcmv3.HttpFilter {
+	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_TypedConfig{TypedConfig: b.pack(config)}}
 }
 
-func newHookup(needs *model.Needs, mode Mode, cluster string, timeout time.Duration) *hookup {
-	h := &hookup{needs: needs, wiring: descriptors.For(needs), mode: mode, cluster: cluster, timeout: timeout}
-	if timeout == 0 {
-		if h.timeout = defaultTimeout; h.readsBodies() {
-			h.timeout = bodyTimeout
-		}
-	}
-	if mode == ExtAuthz {
-		// Its answer can set a status and replace a header without help.
-		h.wiring.Statuses, h.wiring.Writes = nil, nil
-	}
-	return h
+func exactly(text string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: text}}
 }
 
-func (h *hookup) readsBodies() bool { return len(h.wiring.Names(model.FactBody)) > 0 }
-
-// answers is the namespace in which the deciding filter keeps its answer's metadata.
-func (h *hookup) answers() string {
-	if h.mode == ExtAuthz {
-		return "envoy.filters.http.ext_authz"
-	}
-	return "envoy.filters.http.ratelimit"
+func containing(text string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: text}, IgnoreCase: true}
 }
 
-// filtersBeforeAuth must see every request, also one that another filter answers.
-func (b *builder) filtersBeforeAuth(h *hookup) []*hcmv3.HttpFilter {
-	var filters []*hcmv3.HttpFilter
-	if h.wiring.IDs {
-		filters = append(filters, b.httpFilter("turnike.id", setRequestID())...)
-	}
-	if len(h.wiring.Strips)+len(h.wiring.Writes) > 0 {
-		filters = append(filters, b.httpFilter("turnike.headers", headerMutation(h))...)
-	}
-	if h.wiring.Reports() {
-		// This is a filter of its own, because one whose first call is in flight when the client hangs up does not report.
-		filters = append(filters, b.httpFilter(reportFilter, rateLimit(h, reportTimeout))...)
-	}
-	if names := h.wiring.Names(model.FactResponseHeader); len(names) > 0 {
-		filters = append(filters, b.httpFilter("turnike.response", headerToMetadata(names))...)
-	}
-	return filters
-}
-
-// filtersAfterAuth decide.
-func (b *builder) filtersAfterAuth(h *hookup) []*hcmv3.HttpFilter {
-	var filters []*hcmv3.HttpFilter
-	if routes := h.wiring.Names(model.FactBody); len(routes) > 0 {
-		filters = b.httpFilter("turnike.body", &luav3.Lua{DefaultSourceCode: inline(bodyScript(h.needs, routes))})
-	}
-	if h.mode == ExtAuthz {
-		return append(filters, b.httpFilter(decideFilter, extAuthz(h))...)
-	}
-	return append(filters, b.httpFilter(decideFilter, rateLimit(h, h.timeout))...)
-}
-
-// perHostConfig gives a virtual host its domain and descriptors.
-func (b *builder) perHostConfig(h *hookup) map[string]*anypb.Any {
-	config := map[string]*anypb.Any{}
-	if h.mode == ExtAuthz {
-		config[decideFilter] = b.pack(&authzv3.ExtAuthzPerRoute{Override: &authzv3.ExtAuthzPerRoute_CheckSettings{CheckSettings: &authzv3.CheckSettings{
-			ContextExtensions: map[string]string{descriptors.DomainExtension: h.needs.Domain, descriptors.WiringKey: h.wiring.String()},
-		}}})
-	} else {
-		config[decideFilter] = b.pack(&ratelimitv3.RateLimitPerRoute{
-			Domain: h.needs.Domain, RateLimits: []*routev3.RateLimit{{Actions: b.actions(h.wiring.Decide())}},
-		})
-	}
-	var reports []*routev3.RateLimit
-	for _, entries := range h.wiring.EndReports(h.answers()) {
-		reports = append(reports, &routev3.RateLimit{Actions: b.actions(entries), ApplyOnStreamDone: true})
-	}
-	if len(reports) > 0 {
-		config[reportFilter] = b.pack(&ratelimitv3.RateLimitPerRoute{Domain: h.needs.Domain, RateLimits: reports})
-	}
-	return config
-}
-
-func (b *builder) httpFilter(name string, config validated) []*hcmv3.HttpFilter {
-	return []*hcmv3.HttpFilter{{Name: name, ConfigType: &hcmv3.HttpFilter_TypedConfig{TypedConfig: b.pack(config)}}}
+func file(path string) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: path}}
 }
 
 func inline(text string) *corev3.DataSource {
@@ -152,9 +66,9 @@ func setRequestID() *statev3.Config {
 // Some servers read an underscore in a header's name as a hyphen.
 var eitherSeparator = strings.NewReplacer("-", "[-_]", "_", "[-_]")
 
-func headerMutation(h *hookup) *mutationv3.HeaderMutation {
+func mutations(w *descriptors.Wiring, answers string) *mutationv3.Mutations {
 	mutations := new(mutationv3.Mutations)
-	for _, name := range h.wiring.Strips {
+	for _, name := range w.Strips {
 		mutations.RequestMutations = append(mutations.RequestMutations, &mutationrulesv3.HeaderMutation{
 			Action: &mutationrulesv3.HeaderMutation_RemoveOnMatch_{RemoveOnMatch: &mutationrulesv3.HeaderMutation_RemoveOnMatch{
 				KeyMatcher: &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{
@@ -163,15 +77,15 @@ func headerMutation(h *hookup) *mutationv3.HeaderMutation {
 			}},
 		})
 	}
-	for _, name := range h.wiring.Writes {
+	for _, name := range w.Writes {
 		mutations.ResponseMutations = append(mutations.ResponseMutations, &mutationrulesv3.HeaderMutation{
 			Action: &mutationrulesv3.HeaderMutation_Append{Append: &corev3.HeaderValueOption{
-				Header:       &corev3.HeaderValue{Key: name, Value: "%DYNAMIC_METADATA(" + h.answers() + ":" + descriptors.HeaderKeyPrefix + name + ")%"},
+				Header:       &corev3.HeaderValue{Key: name, Value: "%DYNAMIC_METADATA(" + answers + ":" + descriptors.HeaderKeyPrefix + name + ")%"},
 				AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
 			}},
 		})
 	}
-	return &mutationv3.HeaderMutation{Mutations: mutations}
+	return mutations
 }
 
 // headerToMetadata keeps response headers for the end report, which cannot see them.
@@ -186,49 +100,88 @@ func headerToMetadata(names []string) *tometadatav3.Config {
 	return config
 }
 
-func grpcService(h *hookup) *corev3.GrpcService {
-	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: h.cluster}}}
-}
-
-func rateLimit(h *hookup, timeout time.Duration) *ratelimitv3.RateLimit {
-	return &ratelimitv3.RateLimit{
-		Domain:                         h.needs.Domain,
-		Timeout:                        durationpb.New(timeout),
-		RateLimitService:               &ratelimitconfv3.RateLimitServiceConfig{GrpcService: grpcService(h), TransportApiVersion: corev3.ApiVersion_V3},
-		DisableXEnvoyRatelimitedHeader: true,
+// grpcService tries another replica only with a call that cannot have reached the first, and so has charged nothing.
+func (h *hookup) grpcService(timeout time.Duration) *corev3.GrpcService {
+	return &corev3.GrpcService{
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: h.cluster}},
+		RetryPolicy: &corev3.RetryPolicy{
+			RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(3),
+			// Envoy also takes the longest interval for each try's timeout.
+			RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(time.Millisecond), MaxInterval: durationpb.New(timeout)},
+			RetryHostPredicate: []*corev3.RetryPolicy_RetryHostPredicate{{
+				Name:       "envoy.retry_host_predicates.previous_hosts",
+				ConfigType: &corev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: h.pack(new(previousv3.PreviousHostsPredicate))},
+			}},
+			HostSelectionRetryMaxAttempts: 5,
+		},
 	}
 }
 
-func extAuthz(h *hookup) *authzv3.ExtAuthz {
-	service := grpcService(h)
+// undecidedStatus is what a strict filter gives to a request that got no decision.
+var undecidedStatus = &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable}
+
+func (h *hookup) rateLimit(timeout time.Duration, strict bool) *ratelimitv3.RateLimit {
+	config := &ratelimitv3.RateLimit{
+		Domain:                         "turnike", // Each virtual host replaces it.
+		Timeout:                        durationpb.New(timeout),
+		RateLimitService:               &ratelimitconfv3.RateLimitServiceConfig{GrpcService: h.grpcService(timeout), TransportApiVersion: corev3.ApiVersion_V3},
+		DisableXEnvoyRatelimitedHeader: true,
+	}
+	if strict {
+		config.FailureModeDeny, config.StatusOnError = true, undecidedStatus
+	}
+	return config
+}
+
+// extAuthz sends all that any of the policies reads, since a virtual host cannot set that.
+func (h *hookup) extAuthz(strict bool) *authzv3.ExtAuthz {
+	var address, ids bool
+	headers := []string{":method"} // With no list, Envoy sends them all.
+	var namespaces []string
+	for _, w := range h.wirings {
+		address, ids = address || w.Sends(model.Fact{Kind: model.FactAddress}), ids || w.IDs
+		headers = append(headers, w.Names(model.FactHeader)...)
+		if readsBodies(w) {
+			namespaces = append(namespaces, descriptors.Namespace)
+		}
+		for _, part := range w.Identity {
+			if part.Header != "" {
+				headers = append(headers, part.Header)
+			} else {
+				namespaces = append(namespaces, w.MetadataPath(part)[0])
+			}
+		}
+	}
+	service := h.grpcService(h.timeout)
 	service.Timeout = durationpb.New(h.timeout)
 	send := func(key, format string) {
 		service.InitialMetadata = append(service.InitialMetadata, &corev3.HeaderValue{Key: key, Value: format})
 	}
-	if h.wiring.Sends(model.Fact{Kind: model.FactAddress}) {
+	if address {
 		send(descriptors.AddressMetadata, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%")
 	}
-	if h.wiring.IDs {
+	if ids {
 		send(descriptors.IDMetadata, "%FILTER_STATE("+descriptors.IDState+":PLAIN)%")
 	}
 	config := &authzv3.ExtAuthz{
-		Services:            &authzv3.ExtAuthz_GrpcService{GrpcService: service},
-		TransportApiVersion: corev3.ApiVersion_V3,
-		FailureModeAllow:    true,
-		EncodeRawHeaders:    true,
-		AllowedHeaders:      new(matcherv3.ListStringMatcher),
+		Services:                  &authzv3.ExtAuthz_GrpcService{GrpcService: service},
+		TransportApiVersion:       corev3.ApiVersion_V3,
+		FailureModeAllow:          !strict,
+		EncodeRawHeaders:          true,
+		AllowedHeaders:            new(matcherv3.ListStringMatcher),
+		MetadataContextNamespaces: sortedSet(namespaces),
 	}
-	names := h.wiring.Names(model.FactHeader)
-	if len(names) == 0 {
-		names = []string{":method"} // With no list, Envoy sends them all.
+	if strict {
+		config.StatusOnError = undecidedStatus
 	}
-	for _, name := range names {
-		config.AllowedHeaders.Patterns = append(config.AllowedHeaders.Patterns, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
-	}
-	if h.readsBodies() {
-		config.MetadataContextNamespaces = []string{descriptors.Namespace}
+	for _, name := range sortedSet(headers) {
+		config.AllowedHeaders.Patterns = append(config.AllowedHeaders.Patterns, exactly(name))
 	}
 	return config
+}
+
+func sortedSet[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
 func (b *builder) actions(entries []descriptors.Entry) []*routev3.RateLimit_Action {
@@ -263,9 +216,13 @@ func (b *builder) actions(entries []descriptors.Entry) []*routev3.RateLimit_Acti
 }
 
 // localReplyConfig gives a refusal the status in its metadata, since an RLS answer has no field for one.
-func localReplyConfig(h *hookup) *hcmv3.LocalReplyConfig {
+func (h *hookup) localReplyConfig() *hcmv3.LocalReplyConfig {
+	var statuses []int
+	for _, w := range h.wirings {
+		statuses = append(statuses, w.Statuses...)
+	}
 	var mappers []*hcmv3.ResponseMapper
-	for _, status := range h.wiring.Statuses {
+	for _, status := range sortedSet(statuses) {
 		if status == http.StatusTooManyRequests {
 			continue
 		}

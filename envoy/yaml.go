@@ -31,6 +31,7 @@ var (
 
 // restyle turns JSON's style into block style. A string keeps its quotes unless it is a plain word.
 func restyle(n *yaml.Node) {
+	unwrapTyped(n)
 	switch {
 	case n.Kind != yaml.ScalarNode, word.MatchString(n.Value) && !keyword.MatchString(n.Value):
 		n.Style = 0

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"github.com/turnike/turnike/envoy"
@@ -9,15 +11,30 @@ import (
 )
 
 type envoyCmd struct {
-	Policy         []string        `required:"" placeholder:"FILE" help:"Policy file. Repeats, with one --listen for each."`
-	Listen         []envoy.Address `required:"" placeholder:"IP:PORT" help:"Address on which Envoy takes a policy's requests."`
-	Upstream       []envoy.Address `required:"" placeholder:"HOST:PORT" help:"The application: one for all policies, or one for each."`
-	Limiter        []envoy.Address `required:"" placeholder:"HOST:PORT" help:"Turnike's --grpc-addr. Repeats; a host name stands for all its addresses."`
-	Mode           envoy.Mode      `default:"rls" enum:"rls,ext_authz" help:"The filter that asks Turnike: rls or ext_authz."`
-	TrustedHops    uint32          `placeholder:"N" help:"Number of proxies in front of Envoy whose X-Forwarded-For is believed."`
-	Timeout        time.Duration   `placeholder:"DURATION" help:"How long a request waits for its decision before it passes without one. The default is 1s, or 5s for a policy that reads bodies."`
-	MaxConnections uint32          `default:"10000" help:"The most connections that clients may have open."`
-	Admin          envoy.Address   `placeholder:"IP:PORT" help:"Open Envoy's admin interface here. It has no authentication."`
+	Policy         []string          `required:"" placeholder:"FILE" help:"Policy file. Repeats."`
+	Listen         []envoy.Address   `required:"" placeholder:"IP:PORT" help:"Where Envoy takes requests: one for all policies, which their hosts tell apart, or one for each."`
+	Upstream       []envoy.Address   `placeholder:"HOST:PORT" help:"The application: one for all policies, or one for each."`
+	Host           []envoy.Host      `placeholder:"NAME=HOST:PORT" help:"A host with an upstream of its own. Repeats. A host that neither this nor a policy names gets 404."`
+	Limiter        []envoy.Address   `required:"" placeholder:"HOST:PORT" help:"Turnike's --grpc-addr. Repeats; a host name stands for all its addresses."`
+	Mode           envoy.Mode        `default:"rls" enum:"rls,ext_authz" help:"The filter that asks Turnike: rls or ext_authz."`
+	TrustedHops    uint32            `placeholder:"N" help:"Number of proxies in front of Envoy whose X-Forwarded-For is believed."`
+	Timeout        time.Duration     `placeholder:"DURATION" help:"How long a request waits for its decision. The default is 1s, or 5s where a policy reads bodies."`
+	FailureMode    envoy.FailureMode `default:"policy" enum:"policy,pass,refuse" help:"What becomes of a request with no decision: pass, refuse (503), or policy, which refuses if a limit has outage: refuse."`
+	AccessLog      bool              `help:"Have Envoy print a line of JSON for each request, with the deciding limit and its caller."`
+	MaxConnections uint32            `default:"10000" help:"The most connections that clients may have open."`
+	Admin          envoy.Address     `placeholder:"IP:PORT" help:"Open Envoy's admin interface here. It has no authentication."`
+
+	JWTIssuer   string   `group:"Identity" name:"jwt-issuer" placeholder:"ISS" help:"Verify bearer tokens from this issuer, for the policies that read claims."`
+	JWTAudience []string `group:"Identity" name:"jwt-audience" sep:"none" placeholder:"AUD" help:"An audience that a token may be for. Repeats."`
+	JWKS        string   `group:"Identity" name:"jwks" placeholder:"FILE|URL" help:"The issuer's keys. Envoy reads the file."`
+	JWKSCA      string   `group:"Identity" name:"jwks-ca" placeholder:"FILE" help:"Authorities for an https URL. The default is those in Envoy's official image."`
+	JWTOptional bool     `group:"Identity" name:"jwt-optional" help:"Let a request with no token through, with no claims. Otherwise it gets 401, as a bad token always does."`
+	Auth        string   `group:"Identity" placeholder:"FILE" help:"YAML with your own auth filters (http_filters) and their clusters."`
+
+	LimiterCA   string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"FILE" help:"Use TLS, and trust these authorities."`
+	LimiterName string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"NAME" help:"The name in Turnike's certificate. The default is the host in --limiter."`
+	LimiterCert string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"FILE" help:"Envoy's certificate, for mutual TLS."`
+	LimiterKey  string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"FILE" help:"That certificate's key."`
 }
 
 func (*envoyCmd) Help() string {
@@ -26,22 +43,9 @@ func (*envoyCmd) Help() string {
 }
 
 func (c *envoyCmd) Run() error {
-	policies, err := policy.Load(c.Policy...)
+	g, err := c.gateway()
 	if err != nil {
 		return err
-	}
-	if len(c.Listen) != len(policies) {
-		return fmt.Errorf("each policy needs its own --listen, in the same order (policies: %d, --listen: %d)", len(policies), len(c.Listen))
-	}
-	if len(c.Upstream) != 1 && len(c.Upstream) != len(policies) {
-		return fmt.Errorf("give one --upstream for all policies, or one for each (policies: %d, --upstream: %d)", len(policies), len(c.Upstream))
-	}
-	g := &envoy.Gateway{
-		Limiters: c.Limiter, Mode: c.Mode, Timeout: c.Timeout,
-		TrustedHops: c.TrustedHops, MaxConnections: c.MaxConnections, Admin: c.Admin,
-	}
-	for i, p := range policies {
-		g.Sites = append(g.Sites, envoy.Site{Needs: p.Needs(), Listen: c.Listen[i], Upstream: c.Upstream[i%len(c.Upstream)]})
 	}
 	bootstrap, err := envoy.Bootstrap(g)
 	if err != nil {
@@ -53,4 +57,63 @@ func (c *envoyCmd) Run() error {
 	}
 	_, err = fmt.Printf("# Written by `turnike envoy`, for Envoy 1.36.5 and later.\n%s", text)
 	return err
+}
+
+func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
+	policies, err := policy.Load(c.Policy...)
+	if err != nil {
+		return nil, err
+	}
+	g := &envoy.Gateway{
+		Hosts: c.Host, Limiters: c.Limiter, Mode: c.Mode, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog,
+		TrustedHops: c.TrustedHops, MaxConnections: c.MaxConnections, Admin: c.Admin,
+	}
+	listen, err := forEach("--listen", c.Listen, len(policies))
+	if err != nil {
+		return nil, err
+	}
+	upstream, err := forEach("--upstream", c.Upstream, len(policies))
+	if err != nil {
+		return nil, err
+	}
+	for i, p := range policies {
+		g.Sites = append(g.Sites, envoy.Site{Needs: p.Needs(), Listen: listen[i], Upstream: upstream[i]})
+	}
+	if c.JWTIssuer+c.JWKS+c.JWKSCA != "" || len(c.JWTAudience) > 0 || c.JWTOptional {
+		g.JWT = &envoy.JWT{Issuer: c.JWTIssuer, Audiences: c.JWTAudience, JWKS: c.JWKS, CA: c.JWKSCA, Optional: c.JWTOptional}
+	}
+	if tls := (envoy.TLS{CA: c.LimiterCA, Name: c.LimiterName, Cert: c.LimiterCert, Key: c.LimiterKey}); tls != (envoy.TLS{}) {
+		g.LimiterTLS = &tls
+	}
+	if c.Auth != "" {
+		if g.Auth, err = readAuth(c.Auth); err != nil {
+			return nil, fmt.Errorf("--auth %s: %w", c.Auth, err)
+		}
+	}
+	return g, nil
+}
+
+// forEach gives each policy its address, from a flag that has none, one for all, or one for each.
+func forEach(flag string, given []envoy.Address, policies int) ([]envoy.Address, error) {
+	if len(given) > 1 && len(given) != policies {
+		return nil, fmt.Errorf("give one %[1]s for all policies, or one for each in their order (policies: %d, %[1]s: %[3]d)", flag, policies, len(given))
+	}
+	all := make([]envoy.Address, policies)
+	for i := 0; i < policies && len(given) > 0; i++ {
+		all[i] = given[i%len(given)]
+	}
+	return all, nil
+}
+
+func readAuth(path string) (envoy.Auth, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return envoy.Auth{}, err
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	src, err := io.ReadAll(io.LimitReader(file, envoy.MaxAuth+1))
+	if err != nil {
+		return envoy.Auth{}, err
+	}
+	return envoy.ParseAuth(src)
 }

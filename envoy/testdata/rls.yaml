@@ -13,7 +13,7 @@ static_resources:
           stat_prefix: shop
           route_config:
             virtual_hosts:
-            - name: shop
+            - name: "*"
               domains:
               - "*"
               routes:
@@ -23,6 +23,96 @@ static_resources:
                   cluster: upstream_shop
                   timeout: "0s"
               typed_per_filter_config:
+                turnike.body:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+                  source_code:
+                    inline_string: |
+                      local routes = {
+                        ["*"] = {
+                          {"hooks", "**"},
+                        },
+                        ["POST"] = {
+                          {"hooks", "**"},
+                          {"orders", "*", "notes"},
+                        },
+                      }
+                      local max_body, ignore_case = 262144, false
+                      local namespace, key = "turnike", "body"
+                      local mark_read, mark_too_large, mark_ambiguous = "read:", "too-large", "ambiguous"
+
+                      -- Puts the body in metadata, on the routes whose rules read it. Turnike refuses a
+                      -- request on such a route that comes without one, so this matches every spelling that it does.
+
+                      local function byte(hex) return string.char(tonumber(hex, 16)) end
+
+                      -- A segment with a broken escape stays as it is.
+                      local function decode(raw)
+                        if not raw:find("%", 1, true) or raw:gsub("%%%x%x", ""):find("%", 1, true) then return raw end
+                        return (raw:gsub("%%(%x%x)", byte))
+                      end
+
+                      local function split(path)
+                        local segments = {}
+                        for raw in path:gmatch("[^/]+") do
+                          local segment = decode(raw)
+                          if segment == ".." then
+                            segments[#segments] = nil
+                          elseif segment ~= "." then
+                            segments[#segments + 1] = segment
+                          end
+                        end
+                        return segments
+                      end
+
+                      local function same(literal, segment)
+                        if literal == segment then return true end
+                        -- Lua folds only ASCII, so any other letter might be the same.
+                        return ignore_case and (literal:lower() == segment:lower() or (literal .. segment):find("[\128-\255]"))
+                      end
+
+                      local function matches(route, segments)
+                        for i, want in ipairs(route) do
+                          if want == "**" and i == #route then return true end
+                          if not segments[i] or want ~= "*" and not same(want, segments[i]) then return false end
+                        end
+                        return #route == #segments
+                      end
+
+                      local function matches_any(own, path)
+                        local segments = split(path)
+                        for _, route in ipairs(own) do
+                          if matches(route, segments) then return true end
+                        end
+                        return false
+                      end
+
+                      local function reads_body(method, target)
+                        local own = routes[method] or routes["*"]
+                        if not own then return false end
+                        local path = target:match("^[^?#]*")
+                        if matches_any(own, path) then return true end
+                        -- An upstream may read %2F as a slash.
+                        local slashed, count = path:gsub("%%2[Ff]", "/")
+                        return count > 0 and matches_any(own, slashed)
+                      end
+
+                      local function mark(handle, headers)
+                        -- Envoy joins a repeated content-type with a comma.
+                        local content_type = headers:get("content-type") or ""
+                        if headers:get("upgrade") or content_type:find(",", 1, true) then return mark_ambiguous end
+                        if content_type:match("^[^;]*"):lower():find("^multipart/form%-data[ \t]*$") then return nil end
+                        if (tonumber(headers:get("content-length") or "") or 0) > max_body then return mark_too_large end
+                        local body = handle:body(true)
+                        if body:length() > max_body then return mark_too_large end
+                        return mark_read .. handle:base64Escape(body:getBytes(0, body:length()))
+                      end
+
+                      function envoy_on_request(handle)
+                        local headers = handle:headers()
+                        if not reads_body(headers:get(":method"):upper(), headers:get(":path") or "") then return end
+                        local value = mark(handle, headers)
+                        if value then handle:streamInfo():dynamicMetadata():set(namespace, key, value) end
+                      end
                 turnike.decide:
                   "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
                   rate_limits:
@@ -69,6 +159,23 @@ static_resources:
                           skip_if_error: true
                           text: "filter_state['turnike.id']"
                   domain: shop
+                turnike.headers:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutationPerRoute
+                  mutations:
+                    request_mutations:
+                    - remove_on_match:
+                        key_matcher:
+                          safe_regex:
+                            regex: "x[-_]plan"
+                    response_mutations:
+                    - append:
+                        header:
+                          key: ratelimit
+                          value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_h_ratelimit)%"
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                turnike.id:
+                  "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                  config: {}
                 turnike.report:
                   "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
                   rate_limits:
@@ -195,6 +302,14 @@ static_resources:
                           text: request.size
                     apply_on_stream_done: true
                   domain: shop
+                turnike.response:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+                  response_rules:
+                  - header: x-order-id
+                    on_header_present:
+                      metadata_namespace: turnike
+                      key: response.x-order-id
+            ignore_port_in_host_matching: true
           http_filters:
           - name: turnike.id
             typed_config:
@@ -205,142 +320,65 @@ static_resources:
                 format_string:
                   text_format_source:
                     inline_string: "%UNIQUE_ID%"
+            disabled: true
           - name: turnike.headers
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
-              mutations:
-                request_mutations:
-                - remove_on_match:
-                    key_matcher:
-                      safe_regex:
-                        regex: "x[-_]plan"
-                response_mutations:
-                - append:
-                    header:
-                      key: ratelimit
-                      value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_h_ratelimit)%"
-                    append_action: OVERWRITE_IF_EXISTS_OR_ADD
+            disabled: true
           - name: turnike.report
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
-              domain: shop
+              domain: turnike
               timeout: "10s"
               rate_limit_service:
                 grpc_service:
                   envoy_grpc:
                     cluster_name: turnike
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: "0.001s"
+                      max_interval: "10s"
+                    num_retries: 3
+                    retry_on: "connect-failure,refused-stream"
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    host_selection_retry_max_attempts: "5"
                 transport_api_version: V3
               disable_x_envoy_ratelimited_header: true
+            disabled: true
           - name: turnike.response
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
-              response_rules:
-              - header: x-order-id
-                on_header_present:
-                  metadata_namespace: turnike
-                  key: response.x-order-id
+            disabled: true
           - name: turnike.body
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
-              default_source_code:
-                inline_string: |
-                  local routes = {
-                    ["*"] = {
-                      {"hooks", "**"},
-                    },
-                    ["POST"] = {
-                      {"hooks", "**"},
-                      {"orders", "*", "notes"},
-                    },
-                  }
-                  local max_body, ignore_case = 262144, false
-                  local namespace, key = "turnike", "body"
-                  local mark_read, mark_too_large, mark_ambiguous = "read:", "too-large", "ambiguous"
-
-                  -- Puts the body in metadata, on the routes whose rules read it. Turnike refuses a
-                  -- request on such a route that comes without one, so this matches every spelling that it does.
-
-                  local function byte(hex) return string.char(tonumber(hex, 16)) end
-
-                  -- A segment with a broken escape stays as it is.
-                  local function decode(raw)
-                    if not raw:find("%", 1, true) or raw:gsub("%%%x%x", ""):find("%", 1, true) then return raw end
-                    return (raw:gsub("%%(%x%x)", byte))
-                  end
-
-                  local function split(path)
-                    local segments = {}
-                    for raw in path:gmatch("[^/]+") do
-                      local segment = decode(raw)
-                      if segment == ".." then
-                        segments[#segments] = nil
-                      elseif segment ~= "." then
-                        segments[#segments + 1] = segment
-                      end
-                    end
-                    return segments
-                  end
-
-                  local function same(literal, segment)
-                    if literal == segment then return true end
-                    -- Lua folds only ASCII, so any other letter might be the same.
-                    return ignore_case and (literal:lower() == segment:lower() or (literal .. segment):find("[\128-\255]"))
-                  end
-
-                  local function matches(route, segments)
-                    for i, want in ipairs(route) do
-                      if want == "**" and i == #route then return true end
-                      if not segments[i] or want ~= "*" and not same(want, segments[i]) then return false end
-                    end
-                    return #route == #segments
-                  end
-
-                  local function matches_any(own, path)
-                    local segments = split(path)
-                    for _, route in ipairs(own) do
-                      if matches(route, segments) then return true end
-                    end
-                    return false
-                  end
-
-                  local function reads_body(method, target)
-                    local own = routes[method] or routes["*"]
-                    if not own then return false end
-                    local path = target:match("^[^?#]*")
-                    if matches_any(own, path) then return true end
-                    -- An upstream may read %2F as a slash.
-                    local slashed, count = path:gsub("%%2[Ff]", "/")
-                    return count > 0 and matches_any(own, slashed)
-                  end
-
-                  local function mark(handle, headers)
-                    -- Envoy joins a repeated content-type with a comma.
-                    local content_type = headers:get("content-type") or ""
-                    if headers:get("upgrade") or content_type:find(",", 1, true) then return mark_ambiguous end
-                    if content_type:match("^[^;]*"):lower():find("^multipart/form%-data[ \t]*$") then return nil end
-                    if (tonumber(headers:get("content-length") or "") or 0) > max_body then return mark_too_large end
-                    local body = handle:body(true)
-                    if body:length() > max_body then return mark_too_large end
-                    return mark_read .. handle:base64Escape(body:getBytes(0, body:length()))
-                  end
-
-                  function envoy_on_request(handle)
-                    local headers = handle:headers()
-                    if not reads_body(headers:get(":method"):upper(), headers:get(":path") or "") then return end
-                    local value = mark(handle, headers)
-                    if value then handle:streamInfo():dynamicMetadata():set(namespace, key, value) end
-                  end
+            disabled: true
           - name: turnike.decide
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
-              domain: shop
+              domain: turnike
               timeout: "1s"
               rate_limit_service:
                 grpc_service:
                   envoy_grpc:
                     cluster_name: turnike
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: "0.001s"
+                      max_interval: "1s"
+                    num_retries: 3
+                    retry_on: "connect-failure,refused-stream"
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    host_selection_retry_max_attempts: "5"
                 transport_api_version: V3
               disable_x_envoy_ratelimited_header: true
+            disabled: true
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -392,6 +430,7 @@ static_resources:
       - max_connections: 1073741824
         max_pending_requests: 1073741824
         max_requests: 1073741824
+        max_retries: 1073741824
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -416,6 +455,7 @@ static_resources:
       - max_connections: 1073741824
         max_pending_requests: 1073741824
         max_requests: 1073741824
+        max_retries: 1073741824
 overload_manager:
   resource_monitors:
   - name: envoy.resource_monitors.global_downstream_max_connections

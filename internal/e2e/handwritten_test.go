@@ -45,7 +45,7 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config: {http2_protocol_options: {}}
-`, socket(r.front), host, filter, manager, socket(r.upstream), socket(r.limiter))
+`, socket(r.front), host, filter, manager, socket(r.upstream), socket(r.limiter.addr))
 }
 
 func plainRLS(more string) string {
@@ -93,10 +93,10 @@ limits:
   - {name: real, per: ip, allow: 5/minute}
 `))
 	path := filepath.Join(t.TempDir(), "access.log")
-	r.startEnvoy(r.handWritten(plainRLS(""), factActions, `access_log: [{name: file, typed_config: {
+	r.startEnvoy(r.handWritten(plainRLS(""), r.edited(factActions, "{remote_address: {}}", `{remote_address: {}}, {generic_key: {descriptor_key: turnike.log, descriptor_value: "1"}}`), `access_log: [{name: file, typed_config: {
 		"@type": type.googleapis.com/envoy.extensions.access_loggers.file.v3.FileAccessLog, path: `+path+`,
 		log_format: {text_format_source: {inline_string: "%RESPONSE_CODE% %DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_shadowed)%`+
-		` %DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_refused_by)%\n"}}}}]`))
+		` %DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_refused_by)% %DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_caller)%\n"}}}}]`))
 	for _, status := range []int{200, 200, 200, 200, 200, 429, 429} {
 		r.send("GET /").is(status, "x-ratelimit-limit: 5")
 	}
@@ -105,7 +105,7 @@ limits:
 		log, _ = os.ReadFile(path) // It may not be there yet.
 		return strings.Count(string(log), "\n") == 7
 	})
-	if want := strings.Repeat("200 - -\n", 2) + strings.Repeat("200 [\"trial\"] -\n", 3) + strings.Repeat("429 [\"trial\"] real\n", 2); string(log) != want {
+	if want := strings.Repeat("200 - - 127.0.0.1\n", 2) + strings.Repeat("200 [\"trial\"] - 127.0.0.1\n", 3) + strings.Repeat("429 [\"trial\"] real 127.0.0.1\n", 2); string(log) != want {
 		t.Errorf("the log is\n%swant\n%s", log, want)
 	}
 }
@@ -169,24 +169,35 @@ limits:
 	c.reply().is(413).mentions(`"code":"payload_too_large"`)
 }
 
-func TestTheManualsEnvoyExamplesWork(t *testing.T) {
-	page, err := os.ReadFile("../../docs/envoy.md")
+// manualsExamples returns, for each YAML example on a page, a function that gives one of its keys' values in flow style.
+func manualsExamples(t *testing.T, name string, count int) (examples []func(key string) string) {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if len(examples) != 2 {
-		t.Fatalf("the page has %d examples, want one for each filter", len(examples))
-	}
-	for _, example := range examples {
-		r := newRig(t, inlinePolicy(t, twoRefusals))
+	for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1) {
 		var parts map[string]any
-		r.must(yaml.Unmarshal(example[1], &parts))
-		part := func(key string) string {
-			text, err := json.Marshal(parts[key])
-			r.must(err)
-			return strings.Replace(string(text), `"1s"`, `"30s"`, 1) // A busy machine must not time out.
+		if err := yaml.Unmarshal(example[1], &parts); err != nil {
+			t.Fatal(err)
 		}
+		examples = append(examples, func(key string) string {
+			text, err := json.Marshal(parts[key])
+			if err != nil {
+				t.Fatal(err)
+			}
+			return strings.Replace(string(text), `"1s"`, `"30s"`, 1) // A busy machine must not time out.
+		})
+	}
+	if len(examples) != count {
+		t.Fatalf("%s has %d examples, and %d are tested", name, len(examples), count)
+	}
+	return examples
+}
+
+func TestTheManualsEnvoyExamplesWork(t *testing.T) {
+	for _, part := range manualsExamples(t, "envoy-own-config.md", 2) {
+		r := newRig(t, inlinePolicy(t, twoRefusals))
 		r.startEnvoy(r.handWritten(part("filter"), "rate_limits: "+part("rate_limits"), "local_reply_config: "+part("local_reply_config")))
 		checkTwoRefusals(r, 403)
 	}

@@ -18,9 +18,15 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 
 func shippedPolicy(t *testing.T, name string) *policy.Policy {
 	t.Helper()
-	policies, err := policy.Load("../../policies/" + name + ".yaml")
-	if err == nil {
-		err = directory.LoadFile("../../testdata/acceptance/"+name+"/directory.json", policies[0].Directory())
+	return loadPolicy(t, "policies/"+name+".yaml", "testdata/acceptance/"+name+"/directory.json")
+}
+
+// loadPolicy takes paths in the repository. That of the directory may be empty.
+func loadPolicy(t *testing.T, path, rows string) *policy.Policy {
+	t.Helper()
+	policies, err := policy.Load("../../" + path)
+	if err == nil && rows != "" {
+		err = directory.LoadFile("../../"+rows, policies[0].Directory())
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +46,7 @@ func inlinePolicy(t *testing.T, text string) *policy.Policy {
 // awaitRemaining waits for end reports to leave a limit with so much room for a request, and spends nothing.
 func (r *rig) awaitRemaining(limit string, want int64, req model.Request) {
 	r.t.Helper()
-	req.Domain, req.Peek = r.planner.Needs().Domain, true
+	req.Domain, req.Peek = r.planners[0].Needs().Domain, true
 	r.eventually(fmt.Sprint(limit, " has ", want, " left"), func() bool {
 		var d model.Decision
 		r.must(r.engine.Decide(context.Background(), &req, r.clock.Load(), &d))

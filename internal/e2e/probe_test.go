@@ -52,6 +52,7 @@ func (p *probe) ReleaseWindow() int64 { return 0 }
 func (p *probe) Plan(req *model.Request, _ int64) (plan.Plan, error) {
 	seen := *req
 	seen.Headers = slices.Clone(req.Headers)
+	seen.Identity = slices.Clone(req.Identity)
 	p.requests <- seen
 	if req.Headers.Get("probe") == "wait" {
 		p.gate.RLock()

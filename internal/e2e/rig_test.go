@@ -19,6 +19,9 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
 
 	"github.com/turnike/turnike/envoy"
 	"github.com/turnike/turnike/filter"
@@ -31,19 +34,23 @@ import (
 // patience bounds every wait for something that must happen, so that a busy machine fails no test.
 const patience = 30 * time.Second
 
-// rig is one policy's limiter and an upstream, both in process, behind a real Envoy.
+// rig is a limiter and an upstream, both in process, behind a real Envoy.
 // The limiter's clock stands still unless the test moves it.
 type rig struct {
-	t       *testing.T
-	planner plan.Planner
-	engine  *engine.Engine
-	clock   atomic.Int64
-	logs    *observer.ObservedLogs
+	t        *testing.T
+	planners []plan.Planner
+	engine   *engine.Engine
+	clock    atomic.Int64
+	log      *zap.Logger
+	logs     *observer.ObservedLogs
+	// failed counts the calls that ended in a gRPC error.
+	failed atomic.Int64
 	// frozen, while locked, keeps the limiter from reading its connections.
 	frozen sync.RWMutex
 
-	limiter, upstream, front string
-	client                   *http.Client
+	limiter         *replica
+	upstream, front string
+	client          *http.Client
 
 	// last is the latest request that reached the upstream. held counts those that wait for letGo.
 	last  atomic.Pointer[upstreamRequest]
@@ -52,9 +59,9 @@ type rig struct {
 }
 
 type upstreamRequest struct {
-	target string
-	header http.Header
-	size   int64
+	host, target string
+	header       http.Header
+	size         int64
 }
 
 func inBothModes(t *testing.T, test func(t *testing.T, mode envoy.Mode)) {
@@ -64,36 +71,49 @@ func inBothModes(t *testing.T, test func(t *testing.T, mode envoy.Mode)) {
 }
 
 // newRig starts all but Envoy.
-func newRig(t *testing.T, planner plan.Planner) *rig {
+func newRig(t *testing.T, planners ...plan.Planner) *rig {
 	t.Helper()
 	core, logs := observer.New(zap.WarnLevel)
-	r := &rig{t: t, planner: planner, logs: logs, front: testbed.FreeAddr(t)}
+	r := &rig{t: t, planners: planners, log: zap.New(core), logs: logs, front: testbed.FreeAddr(t)}
 	r.clock.Store(time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC).UnixMilli())
 	var err error
-	r.engine, err = engine.New(engine.Config{Store: memory.New(), Planners: []plan.Planner{planner}, Log: zap.New(core), WaitForSlots: true})
+	r.engine, err = engine.New(engine.Config{Store: memory.New(), Planners: planners, Log: r.log, WaitForSlots: true})
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := filter.NewServer(filter.Config{Engine: r.engine, Log: zap.New(core), Now: r.clock.Load})
-	go func() { _ = server.Serve(freezableListener{listener, &r.frozen}) }() // It ends with Stop.
-	t.Cleanup(server.Stop)
+	r.limiter = r.startReplica()
 
 	holding, letGo := context.WithCancel(context.Background())
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.serveUpstream(holding, w, req) }))
 	t.Cleanup(upstream.Close)
 	t.Cleanup(letGo)
 
-	r.limiter, r.upstream, r.letGo = listener.Addr().String(), upstream.Listener.Addr().String(), letGo
+	r.upstream, r.letGo = upstream.Listener.Addr().String(), letGo
 	r.client = &http.Client{
 		Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 256},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	t.Cleanup(r.client.CloseIdleConnections)
 	return r
+}
+
+// replica is a gRPC server on the rig's engine.
+type replica struct {
+	addr   string
+	server *grpc.Server
+	health *health.Server
+}
+
+func (r *rig) startReplica(options ...grpc.ServerOption) *replica {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.must(err)
+	p := &replica{addr: listener.Addr().String(), health: health.NewServer()}
+	p.server = filter.NewServer(filter.Config{
+		Engine: r.engine, Log: r.log, Now: r.clock.Load, Health: p.health, Options: options, Failed: func(codes.Code) { r.failed.Add(1) },
+	})
+	go func() { _ = p.server.Serve(freezableListener{listener, &r.frozen}) }() // It ends with Stop.
+	r.t.Cleanup(p.server.Stop)
+	return p
 }
 
 // generated returns a rig whose Envoy has generated config, and trusts one proxy so that a test can be any client.
@@ -104,20 +124,26 @@ func generated(t *testing.T, mode envoy.Mode, planner plan.Planner, changes ...f
 	return r
 }
 
-func (r *rig) config(mode envoy.Mode, changes ...func(*envoy.Gateway)) string {
-	r.t.Helper()
-	address := func(text string) (a envoy.Address) {
-		r.must(a.UnmarshalText([]byte(text)))
-		return a
-	}
-	g := &envoy.Gateway{
-		Sites:    []envoy.Site{{Needs: r.planner.Needs(), Listen: address(r.front), Upstream: address(r.upstream)}},
-		Limiters: []envoy.Address{address(r.limiter)}, Mode: mode, Timeout: patience, TrustedHops: 1, MaxConnections: 10000,
+func (r *rig) address(text string) (a envoy.Address) {
+	r.must(a.UnmarshalText([]byte(text)))
+	return a
+}
+
+// gateway has all the rig's policies on one listener.
+func (r *rig) gateway(mode envoy.Mode, changes ...func(*envoy.Gateway)) *envoy.Gateway {
+	g := &envoy.Gateway{Limiters: []envoy.Address{r.address(r.limiter.addr)}, Mode: mode, Timeout: patience, TrustedHops: 1, MaxConnections: 10000}
+	for _, p := range r.planners {
+		g.Sites = append(g.Sites, envoy.Site{Needs: p.Needs(), Listen: r.address(r.front), Upstream: r.address(r.upstream)})
 	}
 	for _, change := range changes {
 		change(g)
 	}
-	bootstrap, err := envoy.Bootstrap(g)
+	return g
+}
+
+func (r *rig) config(mode envoy.Mode, changes ...func(*envoy.Gateway)) string {
+	r.t.Helper()
+	bootstrap, err := envoy.Bootstrap(r.gateway(mode, changes...))
 	r.must(err)
 	text, err := envoy.YAML(bootstrap)
 	r.must(err)
@@ -183,7 +209,7 @@ func (r *rig) serveUpstream(holding context.Context, w http.ResponseWriter, req 
 		return
 	}
 	size, _ := io.Copy(io.Discard, req.Body) // A broken body shows in its size.
-	r.last.Store(&upstreamRequest{target: req.RequestURI, header: req.Header, size: size})
+	r.last.Store(&upstreamRequest{host: req.Host, target: req.RequestURI, header: req.Header, size: size})
 	if req.URL.Path == "/redirected" {
 		return
 	}
@@ -260,7 +286,9 @@ func (r *rig) sendBody(line string, body io.Reader, headers ...string) reply {
 	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		req.Header.Add(name, value)
+		if req.Header.Add(name, value); name == "host" {
+			req.Host = value
+		}
 	}
 	return r.read(r.client.Do(req))
 }
@@ -290,7 +318,10 @@ func (r *rig) open(line string, headers ...string) *rawConn {
 	r.must(conn.SetDeadline(time.Now().Add(patience)))
 	c := &rawConn{r, conn, bufio.NewReader(conn)}
 	r.t.Cleanup(c.hangUp)
-	c.write(strings.Join(append([]string{line + " HTTP/1.1", "host: test"}, headers...), "\r\n") + "\r\n\r\n")
+	if len(headers) == 0 || !strings.HasPrefix(headers[0], "host: ") {
+		headers = append([]string{"host: test"}, headers...)
+	}
+	c.write(strings.Join(append([]string{line + " HTTP/1.1"}, headers...), "\r\n") + "\r\n\r\n")
 	return c
 }
 

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnike/turnike/envoy"
+	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy"
+)
+
+func examplePolicy(t *testing.T, name string) *policy.Policy {
+	t.Helper()
+	rows := "examples/" + name + "/directory.yaml"
+	if name == "jwt" {
+		rows = ""
+	}
+	return loadPolicy(t, "examples/"+name+"/policy.yaml", rows)
+}
+
+func withKey(key string) model.Request {
+	return model.Request{Method: "POST", Path: "/v1/chat/completions", Headers: model.Headers{{Name: "authorization", Value: "Bearer " + key}}}
+}
+
+func TestTheSaaSExample(t *testing.T) {
+	r := generated(t, envoy.RLS, examplePolicy(t, "saas"))
+	at := func(month time.Month, day int) {
+		r.clock.Store(time.Date(2027, month, day, 0, 0, 0, 0, time.UTC).UnixMilli())
+	}
+	const acme = "authorization: Bearer acme-key-1"
+	spend := func() {
+		for n := range 100 {
+			r.send("GET /", fmt.Sprint("authorization: Bearer acme-key-", 1+n%2)).is(200)
+			r.pass(time.Second)
+		}
+	}
+
+	at(time.January, 31)
+	r.send("GET /", acme, "app-status: 502").is(502)
+	r.awaitRemaining("month", 100, withKey("acme-key-1"))
+	spend()
+	at(time.February, 27)
+	r.send("GET /", acme).is(402).says(`{"error":"quota_exceeded","plan":"free","retry_after":86400}`)
+	r.send("GET /", "authorization: Bearer globex-key").is(200)
+	r.send("GET /", "authorization: Bearer unknown").is(200, "x-ratelimit-limit: 10")
+
+	at(time.February, 28)
+	spend()
+	at(time.March, 30)
+	r.send("GET /", acme).is(402, "retry-after: 86400")
+
+	rows, err := os.ReadFile("../../examples/saas/directory.yaml")
+	r.must(err)
+	path, upgraded := filepath.Join(t.TempDir(), "directory.yaml"), loadPolicy(t, "examples/saas/policy.yaml", "")
+	r.must(os.WriteFile(path, []byte(r.edited(string(rows), "plan: free", "plan: pro")), 0o600))
+	r.must(directory.LoadFile(path, upgraded.Directory()))
+	r.must(r.engine.SetPlanners([]plan.Planner{upgraded}))
+	r.send("GET /", acme).is(200)
+	r.awaitRemaining("month", 1_000_000-101, withKey("acme-key-1"))
+}
+
+func TestTheJWTExample(t *testing.T) {
+	i, forger := newIssuer(t), newIssuer(t)
+	const pro = `"sub":"ann","app_metadata":{"plan":"pro"}`
+	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+		r := generated(t, mode, examplePolicy(t, "jwt"), i.verified(true))
+		r.send("GET /", i.bearer(pro)).is(200, "x-ratelimit-limit: 600", "x-ratelimit-remaining: 599")
+		r.send("GET /", strings.ToLower("authorization: Bearer ")+i.sign(forUs+pro+`,"jti":"2"`)).is(200, "x-ratelimit-remaining: 598")
+		r.send("GET /", i.bearer(pro+`,"rpm":2500000`)).is(200, "x-ratelimit-limit: 2500000")
+		r.send("GET /", i.bearer(pro+`,"rpm":"lots"`)).is(400).mentions("invalid_request")
+
+		forged := []string{"plan: pro", "identity.plan: pro", "x-jwt-claim-plan: pro", "x-turnike-identity: true"}
+		for left := 9; left >= 0; left-- {
+			r.send("GET /", append(forged, i.bearer(`"sub":"bob"`))...).is(200, "x-ratelimit-limit: 10", fmt.Sprint("x-ratelimit-remaining: ", left))
+		}
+		r.send("GET /?access_token="+i.sign(forUs+pro), i.bearer(`"sub":"bob"`)).is(429)
+		r.send("GET /", forged...).is(200, "x-ratelimit-limit: 5")
+		r.send("GET /", "authorization: Basic YTpi").is(200, "x-ratelimit-limit: 5")
+
+		for _, headers := range [][]string{
+			{"authorization: Bearer " + unsigned("none", forUs+pro) + "."}, {"authorization: Bearer " + unsigned("EdDSA", forUs+pro) + "."},
+			{forger.bearer(pro)}, {i.bearer(pro + `,"exp":1000`)}, {"authorization: BEARER " + i.sign(forUs+pro)},
+			{"authorization: Bearer " + i.sign(`"iss":"https://other.test","aud":"api",`+pro)},
+			{i.bearer(pro), i.bearer(`"sub":"bob"`)}, {i.bearer(`"sub":"bob"`) + " bearer " + i.sign(forUs+pro)},
+		} {
+			r.send("GET /", headers...).is(401, "x-ratelimit-limit: ")
+		}
+		r.send("GET /", "authorization: Bearer "+i.sign(`"iss":"https://issuer.test","aud":"other",`+pro)).is(403)
+	})
+}
+
+func TestTheLLMExample(t *testing.T) {
+	r := generated(t, envoy.RLS, examplePolicy(t, "llm"))
+	const chat, search = "POST /v1/chat/completions", "authorization: Bearer search-key"
+	left := func(tokens int64) {
+		r.awaitRemaining("at-once", 4, withKey("search-key"))
+		r.awaitRemaining("tokens", tokens, withKey("search-key"))
+	}
+	r.send(chat).is(401)
+	r.send(chat, search, "app-header: x-total-tokens=60000").is(200)
+	left(40_000)
+	r.send(chat, search, "app-status: 500", "x-total-tokens: 7").is(500)
+	left(40_000)
+
+	var open []*rawConn
+	for range 4 {
+		open = append(open, r.open(chat, search, "app-hold: after", "app-header: x-total-tokens=30000"))
+	}
+	r.awaitHeld(4)
+	r.send(chat, search).is(429, "retry-after: 1")
+	r.letGo()
+	for _, c := range open {
+		c.reply().is(200)
+	}
+	left(0)
+	r.send(chat, search).is(429, "retry-after: 43200").mentions("insufficient_quota")
+	r.send(chat, "authorization: Bearer support-key").is(200)
+	r.pass(12 * time.Hour)
+	r.send(chat, search).is(200)
+}
