@@ -101,7 +101,9 @@ func (r *RedisServer) try(command ...string) rueidis.RedisResult {
 		InitAddress: []string{r.Addr}, Password: r.password(), ForceSingleClient: true, DisableCache: true, DisableRetry: true,
 		PipelineMultiplex: -1, RingScaleEachConn: 2, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
 	})
-	defer c.Close()
+	if c != nil { // It comes even if it could not connect.
+		defer c.Close()
+	}
 	if err != nil {
 		return rueidis.NewErrorResult(err)
 	}

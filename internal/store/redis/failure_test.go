@@ -111,6 +111,8 @@ func TestAnUnreadableKeyFailsOnlyItsOwnPrograms(t *testing.T) {
 		{0, []string{"SET", "1800000100000 5 7"}},
 		{0, []string{"SET", "1800000100000 -5"}},
 		{0, []string{"SET", "1800000100000 9007199254740992"}},
+		{0, []string{"SET", "1800000100000 "}},
+		{0, []string{"SET", "01800000100000 5"}},
 		{0, []string{"SET", "1,2;3"}},
 		{0, []string{"SET", ""}},
 		{0, []string{"LPUSH", "1800000100000 5"}},
@@ -121,6 +123,7 @@ func TestAnUnreadableKeyFailsOnlyItsOwnPrograms(t *testing.T) {
 		{3, []string{"LPUSH", "a"}},
 	} {
 		do(t, s, "FLUSHALL")
+		do(t, s, "SET", "tk1:{shop}:good", "1800000100000 0")
 		key := "tk1:{shop}:" + string(everyKind[c.cell].Key)
 		do(t, s, slices.Insert(slices.Clone(c.command), 1, key)...)
 		before, _ := do(t, s, "DUMP", key).ToString()

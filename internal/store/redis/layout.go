@@ -81,7 +81,7 @@ func (s *Store) Up() bool {
 // follow keeps the layout true until the store closes. While no server can be asked, the last one stands.
 func (s *Store) follow(d *discovery) {
 	defer d.close()
-	for lost, began := false, time.Now(); ; {
+	for lost, began, epoch := false, time.Now(), int64(0); ; {
 		interval := calmInterval
 		if !s.Up() {
 			interval = 2 * leastInterval
@@ -93,9 +93,11 @@ func (s *Store) follow(d *discovery) {
 		}
 		began = time.Now()
 		v := d.look()
-		if v.err == nil {
+		// A Sentinel that missed a failover may be the only one to answer. While the master works, it is not believed.
+		if v.err == nil && (v.cluster || v.epoch >= epoch || !s.Up()) {
+			epoch = v.epoch
 			s.adopt(v)
-		} else if !lost && d.master != "" && s.Up() {
+		} else if v.err != nil && !lost && d.master != "" && s.Up() {
 			s.log.Warn("no Sentinel answers; the last known master stays in use", zap.Error(v.err))
 		}
 		lost = v.err != nil

@@ -20,7 +20,7 @@ var (
 	errQueueFull = errors.New("too many calls are waiting for Redis")
 	errWaited    = errors.New("a call waited too long for Redis, and was not sent")
 
-	epoch   = time.Now()
+	origin  = time.Now()
 	parties = sync.Pool{New: func() any { return &party{wake: make(chan bool, 1)} }}
 )
 
@@ -30,7 +30,7 @@ type queue struct {
 	timeout time.Duration
 	// send fills in the results of calls, or their errors. It is never called twice at once.
 	send func(calls []*call, deadline time.Time)
-	// sent is when the batch that is out left, as the time since epoch, or 0.
+	// sent is when the batch that is out left, as the time since origin, or 0.
 	sent atomic.Int64
 
 	mu      sync.Mutex
@@ -73,7 +73,7 @@ func fail(calls []*call, err error) {
 // outFor is how long Redis has had the batch that is out, or 0.
 func (q *queue) outFor(now time.Time) time.Duration {
 	if sent := q.sent.Load(); sent != 0 {
-		return now.Sub(epoch) - time.Duration(sent)
+		return now.Sub(origin) - time.Duration(sent)
 	}
 	return 0
 }
@@ -99,7 +99,7 @@ func (q *queue) run(p *party) error {
 // lead deals with the parties at the head of the line, of which the caller's own is the first, and passes the turn on.
 func (q *queue) lead() {
 	if now := time.Now(); q.take(now) {
-		q.sent.Store(int64(now.Sub(epoch)))
+		q.sent.Store(int64(now.Sub(origin)))
 		q.send(q.calls, q.taken[0].arrived.Add(q.timeout))
 		q.sent.Store(0)
 	} else {
