@@ -30,6 +30,8 @@ routes:
 
 bodies:
   routes: [message, webhook]
+  max: 512KiB
+  rank: 2
 
 events:
   gateway.identify: {attributes: {application: string}}
@@ -46,7 +48,9 @@ let:
   interaction: "interactions[routes.interaction ? params.token : '']"
   webhook: webhooks[params.token]
   bot: "routes.webhook ? '' : interaction.?bot.orValue(key.bot)"
-  owner: "event == 'fanout' ? attributes.owner : routes.webhook ? webhook.owner : interaction.?owner.orValue(key.owner)"
+  owner: >-
+    event == 'fanout' ? attributes.owner : routes.webhook ? webhook.?owner.orValue(webhook.id)
+    : has(interaction.bot) ? interaction.?owner.orValue(bot) : key.?owner.orValue(bot)
   channel_id: "event == 'fanout' ? attributes.channel : routes.webhook ? webhook.channel : interaction.?channel.orValue(params.channel)"
   channel: channels[channel_id]
   guild: channel.?guild.orValue('channel:' + channel_id)
@@ -54,14 +58,15 @@ let:
 
   # What the request puts in the channel.
   has_files: routes.message && content_type == 'multipart/form-data'
-  message: "routes.callback ? body.data : body"
-  reply_type: body.type.number()
+  sent: body.ifValid()
+  message: "routes.callback ? sent.data : sent"
+  reply_type: sent.type.number()
   flags: "message.flags.number() == double(message.flags.integer()) ? message.flags.integer() : 0"
-  flagged_ephemeral: (routes.followup || routes.callback && reply_type in [4.0, 5.0]) && flags / 64 % 2 == 1
+  flagged_ephemeral: (routes.followup || routes.callback && reply_type in [4.0, 5.0]) && (flags % 128 + 128) % 128 >= 64
   ephemeral_edit: interaction.ephemeral && (routes.edit_original || routes.callback && reply_type == 7.0)
   ephemeral: flagged_ephemeral || ephemeral_edit
   silent_callback: >-
-    routes.callback && (ephemeral || body.type.kind() == 'number' && !(reply_type in [4.0, 5.0, 7.0]))
+    routes.callback && (ephemeral || sent.type.kind() == 'number' && !(reply_type in [4.0, 5.0, 7.0]))
   rich_bytes: >-
     event == 'fanout' ? attributes.bytes
     : ephemeral || silent_callback ? 0
@@ -229,8 +234,7 @@ limits:
           - route: message
             when: has_files && headers['content-length'] != '0'
             per: bot
-            cost: content_length
-            charge: "cost == 0 ? response.bytes_received : 0" # With no length, the bytes are counted at the end.
+            cost: content_length # With no length, the bytes are counted at the end.
             with: {code: upload_quota}
             limits:
               - {name: upload_hour, allow: 1GiB/1h}
@@ -327,7 +331,6 @@ page:
     body.bytes(): the bytes of its body
     double(4 * fanout) / 630000.0: four times as long as the pool needs for its cost
     channel.rate_limit_per_user: the channel's `rate_limit_per_user` seconds
-    "cost == 0 ? response.bytes_received : 0": its bytes, if it gave no length
     response.status != 201: it does not create a command
     response.status in [401, 403, 404]: it gets a 401, a 403 or a 404
     response.status in [401, 403] || response.status == 429 && response.headers['x-ratelimit-scope'] != 'shared': 1 for a 401, a 403, or a 429 whose scope is not `shared`

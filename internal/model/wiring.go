@@ -91,6 +91,8 @@ type Needs struct {
 	ReportWithoutReceipt bool
 	// MaxBody is the largest body that rules read, in bytes.
 	MaxBody int
+	// ShadowBodies is set if no client may notice that bodies are read: one of unknown length is then not buffered.
+	ShadowBodies bool
 	// IgnoreCase is set if routes match paths in any letter case.
 	IgnoreCase bool
 

@@ -101,7 +101,8 @@ func wiringOf(n *model.Needs) (wiring []string) {
 	add("ask about the host ", n.Hosts...)
 	for what, needed := range map[string]bool{
 		"ask about every host": len(n.Hosts) == 0, "give each request an id": n.Slots, "report requests that got no answer": n.ReportWithoutReceipt,
-		"refuse while Turnike is away": n.Strict, "match body routes in any letter case": n.IgnoreCase && n.MaxBody > 0,
+		"refuse while Turnike is away": n.Strict, "buffer bodies of unknown length": n.MaxBody > 0 && !n.ShadowBodies,
+		"match body routes in any letter case":                    n.IgnoreCase && n.MaxBody > 0,
 		fmt.Sprintf("buffer bodies of up to %d bytes", n.MaxBody): n.MaxBody > 0,
 	} {
 		if needed {

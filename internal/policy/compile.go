@@ -36,6 +36,8 @@ type compiler struct {
 	compiled map[value]*expr.Expr
 	// sources has the text of every expression so far.
 	sources map[string]bool
+	// enforcing is set while compiling what can refuse a client, or reaches the upstream.
+	enforcing bool
 	// later holds what needs every limit to be known.
 	later []func()
 }
@@ -75,12 +77,14 @@ func compile(file *source.File, spec *policySpec) *Policy {
 		}
 		c.checkName(let.Key, err)
 	}
-	c.shadow = c.expression(spec.Shadow, expr.Shared, expr.Bool)
-	c.partition = c.expression(spec.Partition, expr.Shared, callerTypes...)
 	c.compileHeaderSets()
 	c.compileRefusals()
+	c.partition = c.expression(spec.Partition, expr.Shared, callerTypes...)
+	c.enforcing = true
+	c.shadow = c.expression(spec.Shadow, expr.Shared, expr.Bool)
 	c.rules = c.compileRules(spec.Limits, &block{settings: settingsSpec{Headers: spec.Headers}})
 	c.compileUpstream()
+	c.enforcing = false
 	c.compilePage()
 	c.finish()
 	return c.Policy
@@ -117,7 +121,14 @@ func (c *compiler) expression(v value, stage expr.Stage, want ...expr.Type) *exp
 		}
 		c.compiled[v] = c.part(v, text, 0, stage, want...)
 	}
+	c.enforce(c.compiled[v])
 	return c.compiled[v]
+}
+
+func (c *compiler) enforce(e *expr.Expr) {
+	if e != nil && c.enforcing {
+		e.Enforce()
+	}
 }
 
 // part compiles text, which stands at an offset in v.
@@ -125,6 +136,7 @@ func (c *compiler) part(v value, text string, offset int, stage expr.Stage, want
 	compiled, problems := c.env.Compile(text, stage, want...)
 	if compiled != nil {
 		c.sources[compiled.Source] = true
+		c.enforce(compiled)
 	}
 	for _, problem := range problems {
 		c.ErrorIn(v, offset+problem.Offset, problem.Hint, problem.Cause)
@@ -308,6 +320,7 @@ func (c *compiler) finish() {
 	if len(c.Mistakes()) > 0 {
 		return
 	}
+	c.useBuiltInRefusals()
 	for _, l := range c.ordered {
 		c.planSettling(l)
 		for _, part := range l.per {
@@ -319,10 +332,9 @@ func (c *compiler) finish() {
 	if len(c.env.BodyRoutes) > 0 {
 		c.env.Need(model.FactHeader, "content-type")
 	}
-	if c.routes.Used() {
+	if c.readsPath = !c.routes.Empty() || slices.Contains(c.env.Facts, model.Fact{Kind: model.FactPath}); !c.routes.Empty() {
 		c.routeFacts = []int{c.env.Need(model.FactMethod, ""), c.env.Need(model.FactPath, "")}
 	}
-	c.useBuiltInRefusals()
 	c.needs.Facts = slices.SortedFunc(slices.Values(c.env.Facts), model.Fact.Compare)
 	for _, part := range c.env.Identity {
 		if slices.Contains(c.needs.Facts, part.Fact()) {

@@ -93,7 +93,7 @@ func (p *planning) planEscalation(it *item, t step.Test, levels []level) {
 		write(step.Push, runs[n], short[n])
 		write(step.Clear, runs[n], -short[n])
 		starts := write(step.Push, marks[n], -short[n])
-		if n > 0 {
+		if started := levels[n].penalty; n > 0 && (started == nil || !started.inShadow(&p.frame)) {
 			write(step.Clear, marks[n-1], -short[n])
 		}
 		if n+1 < len(levels) {

@@ -61,7 +61,7 @@ func (p *Policy) Explain(req *model.Request, now int64) (*Explanation, error) {
 			if it.limit == l {
 				e.Limits = append(e.Limits, LimitExplanation{
 					Name: l.name, Line: l.at.Line(), Kind: kindNames[l.kind], Rank: int(l.rank), Per: l.perSources(), Caller: shownCaller(l, string(it.caller)),
-					Allow: it.allowance, Cost: it.cost, Alternative: it.conditional, Shadow: it.shadow || pl.shadow,
+					Allow: it.allowance, Cost: it.cost, Alternative: it.primary > 0, Shadow: it.shadow || pl.shadow,
 				})
 			}
 		}

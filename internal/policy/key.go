@@ -73,15 +73,15 @@ func (p *Policy) appendAddress(key []byte, addr netip.Addr) []byte {
 
 func (p *planning) appendPart(part *expr.Expr) (present bool, err error) {
 	f := &p.frame
-	if part.IsAddress {
-		addr, present, err := part.Address(f)
-		p.keys = p.policy.appendAddress(p.keys, addr)
-		return present, err
-	}
 	for _, header := range part.Headers {
 		if strings.Contains(f.Request.Headers.Get(header), ",") && !slices.Contains(listHeaders, header) {
 			return false, errTwoCallers
 		}
+	}
+	if part.IsAddress {
+		addr, present, err := part.Address(f)
+		p.keys = p.policy.appendAddress(p.keys, addr)
+		return present, err
 	}
 	text, present, err := part.Text(f)
 	if hash, standsIn := f.Request.Secrets[text]; standsIn && part.FromClient {

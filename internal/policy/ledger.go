@@ -2,6 +2,8 @@ package policy
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -65,6 +67,11 @@ var hashedPart = regexp.MustCompile(`^#[A-Za-z0-9_-]{16}$`)
 func (p *Policy) storedPart(part *expr.Expr, word string) (stored string, fits bool) {
 	if hashedPart.MatchString(word) && !part.IsAddress || word == "" {
 		return word, true
+	}
+	if secret, public := p.env.Knows(word); part.SecretID && !strings.HasPrefix(word, "sha256:") {
+		word = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(word)))
+	} else if secret && !public && !part.FromClient && !part.Is(expr.Row) {
+		return "", false // It is a credential, which this part would store in the clear.
 	}
 	pl := planning{policy: p}
 	p.env.Assume(&pl.frame, []*expr.Expr{part}, []string{word})
@@ -131,7 +138,7 @@ func (p *Policy) countsOf(l *limit, caller string, words, suffixes []string, now
 			c.Usage.Allow, c.Usage.Overridden = it.allowance, it.overridden
 			if applies && l.kind < cooldown {
 				c.Group = "per " + l.perSource()
-				c.Personal = it.overridden || len(l.per) == 0 || it.allowance >= 0 && !l.amount.Constant()
+				c.Personal = it.overridden || len(l.per) == 0 || it.allowance > 0 && !l.amount.Constant()
 			}
 		}
 		c.Cell.Key = appendKey(nil, l, suffix, it.caller)

@@ -129,6 +129,17 @@ limits:
 	}
 }
 
+func TestOperatorsWordNeverStoresACredential(t *testing.T) {
+	l := start(t, `
+tables: {keys: {secret: true, fields: {org: string}}}
+limits: [{name: id, per: "keys[bearer].id", allow: 5/hour}, {name: org, per: "keys[bearer].org", allow: 5/hour}]`, "keys: {hush: {org: acme}}")
+	l.must(l.adjust(model.Adjustment{Limit: "id", Caller: []string{"hush"}, Used: 4}))
+	l.allows(1, "GET / | authorization: Bearer hush", "id")
+	if _, err := l.engine.OverrideID("test", "org", []string{"hush"}); err == nil || strings.Contains(fmt.Sprint(l.export(), err), "hush") {
+		t.Errorf("got %v, and %v", l.export(), err)
+	}
+}
+
 func TestCompare(t *testing.T) {
 	const old = "{name: a, per: ip, allow: 5/minute}, {name: b, per: headers.b, allow: 5/day}"
 	parse := func(limits string) *policy.Policy { return start(t, "limits: ["+limits+"]").policy }

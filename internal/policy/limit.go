@@ -13,7 +13,11 @@ import (
 	"github.com/turnike/turnike/internal/policy/window"
 )
 
-const defaultSlotTimeout = 10 * window.Minute
+const (
+	defaultSlotTimeout = 10 * window.Minute
+	// unmeasuredBytes is the charge of a limit on Content-Length, which a client is free to leave out.
+	unmeasuredBytes = "cost == 0 ? response.bytes_received : 0"
+)
 
 type kind uint8
 
@@ -215,6 +219,8 @@ func (c *compiler) compileLimit(spec *ruleSpec, b *block) *limit {
 		l.charge = c.expression(s.Charge, expr.Settling, expr.Int, expr.Bool)
 		if l.charge != nil && !s.Cost.Set() {
 			l.cost = expr.Number(0)
+		} else if l.cost != nil && l.cost.Source == "content_length" && !s.Charge.Set() {
+			l.charge = c.part(s.Cost, unmeasuredBytes, 0, expr.Settling)
 		}
 	}
 	if slices.Contains(budgets, l.kind) || l.kind == open || l.kind == cooldown {
@@ -223,11 +229,11 @@ func (c *compiler) compileLimit(spec *ruleSpec, b *block) *limit {
 	l.restart = c.expression(spec.Restart, expr.Settling, expr.Bool)
 	l.release = c.expression(spec.Release, expr.Settling, expr.String)
 	l.borrow = spec.Borrow.Is(false)
-	if l.borrow && (l.clock.Period.Months > 0 || l.spend != spendAdmitted) {
-		c.Errorf(spec.Borrow, "remove one of them", "`borrow` goes with neither months nor `spend`")
+	if l.borrow && (l.clock.Period.Months > 0 || l.spend != spendAdmitted || l.refund != nil) {
+		c.Errorf(spec.Borrow, "remove one of them", "`borrow` does not go with months, `spend` or `refund`")
 	}
 	if spec.Escalate != nil {
-		l.escalate = c.compileEscalation(spec.Escalate)
+		l.escalate = c.compileEscalation(spec.Escalate, l)
 		if l.borrow || spec.Otherwise != nil {
 			c.Errorf(spec.Escalate.At, "escalate on a limit of its own", "`escalate` goes with neither `borrow` nor `otherwise`")
 		}
@@ -347,7 +353,7 @@ func (c *compiler) anchor(v value) *expr.Expr {
 	return c.expression(v, expr.Limiting, expr.Int, expr.String, expr.Timestamp)
 }
 
-func (c *compiler) compileEscalation(spec *escalateSpec) *escalation {
+func (c *compiler) compileEscalation(spec *escalateSpec, l *limit) *escalation {
 	e := &escalation{when: c.expression(spec.When, expr.Limiting, expr.Bool), steps: make([]escalationStep, len(spec.Steps))}
 	for i, step := range spec.Steps {
 		e.steps[i] = escalationStep{after: int64(step.After.Int(1)), allow: c.quantity(step.Allow, step.Allow.Text(), expr.Int), seconds: c.seconds(step.For)}
@@ -357,6 +363,11 @@ func (c *compiler) compileEscalation(spec *escalateSpec) *escalation {
 		c.later = append(c.later, func() {
 			if started, ok := find(c, "limit", step.Start, c.byName); ok && step.Start.Set() && started.kind == penalty {
 				e.steps[i].start, started.started = started, true
+				for _, part := range started.per {
+					if part != nil && !slices.ContainsFunc(l.per, func(own *expr.Expr) bool { return own == nil || own.Source == part.Source }) {
+						c.Errorf(step.Start, "count the penalty per what this limit counts per, or a part of that", "`%s` counts per %s, and this limit does not", started.name, part.Source)
+					}
+				}
 			} else if ok && step.Start.Set() {
 				c.Errorf(step.Start, "name a limit that has `penalty`", "`%s` is %s", started.name, kindNames[started.kind])
 			}

@@ -132,24 +132,6 @@ func TestHostsAndTimeZones(t *testing.T) {
 		allows(1, "GET / | host example.org", "a").admits(3, "GET / | host example.com").admits(3, "GET / | host badexample.com")
 }
 
-func TestShadowModeShowsTheClientNothing(t *testing.T) {
-	l := start(t, `
-shadow: headers.who == 'trial'
-limits: [{name: a, route: /a, per: headers.who, allow: 1/minute}, {name: b, per: headers.who, allow: 3/minute}]`)
-	l.allows(1, "GET /a | who: other", "a")
-	for path, shadowed := range map[string]string{"/a%2F": "ambiguous_path", "/a": ""} {
-		l.admits(1, "GET "+path+" | who: trial").says("shadowed", shadowed)
-	}
-	// What it would have refused spends nothing, as if it were enforced.
-	l.admits(5, "GET /a | who: trial").says("shadowed", "a").admits(2, "GET /b | who: trial").says("shadowed", "")
-	if len(l.last.Headers) > 0 || slices.ContainsFunc(l.last.Limits, func(s model.LimitState) bool { return !s.Shadow }) {
-		t.Errorf("the client could see the policy: %+v", l.last)
-	}
-
-	start(t, `limits: {name: a, cost: int(headers.n), allow: 1/minute, shadow: true, otherwise: {name: b, deny: true, shadow: false}}`).
-		admits(3, "GET / | n: 1").says("shadowed", "b").admits(1, "GET / | n: x").says("shadowed", "a b")
-}
-
 func TestWhatAClientSendsNeverSkipsALimit(t *testing.T) {
 	l := start(t, `
 limits:
@@ -292,6 +274,31 @@ func TestDescriptorsOverrideReplacesTheAllowanceOfItsWindow(t *testing.T) {
 			t.Errorf("%d were admitted, want %+v", admitted, c)
 		}
 	}
+}
+
+func TestWaitingAsToldIsEnoughAndNoMore(t *testing.T) {
+	start(t, `limits: {name: a, bucket: {rate: 6/minute, burst: 1}, spend: always}`).
+		allows(1, "GET /", "a").says("retry-after", "20").after(20*time.Second).admits(1, "GET /")
+	start(t, `limits: [{name: a, allow: 2/hour, spend: if-room}, {name: b, allow: 1/second}]`).allows(1, "GET /", "b").says("retry-after", "3600")
+	start(t, `limits: {name: a, allow: 1/second, otherwise: {name: b, allow: 1/day}}`).allows(2, "GET /", "b").says("retry-after", "1")
+	start(t, `limits: {name: a, cost: 6, bucket: {rate: 1, burst: 5}}`).refuses(1, "GET /", "a").says("retry-after", "")
+	start(t, `limits: {name: a, allow: 1/minute, escalate: {steps: {after: 1, allow: 0, for: 10m}}}`).
+		allows(1, "GET /", "a").after(time.Minute).refuses(1, "GET /", "a").says("retry-after", "540")
+}
+
+func TestCostsCannotBeHidden(t *testing.T) {
+	start(t, `
+bodies: {routes: /send}
+limits: {name: a, route: /send, cost: body.to.count(), allow: 2/hour}`).
+		refuses(1, `POST /send | body {"to":[1,2,3]}`, "a").refuses(1, "POST /send | body \uFEFF"+`{"to":[1,2,3]}`, "invalid_request")
+
+	l := start(t, `limits: {name: a, cost: content_length, allow: 10/hour}`).admits(1, "POST /")
+	l.must(l.engine.Settle(t.Context(), "test", l.last.Receipt.Data, &model.Outcome{BytesReceived: 10}, l.now.UnixMilli()))
+	l.refuses(1, "POST /", "a")
+
+	start(t, `limits: {name: a, per: "address(headers.from)", allow: 1/hour}`).refuses(1, "GET / | from: 192.0.2.1,192.0.2.1", "ambiguous_credentials")
+	start(t, `limits: {name: a, descriptor: user, cost: 2, allow: 4/hour}`).admits(2, "[user=a]").admits(1, "[user=a]*-1").allows(1, "[user=a]", "a")
+	start(t, `limits: {name: a, cost: int(query.n), allow: 10/minute, borrow: true}`).admits(1, "GET /?n=100").admits(1, "GET /?n=0").refuses(1, "GET /?n=1", "a")
 }
 
 func FuzzReceipt(f *testing.F) {

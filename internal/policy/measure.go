@@ -39,7 +39,9 @@ func (p *planning) measure(it *item) (applies bool, err error) {
 		if it.cost, _, err = l.cost.Int(f); err != nil || it.cost < 0 && hits >= 0 {
 			return false, errors.Join(err, errBadValue)
 		}
-		it.cost = min(max(it.cost, -step.Max), step.Max)
+		if it.cost = min(max(it.cost, -step.Max), step.Max); hits < 0 {
+			it.cost = min(it.cost, -it.cost)
+		}
 	}
 	return true, nil
 }

@@ -132,6 +132,9 @@ func (w *pageWriter) particulars(l *limit) (notes []string) {
 	about(l.cost, "A request costs ", "an amount that depends on it")
 	add(l.cost != nil && l.cost.Constant() && l.charge == nil, func() string { return "A request costs " + w.amount(l, l.cost) + "." })
 	add(l.charge != nil, func() string {
+		if l.charge.Source == w.env.Source(unmeasuredBytes) {
+			return "One that gives no length costs the bytes that it sent."
+		}
 		return "When a request has ended, this is added: " + w.say(l.charge, "an amount that depends on its answer") + "."
 	})
 	add(l.spend != spendAdmitted, func() string { return "Refused requests count too." })

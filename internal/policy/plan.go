@@ -29,6 +29,7 @@ type planning struct {
 	// shadow is set if the client must see nothing of the policy.
 	shadow      bool
 	routesKnown bool
+	tooLarge    bool
 	// rejection, if set, answers before any limit is looked at.
 	rejection *refusal
 	// unjudged names the shadow limits that would have caused a rejection.
@@ -47,6 +48,8 @@ type planning struct {
 type path struct {
 	// cond is the condition under which the rule's tests run.
 	cond step.Ref
+	// primary is as in an item.
+	primary int
 	// descriptor is the index of the descriptor in scope, or -1.
 	descriptor int
 	// reached is false for an event until a selector names it.
@@ -133,7 +136,7 @@ func (p *planning) readEvent() error {
 func (p *planning) readRequest() {
 	f, env, builtIn := &p.frame, p.policy.env, &p.policy.builtIn
 	req := f.Request
-	if env.Routes.Used() {
+	if p.policy.readsPath {
 		if p.routesKnown = f.Lacks(p.policy.routeFacts...) == nil; !env.Routes.Match(req.Method, req.Path, &f.Match) {
 			p.rejection = builtIn.ambiguousPath
 		}
@@ -145,20 +148,28 @@ func (p *planning) readRequest() {
 	if on == nil || p.rejection != nil {
 		return
 	}
-	switch state, multipart := req.Body.State, f.ContentType() == "multipart/form-data"; {
+	state, unreadable := req.Body.State, false
+	switch {
 	case state == model.BodyAmbiguous:
-		p.rejection = builtIn.invalidRequest
-	case multipart:
-	case state == model.BodyTooLarge:
-		p.rejection = builtIn.payloadTooLarge
+		unreadable = true
+	case expr.MediaType(req.Headers.Get("content-type")) == "multipart/form-data":
+	case state == model.BodyTooLarge || len(req.Body.Text) > p.policy.needs.MaxBody:
+		p.tooLarge = env.EnforcesBody
 	case state == model.BodyRead:
 		f.Body = req.Body.Text
-	case req.Wiring != nil && req.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: on.Pattern()}):
-		p.rejection = builtIn.invalidRequest // The proxy did not take this spelling for the route.
+	default:
+		// If the proxy was to send it, it did not take this spelling for the route.
+		unreadable = req.Wiring != nil && req.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: on.Pattern()})
+	}
+	if unreadable && env.EnforcesBody {
+		p.rejection = builtIn.invalidRequest
 	}
 }
 
 func (p *planning) planRules() {
+	if p.tooLarge {
+		_, _ = p.planLimit(p.policy.tooLarge, path{descriptor: -1}) // It has no expression to fail.
+	}
 	p.planList(&p.policy.rules, path{descriptor: -1, reached: p.event == nil || p.event.as != nil})
 	p.chargeRefusals()
 }

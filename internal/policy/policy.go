@@ -30,6 +30,9 @@ type Policy struct {
 	shadow     *expr.Expr
 	partition  *expr.Expr
 	ipv6Prefix int
+	readsPath  bool
+	// tooLarge, if the policy reads bodies, is the denial of one over the size.
+	tooLarge *limit
 	// routeFacts must be sent for routes to be matched.
 	routeFacts   []int
 	events       map[string]*event

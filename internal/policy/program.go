@@ -25,9 +25,11 @@ type item struct {
 	route      *route.Route
 	descriptor int
 	shadow     bool
-	// conditional is set if the item counts only when another has no room, and covered if others decide in its place.
-	conditional, covered bool
-	allowance            int64
+	// primary is 1 more than the index of the item in whose place this one decides, or 0.
+	primary int
+	// covered is set if others decide in this item's place.
+	covered   bool
+	allowance int64
 	// overridden is set if the allowance is not the policy's.
 	overridden bool
 	span       window.Span
@@ -91,7 +93,7 @@ func (c *claim) parts(tokens int64) int64 {
 // planLimit adds a limit's steps to the program. After an error it has added none.
 func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
 	f := &p.frame
-	it := item{claim: claim{limit: l}, route: f.Scope.Route, descriptor: at.descriptor, conditional: at.cond != 0, cell: step.NoCell}
+	it := item{claim: claim{limit: l}, route: f.Scope.Route, descriptor: at.descriptor, primary: at.primary, cell: step.NoCell}
 	if it.caller, applies, err = p.caller(l); err != nil || !applies {
 		return false, err
 	}
@@ -122,7 +124,7 @@ func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
 	}
 	it.first = step.Ref(len(p.program.Tests) + 1)
 	switch test := p.test(&it, at.cond, earlier); {
-	case l.borrow:
+	case l.borrow && test.Need > 0:
 		p.planBorrowing(&it, test)
 	case len(levels) > 0:
 		p.planEscalation(&it, test, levels)
@@ -239,6 +241,7 @@ func (p *planning) planOtherwise(index int, at path) {
 	} else {
 		at.cond = -primary.own
 	}
+	at.primary = index + 1
 	p.planList(&primary.limit.otherwise, at)
 	if slices.ContainsFunc(p.items[index+1:], func(it item) bool { return it.shadow == primary.shadow }) {
 		p.items[index].covered = true

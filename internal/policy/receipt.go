@@ -73,7 +73,7 @@ func (p *Policy) Recover(req *model.Request, now int64) ([]byte, error) {
 		it := &pl.items[i]
 		if l := it.limit; l.kind.slots() && req.ID != "" {
 			it.end = it.span.End
-		} else if it.conditional || it.cost < 0 || l.charge == nil && l.restart == nil {
+		} else if it.primary > 0 || it.cost < 0 || l.charge == nil && l.restart == nil {
 			continue
 		}
 		data = pl.appendClaim(data, &it.claim)

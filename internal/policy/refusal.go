@@ -138,13 +138,18 @@ func (c *compiler) useBuiltInRefusals() {
 		ambiguousCredentials: pick("ambiguous_credentials", c.env.ReadsCredentials() || anyLimit(func(l *limit) bool {
 			return slices.ContainsFunc(l.per, func(part *expr.Expr) bool { return len(part.Headers) > 0 })
 		})),
-		ambiguousPath:   pick("ambiguous_path", c.routes.Used()),
+		ambiguousPath:   pick("ambiguous_path", c.routes.Strict()),
 		invalidRequest:  pick("invalid_request", c.env.CanFail || readsBodies || anyLimit(func(l *limit) bool { return l.cost != nil || l.renews != nil })),
-		payloadTooLarge: pick("payload_too_large", readsBodies),
+		payloadTooLarge: pick("payload_too_large", c.env.EnforcesBody),
 		unavailable:     pick("unavailable", anyLimit(func(l *limit) bool { return l.strict })),
 	}
 	if !readsBodies {
 		c.env.BodyRoutes, c.needs.MaxBody = nil, 0
+		return
+	}
+	c.needs.ShadowBodies = !c.env.EnforcesBody || always(c.shadow)
+	if c.env.EnforcesBody {
+		c.tooLarge = &limit{name: "payload_too_large", index: len(c.ordered), kind: deny, rank: uint8(c.spec.Bodies.Rank.Int(1)), refusal: c.builtIn.payloadTooLarge}
 	}
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -87,6 +88,8 @@ func (c *compiler) compileRules(specs []ruleSpec, outer *block) ruleList {
 }
 
 func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
+	defer func(was bool) { c.enforcing = was }(c.enforcing)
+	c.enforcing = !spec.whollyInShadow(outer.settings.Shadow)
 	r := rule{selector: c.compileSelector(&spec.selectorSpec, spec.At), title: spec.Title.Text(), note: spec.Note.Text(), hidden: spec.Hidden.Is(false)}
 	own := &block{
 		settings: spec.over(&outer.settings), with: maps.Collect(maps.All(outer.with)), first: spec.First != nil,
@@ -106,6 +109,9 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
 		r.forEvents = slices.ContainsFunc(r.inner.rules, func(inner rule) bool { return inner.forEvents })
 		for i := 0; i < len(spec.First)-1; i++ {
 			c.forbidShadow(&spec.First[i])
+			if len(c.Mistakes()) == 0 && r.inner.rules[i].takesAll() && !r.inner.rules[i+1].forEvents {
+				c.Errorf(spec.First[i+1].At, "move it up, or give the entry before it a condition", "this is never reached, since the entry before it always applies")
+			}
 		}
 	default:
 		r.limit = c.compileLimit(spec, own)
@@ -113,6 +119,22 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) rule {
 	}
 	r.forEvents = r.forEvents || r.events != nil
 	return r
+}
+
+// whollyInShadow reports whether every limit at or below a rule has `shadow: true`.
+func (r *ruleSpec) whollyInShadow(inherited value) bool {
+	shadow := cmp.Or(r.Shadow, inherited)
+	if r.Limits == nil && r.First == nil {
+		return shadow.Is(false)
+	}
+	return !slices.ContainsFunc(r.inner(), func(inner ruleSpec) bool { return !inner.whollyInShadow(shadow) })
+}
+
+// takesAll reports whether a limit applies wherever it is reached.
+func (r *rule) takesAll() bool {
+	optional := func(e *expr.Expr) bool { return e != nil && e.Is(expr.Optional) }
+	return r.limit != nil && r.when == nil && len(r.routes)+len(r.except)+len(r.events)+len(r.hosts)+len(r.descriptor) == 0 &&
+		!slices.ContainsFunc(append([]*expr.Expr{r.limit.amount, r.limit.rate}, r.limit.per...), optional)
 }
 
 // forbidShadow is for an entry of a `first` block. Whether or not a shadow limit there hid the entries after it, clients would notice.
@@ -173,6 +195,9 @@ func (c *compiler) compileSelector(spec *selectorSpec, at value) selector {
 		if list != nil && len(list) == 0 {
 			c.Errorf(at, "list at least one, or leave the key out", "`%s` is an empty list", key)
 		}
+	}
+	if c.enforcing {
+		route.Enforce(slices.Concat(s.routes, s.except))
 	}
 	if len(s.routes)+len(s.except) > 0 {
 		s.facts = append(s.facts, c.env.Need(model.FactMethod, ""), c.env.Need(model.FactPath, ""))

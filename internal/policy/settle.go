@@ -54,6 +54,9 @@ func (c *compiler) planSettling(l *limit) {
 		for _, refuser := range c.ordered {
 			l.onRefusal = append(l.onRefusal, c.chargeFor(l, refuser))
 		}
+		if c.tooLarge != nil {
+			l.onRefusal = append(l.onRefusal, c.chargeFor(l, c.tooLarge))
+		}
 	}
 }
 

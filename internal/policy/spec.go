@@ -54,6 +54,7 @@ type pathsSpec struct {
 type bodiesSpec struct {
 	At     value
 	Routes []value `key:"routes" need:"" doc:"The routes whose bodies Envoy buffers."`
+	Rank   value   `key:"rank" is:"int 1 255" doc:"The rank of the refusal of a larger body. The default is 1."`
 	Max    value   `key:"max" doc:"The largest body that may be sent on them. The default is 256KiB."`
 }
 

@@ -139,7 +139,7 @@ func (p *planning) stateOf(it *item, ref step.Ref) model.LimitState {
 func (p *planning) answer() (it item, wait int64) {
 	ref := p.result.Answer
 	it = p.items[slices.IndexFunc(p.items, func(it item) bool { return it.first <= ref && ref <= it.last })]
-	wait = max(p.result.Tests[ref-1].Wait, 1)
+	wait = p.wait(p.program.Tests[ref-1].Rank)
 	if it.penalty != nil && it.startsPenalty < len(p.result.Ran) && p.result.Ran[it.startsPenalty] {
 		// The refusal that starts a penalty is the penalty's first, unless the client must not learn of that.
 		if !it.penalty.inShadow(&p.frame) {
@@ -148,6 +148,42 @@ func (p *planning) answer() (it item, wait int64) {
 		}
 	}
 	return it, wait % never
+}
+
+// wait returns the time after which no limit of a rank would refuse the same request.
+func (p *planning) wait(rank uint8) (longest int64) {
+	for i := range p.items {
+		it := &p.items[i]
+		if ref := p.ran(it); ref != 0 && p.program.Tests[ref-1].Rank == rank {
+			wait := p.waitOf(it, ref)
+			for ; it.primary > 0 && wait > 0; it = &p.items[it.primary-1] {
+				if primary := &p.items[it.primary-1]; p.ran(primary) == primary.own {
+					wait = min(wait, p.waitOf(primary, primary.own))
+				}
+			}
+			longest = max(longest, wait)
+		}
+	}
+	return max(longest, 1)
+}
+
+// waitOf returns the time until one test would pass, or 0 if it would now.
+func (p *planning) waitOf(it *item, ref step.Ref) int64 {
+	test, wait := &p.program.Tests[ref-1], p.result.Tests[ref-1].Wait
+	room := test.Limit - test.Need
+	switch {
+	case it.limit.kind > bucket || ref == it.hold:
+	case room < 0 && ref > it.own:
+		return p.result.Tests[it.first+ref-it.own-2].Wait // Only the end of the escalation's step makes room.
+	case room < 0 && test.Limit > 0:
+		return never
+	case p.result.Cells[it.cell].Changed:
+		// The refusal has itself been counted.
+		if cell, stored := &p.program.Cells[it.cell], p.result.Cells[it.cell].State; cell.Use(stored, p.program.Now) > room {
+			return cell.Wait(stored, room, p.program.Now)
+		}
+	}
+	return wait
 }
 
 // describe makes an item the one that templates speak of.

@@ -212,7 +212,7 @@ func (b *builder) call(e ast.Expr) *Expr {
 		b.env.reads.jsonText = b.env.reads.jsonText || function == "text"
 		out := b.library(e, function, args)
 		if function == "address" && out != nil {
-			out.origin = origin{}
+			out.FromClient = false
 		}
 		return out
 	})

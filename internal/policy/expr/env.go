@@ -65,6 +65,8 @@ type Env struct {
 	Declarations
 	// Facts lists what the policy reads from the proxy.
 	Facts []model.Fact
+	// EnforcesBody is set once a limit that is not in shadow reads the body.
+	EnforcesBody bool
 	// CanFail is set once an expression is compiled that some request could make fail.
 	CanFail bool
 
@@ -73,7 +75,7 @@ type Env struct {
 	lets        int
 	letNames    []string
 	callers     map[string]int
-	credentials []credentialRead
+	credentials []*credentialRead
 	reads       reads
 }
 
@@ -141,7 +143,10 @@ func (e *Env) Let(text string, value *Expr) error {
 	n := name{typ: types.DynType, stages: request}
 	if value != nil {
 		e.letNames = append(e.letNames, text)
-		n.typ, n.build = value.typ, func(*builder) *Expr { return value }
+		n.typ, n.build = value.typ, func(b *builder) *Expr {
+			b.relies(value.Enforce)
+			return value
+		}
 		if value.constant == nil {
 			slot, compute := e.lets, value.eval
 			value.eval = func(f *Frame) ref.Val { return f.let(slot, compute) }
@@ -188,6 +193,7 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 	}
 	if out != nil {
 		out.Source = canonical(b.checked, b.checked.Expr())
+		out.reliances = b.reliances
 		out.IsAddress, out.ResponseFacts = out.Is(Address), b.responseFacts
 	}
 	return out, b.problems
@@ -249,6 +255,24 @@ func (e *Env) explain(text string, offset int, message string) Problem {
 	return p
 }
 
+// reliance makes the policy reject requests in which something that an expression reads could be read two ways.
+type reliance struct {
+	begin func()
+	begun bool
+}
+
+func (b *builder) relies(begin func()) { b.reliances = append(b.reliances, &reliance{begin: begin}) }
+
+// Enforce says that clients are refused by the expression's value. Until then it is no cause to reject a request.
+func (e *Expr) Enforce() {
+	for _, r := range e.reliances {
+		if !r.begun {
+			r.begun = true
+			r.begin()
+		}
+	}
+}
+
 // builder turns one checked expression into closures. Its methods return nil after a mistake.
 type builder struct {
 	env      *Env
@@ -259,6 +283,7 @@ type builder struct {
 	problems []Problem
 
 	responseFacts []int
+	reliances     []*reliance
 }
 
 func (b *builder) fail(hint, format string, args ...any) *Expr {

@@ -39,6 +39,7 @@ type Expr struct {
 	typ      *types.Type
 	constant ref.Val
 	origin
+	reliances []*reliance
 	// Source is its text, written in one way. It is empty for a constant that was not compiled.
 	Source string
 	// IsAddress is Is(Address), at no cost.
@@ -53,11 +54,13 @@ type origin struct {
 	FromClient bool
 	// Headers are the request headers that it is made from.
 	Headers []string
+	// SecretID is set if the value could be the id of a row in a secret table, which is a hash.
+	SecretID bool
 }
 
 func (o origin) with(others ...*Expr) origin {
 	for _, other := range others {
-		o.FromClient = o.FromClient || other.FromClient
+		o.FromClient, o.SecretID = o.FromClient || other.FromClient, o.SecretID || other.SecretID
 		o.Headers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Headers, other.Headers))))
 	}
 	return o

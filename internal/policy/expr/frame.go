@@ -104,9 +104,9 @@ func (f *Frame) let(slot int, compute func(*Frame) ref.Val) ref.Val {
 	return f.lets[slot]
 }
 
-// ContentType returns the request's media type in lower case, with no parameters.
-func (f *Frame) ContentType() string {
-	mediaType, _, _ := strings.Cut(f.Request.Headers.Get("content-type"), ";")
+// MediaType returns a content type in lower case, with no parameters.
+func MediaType(contentType string) string {
+	mediaType, _, _ := strings.Cut(contentType, ";")
 	return strings.ToLower(strings.TrimSpace(mediaType))
 }
 
@@ -123,11 +123,13 @@ func (f *Frame) find(table *directory.Table, id string) directory.Row {
 type credentialRead struct {
 	table *directory.Table
 	key   *Expr
+	// enforced is set once a limit that is not in shadow depends on it.
+	enforced bool
 }
 
 // ReadsCredentials reports whether AmbiguousCredentials can ever be true.
 func (e *Env) ReadsCredentials() bool {
-	return slices.ContainsFunc(e.credentials, func(read credentialRead) bool { return len(read.key.Headers) > 0 })
+	return slices.ContainsFunc(e.credentials, func(read *credentialRead) bool { return read.enforced && len(read.key.Headers) > 0 })
 }
 
 // AmbiguousCredentials reports whether a credential header has several parts, of which one is known.
@@ -135,7 +137,7 @@ func (e *Env) ReadsCredentials() bool {
 func (e *Env) AmbiguousCredentials(f *Frame) bool {
 	for _, read := range e.credentials {
 		for i, header := range f.Request.Headers {
-			if !strings.Contains(header.Value, ",") || !slices.Contains(read.key.Headers, header.Name) {
+			if !read.enforced || !strings.Contains(header.Value, ",") || !slices.Contains(read.key.Headers, header.Name) {
 				continue
 			}
 			req, trial := *f.Request, *f

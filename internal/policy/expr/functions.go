@@ -29,6 +29,12 @@ func functionDeclarations() []cel.EnvOption {
 		onJSON("number", cel.DoubleType, func(v jsonVal) ref.Val { return types.Double(v.parsed().Num) }),
 		onJSON("integer", cel.IntType, func(v jsonVal) ref.Val { return integer(v.parsed()) }),
 		onJSON("isTrue", cel.BoolType, func(v jsonVal) ref.Val { return types.Bool(v.parsed().Type == gjson.True) }),
+		onJSON("ifValid", jsonType, func(v jsonVal) ref.Val {
+			if v.invalid {
+				return jsonVal{}
+			}
+			return v
+		}),
 		onJSON("blank", cel.BoolType, func(v jsonVal) ref.Val {
 			kind := v.kind()
 			return types.Bool(kind == "absent" || kind == "null" || kind == "list" && v.count() == 0)

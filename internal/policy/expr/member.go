@@ -53,10 +53,11 @@ func (b *builder) member(e, operand ast.Expr, key *Expr, how reading) *Expr {
 	switch table := b.env.tableOf(inner.TypeName()); {
 	case table != nil:
 		get := rowField(table, string(field))
+		container.SecretID = table.Secret && fieldIndex(table, string(field)) < 0
 		read = func(row, _ ref.Val) (ref.Val, bool) { return get(row) }
 	case inner.TypeName() == jsonType.TypeName():
 		get := jsonField(string(field))
-		b.env.reads.jsonKeys[string(field)] = true
+		b.env.CanFail, b.env.reads.jsonKeys[string(field)] = true, true
 		read = func(object, _ ref.Val) (ref.Val, bool) { return get(object) }
 	default:
 		b.env.CanFail = true
@@ -99,7 +100,9 @@ func (b *builder) lookUp(n name, key *Expr, how reading) *Expr {
 
 func (b *builder) row(table *directory.Table, key *Expr, how reading) *Expr {
 	if table.Secret && key.FromClient {
-		b.env.credentials = append(b.env.credentials, credentialRead{table, key})
+		read := &credentialRead{table: table, key: key}
+		b.env.credentials = append(b.env.credentials, read)
+		b.relies(func() { read.enforced = true })
 	}
 	unknown := ref.Val(rowVal{table: table})
 	unloaded := types.WrapErr(UnknownError{"the directory's table " + table.Name + " is not loaded", "see /readyz"})

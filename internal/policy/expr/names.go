@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/route"
 	"github.com/turnike/turnike/internal/policy/source"
 )
 
@@ -100,8 +101,9 @@ func builtIn() map[string]name {
 		"host":   plain(str, request, func(f *Frame) ref.Val { return text(model.CleanHost(f.Request.Host)) }, model.Fact{Kind: model.FactHost}),
 		"event":  plain(str, request, func(f *Frame) ref.Val { return text(f.Request.Event) }),
 		"path": {typ: str, stages: request, build: func(b *builder) *Expr {
-			b.env.Routes.ReadsAll(b.stage != Wording)
-			return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val { return text("/" + strings.Join(f.Match.Segments, "/")) }, needsPath)
+			routes := b.env.Routes
+			b.relies(routes.ReadsAll)
+			return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val { return text(routes.Fold("/" + strings.Join(f.Match.Segments, "/"))) }, needsPath)
 		}},
 		"route": plain(str, limits, func(f *Frame) ref.Val {
 			if f.Scope.Route == nil {
@@ -133,7 +135,7 @@ func builtIn() map[string]name {
 			n, _ := strconv.ParseUint(strings.TrimSpace(value), 10, 63) // Too large gives the largest.
 			return types.Int(n)
 		}),
-		"content_type": plain(str, request, func(f *Frame) ref.Val { return text(f.ContentType()) }, model.Fact{Kind: model.FactHeader, Name: "content-type"}),
+		"content_type": fromHeader(str, "content-type", func(value string) ref.Val { return text(MediaType(value)) }),
 		"body":         {typ: jsonType, stages: request, build: (*builder).body},
 		"headers":      {typ: textMap, stages: request, keyed: (*builder).requestHeader},
 		"query":        {typ: textMap, stages: request, keyed: (*builder).query},
@@ -176,7 +178,10 @@ func (e *Env) declaredNames() map[string]name {
 		names[t.Name] = name{typ: types.NewMapType(types.StringType, rowType(t)), stages: request, table: t}
 	}
 	for routeName, routes := range e.Named {
-		names["routes."+routeName] = plain(types.BoolType, request, func(f *Frame) ref.Val { return types.Bool(f.Match.First(routes) != nil) }, needsRoute...)
+		names["routes."+routeName] = name{typ: types.BoolType, stages: request, build: func(b *builder) *Expr {
+			b.relies(func() { route.Enforce(routes) })
+			return b.fact(origin{}, func(f *Frame) ref.Val { return types.Bool(f.Match.First(routes) != nil) }, needsRoute...)
+		}}
 	}
 	names["identity"] = name{typ: identityType, stages: request, keyed: (*builder).identity}
 	for _, key := range e.With {
@@ -265,7 +270,7 @@ func (b *builder) param(key string) *Expr {
 	if known := b.env.Routes.Captures(); !slices.Contains(known, key) {
 		return b.fail(source.Suggest(key, known), "no route captures {%s}", key)
 	}
-	b.env.Routes.Reads(key)
+	b.relies(func() { b.env.Routes.Reads(key) })
 	return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val { return text(f.Match.Capture(f.Scope.Route, key)) }, needsRoute...)
 }
 
@@ -291,6 +296,10 @@ func (b *builder) body() *Expr {
 	if len(routes) == 0 {
 		return b.fail("list the routes under `bodies`", "no route's body is read")
 	}
+	b.relies(func() {
+		b.env.EnforcesBody = true
+		route.Enforce(routes)
+	})
 	facts := make([]int, len(routes))
 	for i, r := range routes {
 		facts[i] = b.env.Need(model.FactBody, r.Pattern())

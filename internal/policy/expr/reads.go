@@ -61,7 +61,7 @@ func (e *Env) Knows(id string) (secret, public bool) {
 // Lets calls yield with each let's name and its value in f, as a person would read it.
 func (e *Env) Lets(f *Frame, yield func(name, value string)) {
 	for _, letName := range e.letNames {
-		yield(letName, show(e.names[letName].build(nil).eval(f)))
+		yield(letName, show(e.names[letName].build(new(builder)).eval(f)))
 	}
 }
 

@@ -134,6 +134,8 @@ type jsonVal struct {
 	invalid bool
 }
 
+var notJSON = types.NewErr("the body is not JSON")
+
 func parseJSON(raw string) ref.Val { return jsonVal{raw: raw, invalid: raw != "" && !gjson.Valid(raw)} }
 
 func (v jsonVal) Type() ref.Type              { return jsonType }
@@ -151,6 +153,9 @@ func jsonField(key string) func(ref.Val) (value ref.Val, set bool) {
 	return func(container ref.Val) (ref.Val, bool) {
 		var found jsonVal
 		v, _ := container.(jsonVal)
+		if v.invalid {
+			return notJSON, true // A more lenient upstream may find the field all the same.
+		}
 		if object := v.parsed(); object.IsObject() {
 			object.ForEach(func(k, value gjson.Result) bool {
 				if k.Str == key {

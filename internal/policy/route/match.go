@@ -46,7 +46,7 @@ var (
 )
 
 // Match fills m for a request target. It reports false if upstreams could disagree on which
-// routes that is, or on a capture that a rule reads. They differ on whether %2F and a backslash
+// enforced routes that is, or on a capture that a rule reads. They differ on whether %2F and a backslash
 // are slashes, and on whether .. steps back over the empty segment of a doubled slash.
 func (t *Table) Match(method, target string, m *Match) (clear bool) {
 	path := target
@@ -110,7 +110,7 @@ func (t *Table) walk(n *node, method string, depth int, m *Match) {
 	if depth == len(m.Segments) {
 		m.add(n.exact, method)
 	} else {
-		if next := n.literal[t.fold(m.Segments[depth])]; next != nil {
+		if next := n.literal[t.Fold(m.Segments[depth])]; next != nil {
 			t.walk(next, method, depth+1, m)
 		}
 		if n.any != nil {
@@ -129,10 +129,14 @@ func (m *Match) add(routes []*Route, method string) {
 }
 
 func (t *Table) agree(a, b *Match) bool {
-	if !slices.Equal(a.Routes, b.Routes) || t.readsAll && !slices.Equal(a.Segments, b.Segments) {
+	enforced := func(m *Match) []*Route {
+		return slices.DeleteFunc(slices.Clone(m.Routes), func(r *Route) bool { return !r.enforced })
+	}
+	routes := enforced(a)
+	if !slices.Equal(routes, enforced(b)) || t.readsAll && !slices.Equal(a.Segments, b.Segments) {
 		return false
 	}
-	for _, r := range a.Routes {
+	for _, r := range routes {
 		for i, name := range r.captures {
 			if name != "" && a.Segments[i] != b.Segments[i] && slices.Contains(t.read, name) {
 				return false

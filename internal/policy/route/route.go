@@ -18,6 +18,7 @@ type Route struct {
 	segments []string
 	// captures is parallel to segments, and "" where a segment has no name.
 	captures []string
+	enforced bool
 }
 
 // Pattern returns the route as model.FactBody names it.
@@ -68,7 +69,6 @@ type Table struct {
 	// read are the captures that some rule reads, and readsAll is set if one reads the whole path.
 	read     []string
 	readsAll bool
-	shown    bool
 }
 
 type node struct {
@@ -152,7 +152,7 @@ func (t *Table) insert(r *Route) {
 			list = &n.below
 			break
 		}
-		n = n.child(t.fold(segment))
+		n = n.child(t.Fold(segment))
 		list = &n.exact
 	}
 	if r.Method == "" {
@@ -178,18 +178,36 @@ func (n *node) child(segment string) *node {
 	return n.literal[segment]
 }
 
-func (t *Table) fold(segment string) string {
+// Fold returns a path, or a part of one, in lower case if routes ignore letter case.
+func (t *Table) Fold(segment string) string {
 	if t.IgnoreCase {
 		return strings.ToLower(segment)
 	}
 	return segment
 }
 
-// Used reports whether any rule looks at a request's path.
-func (t *Table) Used() bool { return len(t.byText) > 0 || t.shown }
+// Empty reports whether the table has no routes.
+func (t *Table) Empty() bool { return len(t.byText) == 0 }
 
-// ReadsAll notes that the policy reads the whole path. If it decides by it, two readings of a path must be equal.
-func (t *Table) ReadsAll(decides bool) { t.shown, t.readsAll = true, t.readsAll || decides }
+// Strict reports whether Match can find a path unclear.
+func (t *Table) Strict() bool {
+	for _, r := range t.byText {
+		if r.enforced {
+			return true
+		}
+	}
+	return t.readsAll
+}
+
+// Enforce notes that rules decide by these routes, so that two readings of a path must agree on them.
+func Enforce(routes []*Route) {
+	for _, r := range routes {
+		r.enforced = true
+	}
+}
+
+// ReadsAll notes that a rule decides by the whole path, so that two readings of a path must be equal.
+func (t *Table) ReadsAll() { t.readsAll = true }
 
 // Methods lists the methods that routes name.
 func (t *Table) Methods() (methods []string) {
@@ -205,8 +223,12 @@ func (t *Table) Methods() (methods []string) {
 func (t *Table) Captures() []string { return t.captures }
 
 // Reads notes that a rule reads a capture, so that two readings of a path must agree on it.
+// It comes after the routes that have the capture are added.
 func (t *Table) Reads(capture string) {
 	if !slices.Contains(t.read, capture) {
 		t.read = append(t.read, capture)
+		for _, r := range t.byText {
+			r.enforced = r.enforced || slices.Contains(r.captures, capture)
+		}
 	}
 }

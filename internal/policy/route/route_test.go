@@ -10,9 +10,11 @@ import (
 
 func fill(t testing.TB, table *route.Table) *route.Table {
 	for _, text := range []string{"/items/**", "get|HEAD /items/{id}", "/items/{id}", "GET /items/new", "/items/{id}/*/{part}"} {
-		if _, err := table.Add(text); err != nil {
+		routes, err := table.Add(text)
+		if err != nil {
 			t.Fatal(err)
 		}
+		route.Enforce(routes)
 	}
 	table.Reads("id")
 	return table

@@ -48,7 +48,7 @@ limits:
         escalate: {steps: [{after: 0, start: a}, {after: 1, allow: 2}]}
       - {name: m, allow: 1/s, when: method == , per: [key.owner, "[1]"]}
       - {name: n, allow: 1/s, when: "method in [GET]", cost: 1 / 0}
-      - first: [{name: o, allow: 1/s, shadow: true}, {name: p, allow: 1/s, per: ip}]
+      - first: [{name: o, route: /o, allow: 1/s, shadow: true}, {name: p, allow: 1/s, per: ip}]
         allow: 5/s
 refusals:
   slow:
