@@ -173,7 +173,7 @@ func (p *planning) waitOf(it *item, ref step.Ref) int64 {
 	room := test.Limit - test.Need
 	switch {
 	case it.limit.kind > bucket || ref == it.hold:
-	case room < 0 && ref > it.own:
+	case room < 0 && ref > it.own && test.Need <= it.allowance:
 		return p.result.Tests[it.first+ref-it.own-2].Wait // Only the end of the escalation's step makes room.
 	case room < 0 && test.Limit > 0:
 		return never
