@@ -100,9 +100,7 @@ func TestNoRequestFailsInARollingUpdate(t *testing.T) {
 	policy := "--policy=" + fileWith(t, "shop.yaml", roomyShop)
 	store := "--store=" + testbed.Redis(t) + "?timeout=20s"
 	leaving, staying := startReplica(t, policy, store), startReplica(t, policy, store)
-	front, _ := startGateway(t, func(config string) string {
-		return strings.Replace(config, "disable_x_envoy_ratelimited_header", "failure_mode_deny", 1)
-	}, policy, "--limiter="+leaving.grpc, "--limiter="+staying.grpc)
+	front, admin := startGateway(t, nil, policy, "--limiter="+leaving.grpc, "--limiter="+staying.grpc, "--failure-mode=refuse")
 
 	var sent atomic.Int64
 	var clients sync.WaitGroup
@@ -148,6 +146,12 @@ func TestNoRequestFailsInARollingUpdate(t *testing.T) {
 		t.Error("the replica that leaves gets no calls")
 	}
 	leaving.signal(syscall.SIGTERM)
+	waitUntil(t, "Envoy has left the replica", func() bool {
+		return strings.Contains(fetch(nil, admin+"/stats?filter=turnike.membership_healthy", ""), "healthy: 1")
+	})
+	if leaving.hasEnded() {
+		t.Error("the default drain ended before Envoy left the replica")
+	}
 	leaving.expectCleanEnd()
 	more()
 	finish()
@@ -202,6 +206,11 @@ func TestMutualTLSOnBothPorts(t *testing.T) {
 	if !served() {
 		t.Fatalf("the right client gets %s and %s", r.health(""), r.decide("k"))
 	}
+
+	envoyCert, envoyKey := ca.Issue("envoy")
+	front, _ := startGateway(t, nil, flags[0], "--limiter="+r.grpc, "--failure-mode=refuse",
+		"--limiter-ca="+ca.File, "--limiter-name=turnike", "--limiter-cert="+envoyCert, "--limiter-key="+envoyKey)
+	expectIn(t, fetch(nil, front, ""), "200 ok")
 
 	// A chain that is cut short keeps the old certificate.
 	nextCert, nextKey := other.Issue("turnike")
