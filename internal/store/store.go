@@ -16,7 +16,7 @@ const Slack = 60_000
 type Store interface {
 	// Run runs p, which has at least one cell, and fills r as step.Run does. It keeps nothing
 	// of either. It returns when the outcome is known or the store's own timeout has passed,
-	// even if ctx ends first. After an error the program may or may not have run.
+	// even if ctx ends first; only a store that is plainly stuck gives up before ctx's deadline. After an error the program may or may not have run.
 	Run(ctx context.Context, p *step.Program, r *step.Result) error
 
 	// Join adds a member to the named set until a time, or a later one that it already has,
