@@ -80,8 +80,8 @@ func TestCertificates(t *testing.T) {
 
 func TestAuditLog(t *testing.T) {
 	r := newReplica(t, memory.New(), Config{Tokens: tokens(t, "support admin secret-admin\nreader read secret-read")})
-	const key = `{"domain":"shop","limit":"month","caller":"secret-1"}`
-	caller := `"domain":"shop","limit":"month","caller":["` + digest("secret-1") + `"]`
+	const key = `{"domain":"shop","limit":"month","caller":"secret-9"}`
+	caller := `"domain":"shop","limit":"month","caller":["` + digest("secret-9") + `"]`
 	id := `"domain":"shop","table":"keys","id":["` + digest("secret-2") + `"]`
 	for _, c := range []struct {
 		status                   int
@@ -90,7 +90,7 @@ func TestAuditLog(t *testing.T) {
 		{200, "POST /v1/usage/show", key, "", ""},
 		{204, "POST /v1/usage/adjust", with(key, `"add":2`), "usage adjust", `"ok",` + caller + `,"add":2`},
 		{200, "POST /v1/usage/reset", key, "usage reset", `"ok",` + caller + `,"counts":1`},
-		{200, "POST /v1/usage/import?domain=shop", "limit,caller,used\nmonth,secret-1,1\n", "usage import", `"ok","domain":"shop","add":false,"dry_run":false,"imported":1`},
+		{200, "POST /v1/usage/import?domain=shop", "limit,caller,used\nmonth,secret-9,1\n", "usage import", `"ok","domain":"shop","add":false,"dry_run":false,"imported":1`},
 		{200, "POST /v1/overrides/set", with(key, `"allow":5,"until":"2027-01-01T00:00:00Z"`), "override set", `"ok",` + caller + `,"allow":5`},
 		{204, "POST /v1/overrides/remove", key, "override remove", `"ok",` + caller},
 		{204, "PUT /v1/directory/shop/keys/secret-2", `{"customer":"secret-3"}`, "directory put", `"ok",` + id},
