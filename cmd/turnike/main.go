@@ -21,6 +21,7 @@ type cli struct {
 	Replay replayCmd `cmd:"" help:"Run recorded traffic through a policy."`
 	Envoy  envoyCmd  `cmd:"" help:"Print the Envoy config that a policy needs."`
 	operatorCmds
+	toolCmds
 	Ratelimit   ratelimitCmd   `cmd:"" help:"Serve as envoyproxy/ratelimit does, by its environment variables."`
 	Healthcheck healthcheckCmd `cmd:"" help:"Exit with 0 if a running server is healthy."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
