@@ -100,7 +100,9 @@ func (d *Domain) add(f *File, parent *rule, specs []ruleSpec) {
 	for _, spec := range specs {
 		r := &rule{ruleSpec: spec, file: f, parent: parent}
 		r.glob = strings.Contains(r.key+r.value, "*")
+		r.pooled = r.shared || parent.pooled
 		r.keys = strings.TrimPrefix(parent.keys+"."+r.key, ".")
+		r.keys = strings.ToValidUTF8(r.keys[:min(len(r.keys), maxLabel)], "")
 		r.label = label(r.key, r.value, false)
 		switch first := parent.children[model.Entry{Key: r.key, Value: r.value}]; {
 		case r.key == "":

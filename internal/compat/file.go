@@ -18,6 +18,9 @@ import (
 const (
 	maxValues = 1_000_000
 	maxDepth  = 64
+	// A text counts as one more value for each so many bytes.
+	bytesPerValue = 32
+	maxMistakes   = 100
 )
 
 // File is one file or xDS resource as it was written, with what is wrong in it.
@@ -259,7 +262,10 @@ func (f *File) within(n *yaml.Node, read func()) {
 	if f.values > maxValues {
 		return
 	}
-	if f.values += 1 + len(n.Content); f.values > maxValues || f.depth == maxDepth {
+	for _, child := range n.Content {
+		f.values += 1 + len(resolved(child).Value)/bytesPerValue
+	}
+	if f.values++; f.values > maxValues || f.depth == maxDepth {
 		f.values = maxValues + 1
 		f.errorf(placeOf(n), "check that no alias refers to itself, or repeats other aliases many times",
 			"the file has over %d values or over %d levels, with its aliases written out", maxValues, maxDepth)
@@ -313,7 +319,9 @@ func resolved(n *yaml.Node) *yaml.Node {
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 func (f *File) errorf(at place, hint, format string, args ...any) {
-	f.mistakes = append(f.mistakes, f.mistake(at, hint, fmt.Sprintf(format, args...)))
+	if len(f.mistakes) < maxMistakes {
+		f.mistakes = append(f.mistakes, f.mistake(at, hint, fmt.Sprintf(format, args...)))
+	}
 }
 
 func (f *File) warnf(at place, hint, format string, args ...any) {

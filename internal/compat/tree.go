@@ -19,8 +19,10 @@ type rule struct {
 	name, label string
 	unit        model.Unit
 
-	glob  bool
-	parts []string // A glob's text between its stars.
+	// pooled is set at and below a rule with share_threshold.
+	pooled bool
+	glob   bool
+	parts  []string // A glob's text between its stars.
 
 	children map[model.Entry]*rule
 	globs    []*rule // The first that matches counts.
@@ -94,7 +96,7 @@ func (r *rule) series(entries []model.Entry) (series [2]string, varies bool) {
 		switch open := level.value == "" || level.glob; {
 		case i >= len(series):
 		case open && !level.shared && (r.detailed || level.valueToMetric):
-			series[i], varies = label(entries[i].Key, entries[i].Value, r.detailed), true
+			series[i], varies = label(entries[i].Key, entries[i].Value, r.detailed && !r.pooled), true
 		default:
 			series[i] = level.label
 		}

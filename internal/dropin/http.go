@@ -10,9 +10,11 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/turnike/turnike/descriptors"
 	"github.com/turnike/turnike/filter"
 )
+
+// A call in JSON takes many times its size to read.
+const maxJSON = 1 << 20
 
 // A failed write means that the client has gone, so these handlers leave its error alone.
 
@@ -64,7 +66,7 @@ func (s *Server) jsonHandler() http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request rls.RateLimitRequest
 		var response rls.RateLimitResponse
-		data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, descriptors.MaxCall))
+		data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJSON))
 		if err == nil {
 			err = protojson.Unmarshal(data, &request)
 		}
