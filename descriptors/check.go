@@ -16,10 +16,15 @@ const (
 	DomainMetadata  = "x-turnike-domain"
 	AddressMetadata = "x-turnike-address"
 	IDMetadata      = "x-turnike-id"
+	// ClusterMetadata is NoCluster, and then the cluster of the request's route.
+	ClusterMetadata = "x-turnike-cluster"
 	// With the value "true", these stand for what identityKey and logKey say over RLS.
 	IdentityMetadata = "x-turnike-identity"
 	LogMetadata      = "x-turnike-log"
 )
+
+// NoCluster stands alone for a redirect or a direct response. It is not empty, since Envoy would then send nothing.
+const NoCluster = "to:"
 
 // MaxHeaders is the most request headers that one ext_authz call may hold. By default Envoy accepts 100.
 const MaxHeaders = 10_000
@@ -53,11 +58,7 @@ func (c *Call) ReadCheck(ws *Wirings, needs *model.Needs, check *Check) error {
 	req.Headers = joinRepeats(req.Headers, check.Headers)
 	if check.Wiring != "" {
 		c.bodyMark = check.BodyMark
-		err := c.readWiring(ws, needs, check.Wiring)
-		if err == nil && !c.Wiring.IDs {
-			req.ID = "" // A filter that another policy shares sends a dash.
-		}
-		return err
+		return c.readWiring(ws, needs, check.Wiring)
 	}
 
 	sent := kinds(1<<model.FactAddress | 1<<model.FactMethod | 1<<model.FactHost | 1<<model.FactPath)

@@ -35,7 +35,7 @@ func bodyScript(needs *model.Needs, routes []string) string {
 		fmt.Fprintf(&s, "  [%s] = {\n    %s,\n  },\n", luaString(method), strings.Join(slices.Compact(all), ",\n    "))
 	}
 	s.WriteString("}\n")
-	fmt.Fprintf(&s, "local max_body, ignore_case = %d, %t\n", needs.MaxBody, needs.IgnoreCase)
+	fmt.Fprintf(&s, "local max_body, ignore_case, shadow = %d, %t, %t\n", needs.MaxBody, needs.IgnoreCase, needs.ShadowBodies)
 	fmt.Fprintf(&s, "local namespace, key = %q, %q\n", descriptors.Namespace, descriptors.BodyKey)
 	fmt.Fprintf(&s, "local mark_read, mark_too_large, mark_ambiguous = %q, %q, %q\n\n", descriptors.MarkRead, descriptors.MarkTooLarge, descriptors.MarkAmbiguous)
 	return s.String() + bodyLua

@@ -59,7 +59,9 @@ local function mark(handle, headers)
   local content_type = headers:get("content-type") or ""
   if headers:get("upgrade") or content_type:find(",", 1, true) then return mark_ambiguous end
   if content_type:match("^[^;]*"):lower():find("^multipart/form%-data[ \t]*$") then return nil end
-  if (tonumber(headers:get("content-length") or "") or 0) > max_body then return mark_too_large end
+  local length = tonumber(headers:get("content-length") or "")
+  -- A body of no stated length may outgrow the buffer. Envoy then answers 413, which in shadow no client may get.
+  if length and length > max_body or shadow and not length then return mark_too_large end
   local body = handle:body(true)
   if body:length() > max_body then return mark_too_large end
   return mark_read .. handle:base64Escape(body:getBytes(0, body:length()))

@@ -100,7 +100,7 @@ func (b *builder) listener(g *Gateway, sites []Site, hosts []virtualHost) *liste
 			Name: v.name, Domains: v.spellings(), Routes: []*routev3.Route{route(v.cluster)}, TypedPerFilterConfig: h.perHost[v.domain],
 		})
 	}
-	router := b.httpFilter("envoy.filters.http.router", new(routerv3.Router))
+	router := b.httpFilter(routerFilter, new(routerv3.Router))
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:       name,
 		RouteSpecifier:   &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes},

@@ -57,17 +57,56 @@ func generate(t *testing.T, g *Gateway) []byte {
 	return text
 }
 
-// The file shows a reviewer what a change does to the config that users deploy.
+// twoSites has a policy with a host, and one for all the rest.
+func twoSites() *Gateway {
+	g := gateway(everything(), ExtAuthz)
+	g.Sites[0].Needs.Hosts, g.Limiters = []string{"shop.example.com"}, []Address{{"turnike.turnike.svc.cluster.local", 8081}}
+	g.Sites = append(g.Sites, Site{Needs: &model.Needs{Domain: "rest"}})
+	return g
+}
+
+var public = Istio{Target: Target{"default", "public"}, Selector: map[string]string{"istio": "ingressgateway"}}
+
+// The files show a reviewer what a change does to the config that users deploy. The module in apicheck reads the meshes'.
 func TestTheConfigIsStable(t *testing.T) {
-	const path = "testdata/rls.yaml"
-	got := generate(t, gateway(everything(), RLS))
-	if *update {
-		if err := os.WriteFile(path, got, 0o600); err != nil {
+	for path, write := range map[string]func() ([]byte, error){
+		"testdata/rls.yaml":           func() ([]byte, error) { return generate(t, gateway(everything(), RLS)), nil },
+		"testdata/istio.yaml":         func() ([]byte, error) { return EnvoyFilter(twoSites(), public) },
+		"testdata/envoy-gateway.yaml": func() ([]byte, error) { return EnvoyPatchPolicy(twoSites(), EnvoyGateway{Target: public.Target}) },
+	} {
+		got, err := write()
+		if err == nil && *update {
+			err = os.WriteFile(path, got, 0o600)
+		}
+		if err != nil {
 			t.Fatal(err)
 		}
+		if want, err := os.ReadFile(path); err != nil || string(want) != string(got) {
+			t.Errorf("the config differs from %s (%v); run `go test ./envoy -update` and read the difference", path, err)
+		}
 	}
-	if want, err := os.ReadFile(path); err != nil || string(want) != string(got) {
-		t.Errorf("the config differs from %s (%v); run `go test ./envoy -update` and read the difference", path, err)
+}
+
+func TestAMeshsMistakesAreNamed(t *testing.T) {
+	for want, spoil := range map[string]func(*Gateway, *Istio){
+		"gives only 429":          func(g *Gateway, _ *Istio) { g.Mode = RLS },
+		"whole name of Turnike's": func(g *Gateway, _ *Istio) { g.Limiters[0].Host = "turnike.turnike" },
+		"secures the calls":       func(g *Gateway, _ *Istio) { g.LimiterTLS = &TLS{CA: "a"} },
+		"both for the host":       func(g *Gateway, _ *Istio) { g.Sites[0].Needs.Hosts = nil },
+		"takes one policy":        func(_ *Gateway, i *Istio) { i.Sidecar = true },
+		"give --selector":         func(_ *Gateway, i *Istio) { i.Selector = nil },
+		"give --target":           func(_ *Gateway, i *Istio) { i.Target = Target{} },
+	} {
+		g, istio := twoSites(), public
+		spoil(g, &istio)
+		if _, err := EnvoyFilter(g, istio); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+	g := twoSites()
+	g.Sites[0].Needs.Identity = []model.Identity{{Name: "user", Claim: []string{"sub"}}}
+	if _, err := EnvoyPatchPolicy(g, EnvoyGateway{Target: public.Target}); err == nil || !strings.Contains(err.Error(), "give --claims") {
+		t.Errorf("got %v for claims that lie nobody knows where", err)
 	}
 }
 

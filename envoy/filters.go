@@ -103,7 +103,7 @@ func headerToMetadata(names []string) *tometadatav3.Config {
 // grpcService tries another replica only with a call that cannot have reached the first, and so has charged nothing.
 func (h *hookup) grpcService(timeout time.Duration) *corev3.GrpcService {
 	return &corev3.GrpcService{
-		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: h.cluster}},
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: h.cluster, Authority: h.authority}},
 		RetryPolicy: &corev3.RetryPolicy{
 			RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(3),
 			// Envoy also takes the longest interval for each try's timeout.
@@ -159,6 +159,9 @@ func (h *hookup) extAuthz(strict bool) *authzv3.ExtAuthz {
 	}
 	if address {
 		send(descriptors.AddressMetadata, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%")
+	}
+	if h.guest {
+		send(descriptors.ClusterMetadata, descriptors.NoCluster+"%UPSTREAM_CLUSTER%")
 	}
 	if ids {
 		send(descriptors.IDMetadata, "%FILTER_STATE("+descriptors.IDState+":PLAIN)%")

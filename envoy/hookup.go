@@ -43,8 +43,11 @@ const (
 // cluster. Every filter is off until a virtual host turns it on, so that other hosts meet none of them.
 type hookup struct {
 	*builder
-	mode    Mode
-	cluster string
+	mode Mode
+	// cluster is the limiter's. authority is the host that calls name, if not that.
+	cluster, authority string
+	// guest is set if the routes are not ours, and so may have no cluster.
+	guest   bool
 	timeout time.Duration
 	// maxBody is the largest body that any of the policies reads.
 	maxBody int

@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	"encoding/json"
+	"errors"
 	"regexp"
 	"strings"
 
@@ -11,8 +13,20 @@ import (
 
 // YAML writes a message as Envoy reads it. The same message always gives the same text.
 func YAML(m proto.Message) ([]byte, error) {
+	b := new(builder)
+	return b.yaml(b.json(m))
+}
+
+func (b *builder) json(m proto.Message) json.RawMessage {
 	text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(m)
-	if err != nil {
+	b.err = errors.Join(b.err, err)
+	return text
+}
+
+// yaml writes what encoding/json can, unless the builder has met a mistake.
+func (b *builder) yaml(value any) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err := errors.Join(b.err, err); err != nil {
 		return nil, err
 	}
 	var document yaml.Node

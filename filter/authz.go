@@ -36,7 +36,11 @@ func (s *server) check(ctx context.Context, x *exchange) error {
 		found := source{bytes: []byte(check.Metadata), text: check.Metadata}
 		x.call.ReadIdentity(x.needs, func(path []string) string { return valueAt(&found, path) })
 	}
-	if err := s.engine.Decide(ctx, &x.call.Request, s.now(), &x.decision); err != nil {
+	if incoming(ctx, descriptors.ClusterMetadata) == descriptors.NoCluster {
+		// No end report can follow such a request, and over RLS Envoy would not have asked.
+		x.decision.Reset()
+		x.decision.Allowed = true
+	} else if err := s.engine.Decide(ctx, &x.call.Request, s.now(), &x.decision); err != nil {
 		return err
 	}
 	if !x.answer.check(&x.call, x.needs, &x.decision) {

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/turnike/turnike/envoy"
@@ -12,11 +15,11 @@ import (
 
 type envoyCmd struct {
 	Policy         []string          `required:"" placeholder:"FILE" help:"Policy file. Repeats."`
-	Listen         []envoy.Address   `required:"" placeholder:"IP:PORT" help:"Where Envoy takes requests: one for all policies, which their hosts tell apart, or one for each."`
+	Listen         []envoy.Address   `placeholder:"IP:PORT" help:"Where Envoy takes requests: one for all policies, which their hosts tell apart, or one for each."`
 	Upstream       []envoy.Address   `placeholder:"HOST:PORT" help:"The application: one for all policies, or one for each."`
 	Host           []envoy.Host      `placeholder:"NAME=HOST:PORT" help:"A host with an upstream of its own. Repeats. A host that neither this nor a policy names gets 404."`
 	Limiter        []envoy.Address   `required:"" placeholder:"HOST:PORT" help:"Turnike's --grpc-addr. Repeats; a host name stands for all its addresses."`
-	Mode           envoy.Mode        `default:"rls" enum:"rls,ext_authz" help:"The filter that asks Turnike: rls or ext_authz."`
+	Mode           envoy.Mode        `help:"The filter that asks Turnike: rls or ext_authz. The default is rls, or ext_authz for a mesh."`
 	TrustedHops    uint32            `placeholder:"N" help:"Number of proxies in front of Envoy whose X-Forwarded-For is believed."`
 	Timeout        time.Duration     `placeholder:"DURATION" help:"How long a request waits for its decision. The default is 1s, or 5s where a policy reads bodies."`
 	FailureMode    envoy.FailureMode `default:"policy" enum:"policy,pass,refuse" help:"What becomes of a request with no decision: pass, refuse (503), or policy, which refuses if a limit has outage: refuse."`
@@ -31,6 +34,13 @@ type envoyCmd struct {
 	JWTOptional bool     `group:"Identity" name:"jwt-optional" help:"Let a request with no token through, with no claims. Otherwise it gets 401, as a bad token always does."`
 	Auth        string   `group:"Identity" placeholder:"FILE" help:"YAML with your own auth filters (http_filters) and their clusters."`
 
+	Output      string            `group:"Your own Envoy, or a mesh" default:"bootstrap" enum:"bootstrap,filters,istio-gateway,istio-sidecar,envoy-gateway" help:"What to print: ${enum}."`
+	Claims      string            `group:"Your own Envoy, or a mesh" placeholder:"KEY" help:"Where your jwt_authn keeps claims: its payload_in_metadata, or in Envoy Gateway the provider's name."`
+	Target      envoy.Target      `group:"Your own Envoy, or a mesh" placeholder:"NAMESPACE/NAME" help:"The Gateway or, for Istio, the pods' namespace and a name for them."`
+	Selector    map[string]string `group:"Your own Envoy, or a mesh" mapsep:"," placeholder:"LABEL=VALUE" help:"Istio: the pods' labels."`
+	XDSListener []string          `group:"Your own Envoy, or a mesh" name:"xds-listener" placeholder:"NAME" help:"Envoy Gateway: a listener to patch. Repeats. The default is NAMESPACE/NAME/http."`
+	XDSRoutes   []string          `group:"Your own Envoy, or a mesh" name:"xds-routes" placeholder:"NAME" help:"Envoy Gateway: a route configuration to patch. Repeats. The default is the listeners' names."`
+
 	LimiterCA   string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"FILE" help:"Use TLS, and trust these authorities."`
 	LimiterName string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"NAME" help:"The name in Turnike's certificate. The default is the host in --limiter."`
 	LimiterCert string `group:"TLS to the limiter (Envoy reads the files)" placeholder:"FILE" help:"Envoy's certificate, for mutual TLS."`
@@ -43,20 +53,68 @@ func (*envoyCmd) Help() string {
 }
 
 func (c *envoyCmd) Run() error {
+	if err := c.checkFlags(); err != nil {
+		return err
+	}
 	g, err := c.gateway()
 	if err != nil {
 		return err
 	}
-	bootstrap, err := envoy.Bootstrap(g)
-	if err != nil {
-		return err
-	}
-	text, err := envoy.YAML(bootstrap)
+	text, err := c.generate(g)
 	if err != nil {
 		return err
 	}
 	_, err = fmt.Printf("# Written by `turnike envoy`, for Envoy 1.36.5 and later.\n%s", text)
 	return err
+}
+
+// checkFlags refuses a flag that the output would ignore.
+func (c *envoyCmd) checkFlags() error {
+	bootstrap, istio := c.Output == "bootstrap", strings.HasPrefix(c.Output, "istio")
+	if bootstrap && len(c.Listen) == 0 {
+		return errors.New("give --listen IP:PORT, or another --output")
+	}
+	for _, f := range []struct {
+		flags       string
+		given, used bool
+	}{
+		{"--listen, --upstream and --host", len(c.Listen)+len(c.Upstream)+len(c.Host) > 0, bootstrap},
+		{"--trusted-hops and --admin", c.TrustedHops > 0 || c.Admin != envoy.Address{}, bootstrap},
+		{"--auth and the flags for tokens", c.Auth != "" || c.verifiesTokens(), bootstrap},
+		{"--claims", c.Claims != "", !bootstrap},
+		{"--target", c.Target != envoy.Target{}, istio || c.Output == "envoy-gateway"},
+		{"--selector", len(c.Selector) > 0, istio},
+		{"--xds-listener and --xds-routes", len(c.XDSListener)+len(c.XDSRoutes) > 0, c.Output == "envoy-gateway"},
+	} {
+		if f.given && !f.used {
+			return fmt.Errorf("--output %s has no use for %s", c.Output, f.flags)
+		}
+	}
+	return nil
+}
+
+func (c *envoyCmd) verifiesTokens() bool {
+	return c.JWTIssuer+c.JWKS+c.JWKSCA != "" || len(c.JWTAudience) > 0 || c.JWTOptional
+}
+
+func (c *envoyCmd) generate(g *envoy.Gateway) ([]byte, error) {
+	// Over RLS a status needs the listener's local replies, which in a mesh are the mesh's own.
+	if g.Mode = cmp.Or(c.Mode, envoy.ExtAuthz); c.Output == "bootstrap" || c.Output == "filters" {
+		g.Mode = cmp.Or(c.Mode, envoy.RLS)
+	}
+	switch c.Output {
+	case "filters":
+		return envoy.Filters(g)
+	case "istio-gateway", "istio-sidecar":
+		return envoy.EnvoyFilter(g, envoy.Istio{Target: c.Target, Selector: c.Selector, Sidecar: c.Output == "istio-sidecar"})
+	case "envoy-gateway":
+		return envoy.EnvoyPatchPolicy(g, envoy.EnvoyGateway{Target: c.Target, Listeners: c.XDSListener, Routes: c.XDSRoutes})
+	}
+	bootstrap, err := envoy.Bootstrap(g)
+	if err != nil {
+		return nil, err
+	}
+	return envoy.YAML(bootstrap)
 }
 
 func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
@@ -65,7 +123,7 @@ func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
 		return nil, err
 	}
 	g := &envoy.Gateway{
-		Hosts: c.Host, Limiters: c.Limiter, Mode: c.Mode, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog,
+		Hosts: c.Host, Limiters: c.Limiter, Claims: c.Claims, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog,
 		TrustedHops: c.TrustedHops, MaxConnections: c.MaxConnections, Admin: c.Admin,
 	}
 	listen, err := forEach("--listen", c.Listen, len(policies))
@@ -79,7 +137,7 @@ func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
 	for i, p := range policies {
 		g.Sites = append(g.Sites, envoy.Site{Needs: p.Needs(), Listen: listen[i], Upstream: upstream[i]})
 	}
-	if c.JWTIssuer+c.JWKS+c.JWKSCA != "" || len(c.JWTAudience) > 0 || c.JWTOptional {
+	if c.verifiesTokens() {
 		g.JWT = &envoy.JWT{Issuer: c.JWTIssuer, Audiences: c.JWTAudience, JWKS: c.JWKS, CA: c.JWKSCA, Optional: c.JWTOptional}
 	}
 	if tls := (envoy.TLS{CA: c.LimiterCA, Name: c.LimiterName, Cert: c.LimiterCert, Key: c.LimiterKey}); tls != (envoy.TLS{}) {

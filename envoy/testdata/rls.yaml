@@ -36,7 +36,7 @@ static_resources:
                           {"orders", "*", "notes"},
                         },
                       }
-                      local max_body, ignore_case = 262144, false
+                      local max_body, ignore_case, shadow = 262144, false, false
                       local namespace, key = "turnike", "body"
                       local mark_read, mark_too_large, mark_ambiguous = "read:", "too-large", "ambiguous"
 
@@ -101,7 +101,9 @@ static_resources:
                         local content_type = headers:get("content-type") or ""
                         if headers:get("upgrade") or content_type:find(",", 1, true) then return mark_ambiguous end
                         if content_type:match("^[^;]*"):lower():find("^multipart/form%-data[ \t]*$") then return nil end
-                        if (tonumber(headers:get("content-length") or "") or 0) > max_body then return mark_too_large end
+                        local length = tonumber(headers:get("content-length") or "")
+                        -- A body of no stated length may outgrow the buffer. Envoy then answers 413, which in shadow no client may get.
+                        if length and length > max_body or shadow and not length then return mark_too_large end
                         local body = handle:body(true)
                         if body:length() > max_body then return mark_too_large end
                         return mark_read .. handle:base64Escape(body:getBytes(0, body:length()))

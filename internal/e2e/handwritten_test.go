@@ -16,11 +16,24 @@ import (
 // handWritten returns a config with none of Turnike's wiring. Its parts are YAML in flow style:
 // a filter, and more fields for the virtual host and for the connection manager.
 func (r *rig) handWritten(filter, host, manager string) string {
-	socket := func(address string) string {
-		ip, port, err := net.SplitHostPort(address)
-		r.must(err)
-		return fmt.Sprintf("{socket_address: {address: %s, port_value: %s}}", ip, port)
-	}
+	return r.withRoutes(`[{name: all, domains: ["*"], routes: [
+            {match: {path: /direct}, direct_response: {status: 204}}, {match: {prefix: /}, route: {cluster: app}}], `+host+`}]`, filter, manager)
+}
+
+func (r *rig) socket(address string) string {
+	ip, port, err := net.SplitHostPort(address)
+	r.must(err)
+	return fmt.Sprintf("{socket_address: {address: %s, port_value: %s}}", ip, port)
+}
+
+func (r *rig) limiterCluster(name string) string {
+	return fmt.Sprintf(`{name: %[1]q, load_assignment: {cluster_name: %[1]q, endpoints: [{lb_endpoints: [{endpoint: {address: %s}}]}]},
+    typed_extension_protocol_options: {envoy.extensions.upstreams.http.v3.HttpProtocolOptions: {
+      "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions, explicit_http_config: {http2_protocol_options: {}}}}}`,
+		name, r.socket(r.limiter.addr))
+}
+
+func (r *rig) withRoutes(hosts, filter, manager string) string {
 	return fmt.Sprintf(`
 static_resources:
   listeners:
@@ -30,22 +43,15 @@ static_resources:
       - name: http
         typed_config: {
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager,
-          stat_prefix: own, use_remote_address: true, xff_num_trusted_hops: 1,
-          route_config: {virtual_hosts: [{name: all, domains: ["*"], routes: [
-            {match: {path: /direct}, direct_response: {status: 204}},
-            {match: {prefix: /}, route: {cluster: app}}], %s}]},
+          stat_prefix: own, use_remote_address: true, xff_num_trusted_hops: 1, upgrade_configs: [{upgrade_type: websocket}],
+          route_config: {virtual_hosts: %s},
           http_filters: [%s, {name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}],
           %s}
   clusters:
   - name: app
     load_assignment: {cluster_name: app, endpoints: [{lb_endpoints: [{endpoint: {address: %s}}]}]}
-  - name: limiter
-    load_assignment: {cluster_name: limiter, endpoints: [{lb_endpoints: [{endpoint: {address: %s}}]}]}
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        explicit_http_config: {http2_protocol_options: {}}
-`, socket(r.front), host, filter, manager, socket(r.upstream), socket(r.limiter.addr))
+  - %s
+`, r.socket(r.front), hosts, filter, manager, r.socket(r.upstream), r.limiterCluster("limiter"))
 }
 
 func plainRLS(more string) string {

@@ -61,7 +61,7 @@ func (r *rig) awaitRemaining(limit string, want int64, req model.Request) {
 
 func TestAccountsPolicy(t *testing.T) {
 	const exceeded = `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Too many requests. Please try again later."}}`
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		r := generated(t, mode, shippedPolicy(t, "accounts"))
 
 		r.pass(47 * time.Second)
@@ -109,7 +109,7 @@ func TestAccountsPolicy(t *testing.T) {
 }
 
 func TestPlansPolicy(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		r := generated(t, mode, shippedPolicy(t, "plans"))
 		const pro, tiny = "authorization: Bearer key-pro-1", "authorization: Bearer oauth-tiny"
 
@@ -158,7 +158,7 @@ func embeds(bytes int) string { return `{"embeds":["` + strings.Repeat("x", byte
 
 func TestBotsPolicy(t *testing.T) {
 	const json, limited = "content-type: application/json; charset=utf-8", `{"code":"rate_limited","message":"You are being rate limited.","retry_after":`
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		r := generated(t, mode, shippedPolicy(t, "bots"))
 		const bot, send, large = "authorization: Bot token-1", "POST /api/v1/channels/c1/messages", "POST /api/v1/channels/large/messages"
 
@@ -175,7 +175,7 @@ func TestBotsPolicy(t *testing.T) {
 		r.sendText(large, embeds(315), bot).is(200)
 		r.sendText(large, embeds(315), "authorization: Bot token-2").is(429, "x-ratelimit-scope: shared").says(limited + `4}`)
 
-		r.sendText(send, strings.Repeat(" ", 256<<10+1), bot).is(413).mentions(`"code":"payload_too_large"`)
+		r.sendText(send, strings.Repeat(" ", r.planners[0].Needs().MaxBody+1), bot).is(413).mentions(`"code":"payload_too_large"`)
 		r.sendText(send, "{}", bot, "content-type: multipart/form-data", "content-type: application/json").is(400)
 		r.open(send, bot, "connection: upgrade", "upgrade: websocket").reply().is(400)
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -143,6 +144,9 @@ func (r *rig) gateway(mode envoy.Mode, changes ...func(*envoy.Gateway)) *envoy.G
 
 func (r *rig) config(mode envoy.Mode, changes ...func(*envoy.Gateway)) string {
 	r.t.Helper()
+	if slices.Contains(guests, mode) {
+		return r.ownEnvoy([]string{"*"}).add(mode, changes...).config()
+	}
 	bootstrap, err := envoy.Bootstrap(r.gateway(mode, changes...))
 	r.must(err)
 	text, err := envoy.YAML(bootstrap)

@@ -15,7 +15,7 @@ import (
 )
 
 func TestFactsArriveAsTheClientSentThem(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		p := newProbe(t)
 		r := generated(t, mode, p)
 
@@ -60,7 +60,7 @@ func TestAClientCannotChooseItsAddress(t *testing.T) {
 }
 
 func TestAnswersReachTheClientAndTheUpstream(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		r := generated(t, mode, newProbe(t))
 		for _, status := range []int{403, 429, 451, 503} {
 			r.send("GET /", fmt.Sprint("probe: refuse ", status)).
@@ -98,7 +98,7 @@ func TestWiringOlderThanThePolicy(t *testing.T) {
 }
 
 func TestOnlyEndsThatMatterAreReported(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
+	everywhere(t, func(t *testing.T, mode envoy.Mode) {
 		p := newProbe(t)
 		r := generated(t, mode, p)
 		r.send("GET /no-receipt").is(200)

@@ -1,0 +1,17 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: turnike
+resources:
+  - namespace.yaml
+  - deployment.yaml
+  - services.yaml
+  - disruption-budget.yaml
+  - network-policy.yaml
+images:
+  # Build the image from this repository's Dockerfile, and push it where your cluster can pull it.
+  - {name: turnike, newName: registry.example.com/turnike, newTag: v1}
+configMapGenerator:
+  - name: turnike-policies
+    files: [policy.yaml]
+    # The pods reload an edit, and keep the last good policy if it is broken. A new name would replace them.
+    options: {disableNameSuffixHash: true}

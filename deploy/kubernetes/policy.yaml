@@ -1,0 +1,3 @@
+domain: shop
+limits:
+  - {name: per-ip, per: ip, allow: 60/minute}

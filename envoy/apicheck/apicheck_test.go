@@ -1,0 +1,98 @@
+// Package apicheck decodes Turnike's Kubernetes resources into their owners' API types. It is a module of
+// its own, so that those stay out of Turnike's.
+package apicheck
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	gateway "github.com/envoyproxy/gateway/api/v1alpha1"
+	"google.golang.org/protobuf/encoding/protojson"
+	istio "istio.io/api/networking/v1alpha3"
+	apps "k8s.io/api/apps/v1"
+	core "k8s.io/api/core/v1"
+	networking "k8s.io/api/networking/v1"
+	policy "k8s.io/api/policy/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+// envoyFilter decodes its spec itself, because Istio's own decoder allows unknown fields.
+type envoyFilter struct {
+	meta.TypeMeta
+	Metadata meta.ObjectMeta `json:"metadata"`
+	Spec     strictSpec      `json:"spec"`
+}
+
+type strictSpec struct{ istio.EnvoyFilter }
+
+func (s *strictSpec) UnmarshalJSON(text []byte) error {
+	return protojson.Unmarshal(text, &s.EnvoyFilter)
+}
+
+var kinds = map[string]func() any{
+	"networking.istio.io/v1alpha3 EnvoyFilter":        func() any { return new(envoyFilter) },
+	"gateway.envoyproxy.io/v1alpha1 EnvoyPatchPolicy": func() any { return new(gateway.EnvoyPatchPolicy) },
+	"apps/v1 Deployment":                              func() any { return new(apps.Deployment) },
+	"networking.k8s.io/v1 NetworkPolicy":              func() any { return new(networking.NetworkPolicy) },
+	"policy/v1 PodDisruptionBudget":                   func() any { return new(policy.PodDisruptionBudget) },
+	"v1 Namespace":                                    func() any { return new(core.Namespace) },
+	"v1 Service":                                      func() any { return new(core.Service) },
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// decode returns all that is wrong with one document.
+func decode(document string) []error {
+	text, err := yaml.YAMLToJSONStrict([]byte(document))
+	var kind meta.TypeMeta
+	if err == nil {
+		err = json.Unmarshal(text, &kind)
+	}
+	if err != nil {
+		return []error{err}
+	}
+	into := kinds[kind.APIVersion+" "+kind.Kind]
+	if into == nil {
+		return []error{fmt.Errorf("%v is of no known kind", kind)}
+	}
+	mistakes, err := strictjson.UnmarshalStrict(text, into())
+	if err != nil {
+		return []error{err}
+	}
+	return mistakes
+}
+
+func TestResourcesDecodeStrictly(t *testing.T) {
+	const manifests = "../../deploy/kubernetes"
+	var kustomization struct{ Resources []string }
+	if err := yaml.Unmarshal([]byte(read(t, manifests+"/kustomization.yaml")), &kustomization); err != nil || len(kustomization.Resources) == 0 {
+		t.Fatalf("the kustomization lists no resources (%v)", err)
+	}
+	paths := []string{"../testdata/istio.yaml", "../testdata/envoy-gateway.yaml"}
+	for _, name := range kustomization.Resources {
+		paths = append(paths, filepath.Join(manifests, name))
+	}
+	for _, path := range paths {
+		for document := range strings.SplitSeq(read(t, path), "\n---\n") {
+			if mistakes := decode(document); len(mistakes) > 0 {
+				t.Errorf("%s: %v", path, mistakes)
+			}
+			if spoilt := strings.Replace(document, "\nspec:\n", "\nspec:\n  unknown: 1\n", 1); spoilt != document && len(decode(spoilt)) == 0 {
+				t.Errorf("%s: an unknown field goes unnoticed", path)
+			}
+		}
+	}
+}
