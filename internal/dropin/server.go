@@ -45,9 +45,10 @@ func New(settings *Settings, c server.Config) (s *Server, err error) {
 	}
 	s.Require(s.healthy)
 	if settings.xds == nil {
-		return s, s.watchFolder()
+		err = s.watchFolder()
+	} else {
+		_, err = settings.xds.credentials()
 	}
-	_, err = settings.xds.credentials()
 	return s, err
 }
 

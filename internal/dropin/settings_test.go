@@ -1,6 +1,7 @@
 package dropin
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -62,11 +63,24 @@ func TestRedisURL(t *testing.T) {
 func TestRedisTakesTheURL(t *testing.T) {
 	const password = "p/w@ ?#%+"
 	server := testbed.StartRedis(t, "--requirepass", password)
-	s, err := redis.Open(redis.Config{URL: settingsOf(t, "REDIS_SOCKET_TYPE=tcp;REDIS_AUTH="+password+";REDIS_URL="+server.Addr).StoreURL, Scratch: true})
-	check(t, err)
-	defer s.Close()
-	_, err = s.Keep(t.Context(), "name", "value")
-	check(t, err)
+	sentinels := testbed.StartSentinelsWith(t, "first", "second")
+	master := sentinels.URL[strings.LastIndex(sentinels.URL, "/")+1:]
+	for _, variables := range []string{
+		"REDIS_SOCKET_TYPE=tcp;REDIS_AUTH=" + password + ";REDIS_URL=" + server.Addr,
+		"REDIS_TYPE=SENTINEL;REDIS_AUTH=default:first;REDIS_SENTINEL_AUTH=second;REDIS_URL=" + master + "," + sentinels.Sentinels[0].Addr,
+	} {
+		s, err := redis.Open(redis.Config{URL: settingsOf(t, variables).StoreURL, Scratch: true})
+		check(t, err)
+		_, err = s.Keep(t.Context(), "name", "value")
+		check(t, errors.Join(err, s.Close()))
+	}
+}
+
+func TestMutualTLS(t *testing.T) {
+	s := settingsOf(t, "GRPC_SERVER_USE_TLS=true;GRPC_SERVER_TLS_CERT=c;GRPC_SERVER_TLS_KEY=k;GRPC_CLIENT_TLS_CACERT=ca;GRPC_CLIENT_TLS_SAN=envoy.example.com")
+	if got := fmt.Sprint(s.grpc.TLS); got != "{c k ca [envoy.example.com *.example.com]}" {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestFatalSettingsAreNamedWithoutTheirValues(t *testing.T) {
