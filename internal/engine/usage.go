@@ -25,6 +25,11 @@ func (e *Engine) Usage(ctx context.Context, domain, caller, limit string, now in
 	inUse := map[string]bool{}
 	for _, count := range counts {
 		inUse[count.Group] = inUse[count.Group] || count.Usage.Used > 0
+		for i := 0; count.Lowers != nil && count.Usage.Used > 0 && i < len(counts); i++ {
+			if own := &counts[i].Usage; own.Limit == count.Usage.Limit && own.Kind == "window" && !own.Overridden && slices.Equal(own.Caller, count.Usage.Caller) {
+				own.Allow = *count.Lowers
+			}
+		}
 	}
 	var usage []model.Usage
 	for _, count := range counts {

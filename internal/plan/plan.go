@@ -84,6 +84,8 @@ type Count struct {
 	Partition uint8
 	Cell      step.Cell
 	Usage     model.Usage
+	// Lowers, if set, is the allowance of the limit's own count while this one is in use.
+	Lowers *int64
 	// Group is equal for the counts that are kept per the same thing. An empty
 	// count is worth showing if another of its group is not empty, or if it is Personal.
 	Group    string

@@ -6,19 +6,41 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
 )
 
 // Change is one consequence of an edit.
 type Change struct {
-	// Breaking is set if the edit starts counts again, or needs new Envoy config.
+	// Breaking is set if the edit starts counts again, or needs new Envoy config or new rows.
 	Breaking bool
 	Text     string
 }
 
 // Compare tells what it means to replace a policy with an edit of it.
 func Compare(old, edited *Policy) []Change {
-	return append(compareCounts(old, edited), compareNeeds(&old.needs, &edited.needs)...)
+	return slices.Concat(compareCounts(old, edited), compareTables(old.directory, edited.directory), compareNeeds(&old.needs, &edited.needs))
+}
+
+// compareTables finds the edits after which rows in the store no longer give what they gave.
+func compareTables(old, edited *directory.Directory) (changes []Change) {
+	for _, table := range edited.Tables {
+		i := slices.IndexFunc(old.Tables, func(t *directory.Table) bool { return t.Name == table.Name })
+		if i < 0 {
+			changes = append(changes, Change{false, fmt.Sprintf("the table `%s` is new, and needs its rows", table.Name)})
+			continue
+		}
+		kept := func(f directory.Field) bool { return slices.Contains(table.Fields, f) }
+		had := func(f directory.Field) bool { return slices.Contains(old.Tables[i].Fields, f) }
+		gone, added := slices.DeleteFunc(slices.Clone(old.Tables[i].Fields), kept), slices.DeleteFunc(slices.Clone(table.Fields), had)
+		if table.Secret != old.Tables[i].Secret {
+			changes = append(changes, Change{true, fmt.Sprintf("the live rows of `%s` must be written again, because `secret` changes", table.Name)})
+		} else if len(gone) > 0 && len(added) > 0 {
+			changes = append(changes, Change{true, fmt.Sprintf("the live rows of `%s` hold `%s` and not yet `%s` as it is now declared. "+
+				"Add a new field first, sync the table, and only then read it and remove the old one", table.Name, gone[0].Name, added[0].Name)})
+		}
+	}
+	return changes
 }
 
 func (p *Policy) partitionSource() string {

@@ -114,6 +114,16 @@ func (p *Policy) assume(l *limit, caller string, words []string) (it item, appli
 	return it, applies
 }
 
+// assumeCount returns a quantity for a caller, or -1 if it is not known.
+func (p *Policy) assumeCount(l *limit, words []string, e *expr.Expr) int64 {
+	var f expr.Frame
+	p.env.Assume(&f, l.per, words)
+	if n, known, _ := count(e, &f); known {
+		return n
+	}
+	return -1
+}
+
 // countsOf returns a caller's cells in a limit. Words are its parts in the clear, where they are known.
 func (p *Policy) countsOf(l *limit, caller string, words, suffixes []string, now int64) (counts []plan.Count) {
 	shown := shownCaller(l, caller)
@@ -132,6 +142,10 @@ func (p *Policy) countsOf(l *limit, caller string, words, suffixes []string, now
 		if n, isRun := strings.CutPrefix(suffix, "run"); isRun {
 			i, _ := strconv.Atoi(n)
 			c.Usage.Allow = l.escalate.steps[i-1].after
+		}
+		if n, isStep := strings.CutPrefix(suffix, "step"); isStep {
+			i, _ := strconv.Atoi(n)
+			c.Lowers = new(p.assumeCount(l, words, l.escalate.steps[i-1].allow))
 		}
 		if suffix == "" {
 			c.Cell, _ = it.shape(now)
@@ -269,8 +283,11 @@ func (p *Policy) Adjust(a *model.Adjustment, now int64) (*step.Program, error) {
 	switch {
 	case a.Set && a.ResetAt != 0 && a.ResetAt <= now || !a.Set && a.Used == 0:
 		return program, nil
-	case ownEnd && suffix == "" && l.kind == clock && (l.renews == nil || count.Usage.Allow >= 0) && a.ResetAt != cell.End:
+	case ownEnd && suffix == "" && l.kind == clock && l.renews == nil && a.ResetAt != cell.End:
 		return nil, model.BadInput("the present window of %s ends at %s, which is not the time given", l.name, window.Format(cell.End))
+	case ownEnd && l.renews != nil && a.ResetAt > now+int64(l.clock.Period.Months+1)*31*window.Day:
+		// A count keeps its end when the billing day moves, so any end within reach will do.
+		return nil, model.BadInput("no window of %s that is open now ends as late as the time given", l.name)
 	case ownEnd:
 		cell.End = a.ResetAt
 	case a.Used > 0 && cell.Kind == step.Counter && (cell.End <= now || l.renews != nil && count.Usage.Allow < 0):

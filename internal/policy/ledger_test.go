@@ -81,7 +81,7 @@ func TestOperatorSeesAndLiftsPenalties(t *testing.T) {
 	for range 3 {
 		l.after(time.Minute).allows(5, call, "account")
 	}
-	l.shows("small", "account window [small] 5/5 1m0s", "account step1 [small] 1/1 10m0s", "account over [small] 1/1 1m0s",
+	l.shows("small", "account window [small] 5/2 1m0s", "account step1 [small] 1/1 10m0s", "account over [small] 1/1 1m0s",
 		"energy-auto-refill window [small] 0/10", "bandwidth-auto-refill window [small] 0/10", "pending-per-account open [small] 0/5")
 	for _, by := range []string{"account", "account", "blocked"} {
 		l.after(time.Minute).allows(2, call, by)
@@ -121,7 +121,7 @@ limits:
 		"has 2 values, not 1":  {Limit: "first", Caller: []string{"a"}},
 		"is not a value":       {Limit: "first", Caller: []string{"a", "b"}},
 		"only requests take":   {Limit: "slot", Used: 1},
-		"not the time given":   {Limit: "month", Caller: []string{"secret"}, Set: true, ResetAt: to.now.UnixMilli() + 5},
+		"as late as":           {Limit: "month", Caller: []string{"secret"}, Set: true, ResetAt: to.now.AddDate(1, 0, 0).UnixMilli()},
 	} {
 		if err := to.adjust(a); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", a, err, want)
@@ -141,11 +141,13 @@ limits: [{name: id, per: "keys[bearer].id", allow: 5/hour}, {name: org, per: "ke
 }
 
 func TestCompare(t *testing.T) {
-	const old = "{name: a, per: ip, allow: 5/minute}, {name: b, per: headers.b, allow: 5/day}"
-	parse := func(limits string) *policy.Policy { return start(t, "limits: ["+limits+"]").policy }
+	const old = "{name: a, per: ip, allow: 5/minute}, {name: b, per: headers.b, allow: 5/day}]\ntables: {t: {fields: {n: int}}}"
+	parse := func(limits string) *policy.Policy { return start(t, "limits: ["+limits).policy }
 	for _, c := range []struct{ from, to, want string }{
 		{"5/minute", "9/60s, rank: 2", ""},
 		{"5/minute", "5/hour", "true the counts of `a` start again, because its kind or its window changes"},
+		{"n: int", "m: int", "true the live rows of `t` hold `n` and not yet `m`"},
+		{"n: int", "n: int, m: int", ""},
 		{"name: a", "name: c", "true the counts of `a` start again if `c` is the same limit"},
 		{"per: ip", "per: [ip, ip]", "true the counts of `a` start again, because its callers"},
 		{"5/day", "5/day, route: /b", "true Envoy needs new config, to: send the method; send the path. Deploy Envoy's config first"},
