@@ -18,8 +18,8 @@ const module = "github.com/turnike/turnike/"
 // It may import from its own folder, and from the rows below.
 var rows = [][]string{
 	{"cmd/turnike", "cmd/demo"},
-	{"internal/dropin"},
-	{"internal/server"},
+	{"internal/dropin", "internal/timeline"},
+	{"internal/server", "internal/explain"},
 	{"filter", "envoy", "internal/api", "internal/traffic"},
 	{"internal/traffic/wire"}, // The JSON that the API and replay share.
 	{"descriptors"},
@@ -27,7 +27,7 @@ var rows = [][]string{
 	{"internal/policy", "internal/compat", "internal/live"},
 	{"internal/directory", "internal/policy/source", stores}, // Both languages report mistakes alike.
 	{"internal/plan", "internal/store"},
-	{"internal/model", "internal/step", "internal/watch"},
+	{"internal/model", "internal/step", "internal/watch", "client"},
 }
 
 // stores stands for every package below internal/store, which itself is only the interface.
