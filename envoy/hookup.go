@@ -11,6 +11,7 @@ import (
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	statev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -91,9 +92,8 @@ func (h *hookup) answers() string {
 // perHostConfig turns on the filters that a policy needs, and gives them all that is the policy's own.
 func (h *hookup) perHostConfig(g *Gateway, n *model.Needs, w *descriptors.Wiring) map[string]*anypb.Any {
 	config := map[string]*anypb.Any{}
-	on := &routev3.FilterConfig{Config: new(anypb.Any)}
 	if w.IDs {
-		config[idFilter] = h.pack(on)
+		config[idFilter] = h.pack(setRequestID())
 	}
 	if len(w.Strips)+len(w.Writes) > 0 {
 		config[headersFilter] = h.pack(&mutationv3.HeaderMutationPerRoute{Mutations: mutations(w, h.answers())})
@@ -109,7 +109,7 @@ func (h *hookup) perHostConfig(g *Gateway, n *model.Needs, w *descriptors.Wiring
 		config[responseFilter] = h.pack(headerToMetadata(names))
 	}
 	if g.JWT != nil && readsClaims(n) {
-		config[jwtFilter] = h.pack(on)
+		config[jwtFilter] = h.pack(&routev3.FilterConfig{Config: new(anypb.Any)}) // Istio cannot read this way of saying "on".
 	}
 	if readsBodies(w) {
 		config[bodyFilter] = h.pack(&luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inline(bodyScript(n, w.Names(model.FactBody)))}})
@@ -143,7 +143,7 @@ func (h *hookup) filter(name string, config validated) []*hcmv3.HttpFilter {
 // filtersBeforeAuth must see every request, also one that another filter answers.
 func (h *hookup) filtersBeforeAuth() []*hcmv3.HttpFilter {
 	return slices.Concat(
-		h.filter(idFilter, setRequestID()),
+		h.filter(idFilter, new(statev3.Config)),
 		h.filter(headersFilter, new(mutationv3.HeaderMutation)),
 		// This is a filter of its own, because one whose first call is in flight when the client hangs up does not report.
 		h.filter(reportFilter, h.rateLimit(reportTimeout, false)),

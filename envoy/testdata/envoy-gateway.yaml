@@ -107,12 +107,6 @@ spec:
         name: turnike.id
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
-          on_request_headers:
-          - object_key: turnike.id
-            factory_key: envoy.string
-            format_string:
-              text_format_source:
-                inline_string: "%UNIQUE_ID%"
         disabled: true
   - type: type.googleapis.com/envoy.config.listener.v3.Listener
     name: default/public/http
@@ -354,8 +348,13 @@ spec:
       jsonPath: "$.virtual_hosts[?(@.domains[0] =~ /^shop\\.example\\.com$/)]"
       path: "/typed_per_filter_config/turnike.id"
       value:
-        "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
-        config: {}
+        "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+        on_request_headers:
+        - object_key: turnike.id
+          factory_key: envoy.string
+          format_string:
+            text_format_source:
+              inline_string: "%UNIQUE_ID%"
   - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
     name: default/public/http
     operation:

@@ -83,12 +83,6 @@ spec:
         name: turnike.id
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
-          on_request_headers:
-          - object_key: turnike.id
-            factory_key: envoy.string
-            format_string:
-              text_format_source:
-                inline_string: "%UNIQUE_ID%"
         disabled: true
   - applyTo: HTTP_FILTER
     match:
@@ -300,8 +294,13 @@ spec:
                     safe_regex:
                       regex: "x[-_]plan"
           turnike.id:
-            "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
-            config: {}
+            "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+            on_request_headers:
+            - object_key: turnike.id
+              factory_key: envoy.string
+              format_string:
+                text_format_source:
+                  inline_string: "%UNIQUE_ID%"
           turnike.report:
             "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
             rate_limits:

@@ -176,8 +176,13 @@ static_resources:
                           value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:turnike_h_ratelimit)%"
                         append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 turnike.id:
-                  "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
-                  config: {}
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+                  on_request_headers:
+                  - object_key: turnike.id
+                    factory_key: envoy.string
+                    format_string:
+                      text_format_source:
+                        inline_string: "%UNIQUE_ID%"
                 turnike.report:
                   "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
                   rate_limits:
@@ -316,12 +321,6 @@ static_resources:
           - name: turnike.id
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
-              on_request_headers:
-              - object_key: turnike.id
-                factory_key: envoy.string
-                format_string:
-                  text_format_source:
-                    inline_string: "%UNIQUE_ID%"
             disabled: true
           - name: turnike.headers
             typed_config:
