@@ -3,6 +3,7 @@ package redis
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -73,10 +74,10 @@ func (sh *shard) do(ctx context.Context, cmd rueidis.Completed, asking bool) (re
 	return result
 }
 
-// didNotRun reports whether Redis refused a command before it changed anything, for a reason that passes.
+// didNotRun reports whether a command was turned away before it changed anything, for a reason that passes.
 // A script on a replica gets READONLY at its first write.
 func didNotRun(err error) bool {
-	return refused(err, "MOVED", "ASK", "TRYAGAIN", "READONLY", "LOADING", "CLUSTERDOWN")
+	return errors.Is(err, errReplaced) || refused(err, "MOVED", "ASK", "TRYAGAIN", "READONLY", "LOADING", "CLUSTERDOWN")
 }
 
 // refused reports whether err is an answer of Redis's with one of the codes.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha1"
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ var (
 	runScript = rueidis.NewLuaScript(runSource)
 )
 
+var errReplaced = errors.New("the master was replaced while the call waited")
+
 // sender is the memory that a shard's batches reuse.
 type sender struct {
 	sorted  []*call
@@ -28,6 +31,11 @@ type sender struct {
 
 // send makes one script call for each slot among calls, all in one round trip.
 func (sh *shard) send(calls []*call, deadline time.Time) {
+	// A master that was replaced while it hung takes writes for a moment when it wakes, and they are lost.
+	if sh.store.layout.Load().shards[sh.addr] != sh {
+		fail(calls, errReplaced)
+		return
+	}
 	if err := sh.outage(); err != nil {
 		fail(calls, err)
 		return

@@ -52,6 +52,27 @@ func TestSentinel(t *testing.T) {
 	l.wantNoneTwice(t, s)
 }
 
+func TestCallsThatWaitForAFrozenMasterGoToItsSuccessor(t *testing.T) {
+	t.Parallel()
+	set := testbed.StartSentinels(t)
+	s, old := open(t, Config{URL: set.URL + "?timeout=2m"}), set.Master()
+	sh, _ := s.layout.Load().owner(0)
+	old.Freeze()
+	done := make(chan error, 2)
+	run := func(key string) { done <- s.Run(t.Context(), charge(start, counter(key)), new(step.Result)) }
+	go run("sent")
+	eventually(t, "the first is out", func() bool { return sh.queue.sent.Load() != 0 })
+	go run("waiting")
+	successor := set.Master()
+	eventually(t, "the store follows the master", func() bool { return s.layout.Load().shards[successor.Addr] != nil })
+	old.Thaw()
+	<-done // Sentinel may cut the first call's connection.
+	<-done
+	if n, _ := successor.Do("EXISTS", "tk1:{shop}:waiting").AsInt64(); n != 1 {
+		t.Error("the charge that waited is lost")
+	}
+}
+
 func TestAChargeThatADemotedMasterRefusedIsMadeOnce(t *testing.T) {
 	t.Parallel()
 	server, elsewhere := testbed.StartRedis(t), testbed.StartRedis(t)
