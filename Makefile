@@ -6,7 +6,7 @@ LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # An Envoy on PATH wins.
 ENVOY_ON_PATH := $(shell command -v envoy)
 
-.PHONY: build demo test race lint bench need-envoy need-redis
+.PHONY: build demo test soak race lint bench need-envoy need-redis
 
 build:
 	go build -o bin/ ./cmd/...
@@ -18,6 +18,10 @@ demo: build need-envoy
 # Go's test cache cannot see a change in a program that a test builds or starts.
 test: need-envoy need-redis
 	go test -count=1 ./...
+
+# The long forms of the fault suite and of the flood of callers. They print the tables of docs/faults.md.
+soak: need-envoy need-redis
+	go test -count=1 -v -timeout 30m -tags soak -run 'TestFaults|TestTenMillion' ./internal/faults
 
 # The packages that share memory between goroutines and build quickly.
 race: need-redis

@@ -49,9 +49,9 @@ func startServer(t testing.TB, r *RedisServer) *RedisServer {
 	t.Helper()
 	r.t, r.dir = t, t.TempDir()
 	t.Cleanup(r.Stop)
-	// Another process can take a free port before Redis does.
+	// Where a port cannot be held, another process can take it before Redis does.
 	for try := 1; ; try++ {
-		r.Addr = FreeAddr(t)
+		r.Addr = HeldAddr(t)
 		r.URL = "redis://" + r.Addr
 		if err := r.launch(); err == nil {
 			return r

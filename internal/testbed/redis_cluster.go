@@ -26,7 +26,7 @@ func StartCluster(t testing.TB, replicas int, args ...string) *RedisCluster {
 	c := &RedisCluster{t: t}
 	var buses []string
 	for i := range clusterShards * (1 + replicas) {
-		buses = append(buses, portOf(FreeAddr(t)))
+		buses = append(buses, portOf(HeldAddr(t)))
 		node := StartRedis(t, append([]string{
 			"--cluster-enabled", "yes", "--cluster-port", buses[i], "--cluster-node-timeout", "1000", "--cluster-require-full-coverage", "no",
 			"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no", "--repl-diskless-sync-delay", "0",
