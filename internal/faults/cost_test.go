@@ -12,7 +12,7 @@ import (
 // cost is what a fault did, as the clients and the store's ledgers tell it.
 type cost struct {
 	calls, admitted, refused, undecided int
-	// outage is from the first undecided request to the last.
+	// outage is from the first undecided request to the last, less any gap of a second or more.
 	outage, slowest time.Duration
 	// lost counts admitted requests that the store does not have, and unasked those that it has and that were not admitted.
 	lost, unasked int
@@ -27,7 +27,7 @@ func reckon(answers []answer, ledgers map[string]int) (c cost) {
 		host   string
 		number int
 	}
-	var first, last time.Time
+	var missed []time.Time
 	verdicts, kept, holders := map[caller][3]int{}, map[serial]bool{}, map[string][]answer{}
 	for _, a := range answers {
 		took := a.answered.Sub(a.sent)
@@ -39,12 +39,7 @@ func reckon(answers []answer, ledgers map[string]int) (c cost) {
 		}
 		switch c.calls++; {
 		case a.verdict == undecided:
-			if c.undecided++; first.IsZero() || a.sent.Before(first) {
-				first = a.sent
-			}
-			if a.sent.After(last) {
-				last = a.sent
-			}
+			missed = append(missed, a.sent)
 		case a.verdict == refused:
 			c.refused++
 		case a.path == "/slot":
@@ -56,7 +51,13 @@ func reckon(answers []answer, ledgers map[string]int) (c cost) {
 			}
 		}
 	}
-	c.outage, c.lost, c.unasked = last.Sub(first), c.admitted-len(kept), -len(kept)
+	slices.SortFunc(missed, time.Time.Compare)
+	for i := 1; i < len(missed); i++ {
+		if gap := missed[i].Sub(missed[i-1]); gap < time.Second {
+			c.outage += gap
+		}
+	}
+	c.undecided, c.lost, c.unasked = len(missed), c.admitted-len(kept), -len(kept)
 	for _, held := range ledgers {
 		c.unasked += held
 	}
