@@ -45,6 +45,7 @@ type Engine struct {
 	store     store.Store
 	planners  atomic.Pointer[map[string]plan.Planner]
 	observers []Observer
+	recorder  Recorder
 	pauses    []time.Duration
 	log       noteLog
 	ticketKey atomic.Pointer[ticketKey]
@@ -118,6 +119,7 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 	if err != nil {
 		return err
 	}
+	var ran time.Time
 	for try := 0; ; try++ {
 		p, err := planner.Plan(req, now)
 		if err != nil {
@@ -130,6 +132,7 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 				program.Tests[i].Tentative = false
 			}
 		}
+		ran = e.stamp()
 		d.Outage = e.run(ctx, program, result)
 		if spread, ok := p.(plan.Spread); ok {
 			d.Outage = e.runRounds(ctx, spread, now)
@@ -148,16 +151,19 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 	for _, observer := range e.observers {
 		observer.Decided(ctx, req, d, now)
 	}
+	if !ran.IsZero() {
+		e.record(Act{Planner: planner, Domain: req.Domain, Now: now, Ran: ran, Request: req, Decision: d})
+	}
 	if d.Receipt.Until != 0 && ctx.Err() != nil {
 		e.Abandon(req.Domain, d, now)
 	}
 	return nil
 }
 
-// Abandon frees the slots of requests in flight that a decision took, because it never reached the proxy.
+// Abandon frees the slots that a decision took, because it never reached the proxy.
 func (e *Engine) Abandon(domain string, d *model.Decision, now int64) {
 	if d.Receipt.Until != 0 {
-		_ = e.Settle(context.Background(), domain, d.Receipt.Data, &model.Outcome{}, now) // run logs a failure, and the slots time out.
+		_ = e.Settle(context.Background(), domain, d.Receipt.Data, &model.Outcome{Abandoned: true}, now) // run logs a failure, and the slots time out.
 	}
 }
 

@@ -7,6 +7,7 @@ package model
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 )
 
 // Request is one thing to decide: an HTTP request, a call with descriptors, or an event.
@@ -48,6 +49,20 @@ type Body struct {
 	State BodyState
 	Text  string
 }
+
+// MediaType returns a content type in lower case, with no parameters. As in HTTP, only ASCII has case or is white space.
+func MediaType(contentType string) string {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, strings.Trim(mediaType, " \t"))
+}
+
+// IsMultipart reports whether a content type is that of a body which is never read.
+func IsMultipart(contentType string) bool { return MediaType(contentType) == "multipart/form-data" }
 
 // BodyState says whether a body was read, and why not.
 type BodyState uint8
@@ -128,6 +143,8 @@ type Outcome struct {
 	Headers Headers
 	// BytesReceived is the size of the request's body.
 	BytesReceived int64
+	// Abandoned is set if the decision never reached the proxy, so that nothing could ever release a slot that it took.
+	Abandoned bool
 }
 
 // InputError says that a call is itself wrong, so that nothing was decided or changed.

@@ -46,6 +46,25 @@ func BenchmarkDecide(b *testing.B) {
 	}
 }
 
+// BenchmarkBody shows that a body costs time in step with its size, whatever its shape.
+func BenchmarkBody(b *testing.B) {
+	l := shipped(b, "bots")
+	for _, size := range []int{5_000, 500_000} {
+		for shape, body := range map[string]string{
+			"flat": `{"content":"` + strings.Repeat("x", size) + `"}`, "keys": "{" + strings.Repeat(`"a":1,`, size/6) + `"a":1}`,
+			"nested": `{"a":[` + strings.Repeat(strings.Repeat("[", 2499)+strings.Repeat("]", 2499)+",", size/5000) + "0]}", "unclosed": strings.Repeat("[", size),
+		} {
+			b.Run(fmt.Sprint(shape, "/", size), func(b *testing.B) {
+				req := request("POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body " + body)
+				b.SetBytes(int64(size))
+				for b.Loop() {
+					l.decide(req)
+				}
+			})
+		}
+	}
+}
+
 func BenchmarkParse(b *testing.B) {
 	for name, src := range map[string][]byte{"bots": read(b, "../../policies/bots.yaml"), "1000 routes": []byte("domain: a\n" + manyRoutes(1000))} {
 		b.Run(name, func(b *testing.B) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestPoliciesAndExamplesLoadAndFitTheSchema(t *testing.T) {
 	found := 0
 	for _, pattern := range []string{"policies/*.yaml", "examples/*/policy.yaml", "docs/*.md", "README.md"} {
 		paths, _ := filepath.Glob("../../" + pattern)
-		for _, path := range paths {
+		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".test.yaml") }) {
 			examples := [][][]byte{{nil, read(t, path)}}
 			if filepath.Ext(path) == ".md" {
 				examples = policyExample.FindAllSubmatch(read(t, path), -1)

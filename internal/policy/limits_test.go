@@ -3,6 +3,7 @@ package policy_test
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -299,6 +300,24 @@ limits: {name: a, route: /send, cost: body.to.count(), allow: 2/hour}`).
 	start(t, `limits: {name: a, per: "address(headers.from)", allow: 1/hour}`).refuses(1, "GET / | from: 192.0.2.1,192.0.2.1", "ambiguous_credentials")
 	start(t, `limits: {name: a, descriptor: user, cost: 2, allow: 4/hour}`).admits(2, "[user=a]").admits(1, "[user=a]*-1").allows(1, "[user=a]", "a")
 	start(t, `limits: {name: a, cost: int(query.n), allow: 10/minute, borrow: true}`).admits(1, "GET /?n=100").admits(1, "GET /?n=0").refuses(1, "GET /?n=1", "a")
+}
+
+func TestOddBodiesAreCounted(t *testing.T) {
+	const send = "POST /api/v1/channels/large/messages | authorization: Bot token-1"
+	l := shipped(t, "bots")
+	for _, contentType := range []string{"multİpart/form-data", "multipart/form-data\u00a0"} {
+		l.refuses(1, send+" | content-type: "+contentType+" | body "+strings.Repeat("x", 20_000), "fanout_too_large")
+	}
+	// Nesting must cost no stack: this one is far too small for a level a frame.
+	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20))
+	l.refuses(1, send+" | body "+strings.Repeat("[", 500_000), "fanout_too_large")
+	l.refuses(1, send+` | body {"embeds":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000)+"}", "fanout_too_large")
+}
+
+func TestDecisionThatNeverArrivesFreesEverySlot(t *testing.T) {
+	l := start(t, `limits: [{name: a, concurrent: 1}, {name: b, open: 1, timeout: 1h, release: response.headers.id}]`).admits(1, "GET /")
+	l.engine.Abandon("test", l.last, l.now.UnixMilli())
+	l.admits(1, "GET /").ends(l.last, 0).refuses(1, "GET /", "b")
 }
 
 func FuzzReceipt(f *testing.F) {

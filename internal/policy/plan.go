@@ -152,7 +152,7 @@ func (p *planning) readRequest() {
 	switch {
 	case state == model.BodyAmbiguous:
 		unreadable = true
-	case expr.MediaType(req.Headers.Get("content-type")) == "multipart/form-data":
+	case model.IsMultipart(req.Headers.Get("content-type")):
 	case state == model.BodyTooLarge || len(req.Body.Text) > p.policy.needs.MaxBody:
 		p.tooLarge = env.EnforcesBody
 	case state == model.BodyRead:

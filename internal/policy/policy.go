@@ -148,8 +148,8 @@ func FilesAt(path string) ([]string, error) {
 	}
 	var files []string
 	for _, entry := range entries {
-		// A Kubernetes mount keeps hidden copies of its files.
-		if name := entry.Name(); name[0] != '.' && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
+		// A Kubernetes mount keeps hidden copies of its files, and NAME.test.yaml is a timeline.
+		if name := entry.Name(); name[0] != '.' && !strings.Contains(strings.ToLower(name), ".test.y") && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
 			files = append(files, filepath.Join(path, name))
 		}
 	}

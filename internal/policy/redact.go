@@ -55,6 +55,34 @@ func (p *Policy) Redact(req *model.Request) model.Request {
 	return out
 }
 
+// RedactOutcome returns an outcome as a recording may hold it: with only the headers that the policy reads, and
+// with its stand-in in place of each name that a slot is released by.
+func (p *Policy) RedactOutcome(outcome *model.Outcome) model.Outcome {
+	r := redaction{env: p.env}
+	f := expr.Frame{Outcome: outcome, Status: outcome.Status}
+	out := model.Outcome{Status: outcome.Status, BytesReceived: outcome.BytesReceived}
+	for _, header := range outcome.Headers {
+		fact := slices.Index(p.env.Facts, model.Fact{Kind: model.FactResponseHeader, Name: header.Name})
+		if fact < 0 {
+			continue
+		}
+		value := r.header(header)
+		for _, l := range p.ordered {
+			if l.release == nil || !slices.Contains(l.release.ResponseFacts, fact) {
+				continue
+			}
+			if name, _, _ := l.release.Text(&f); name != "" && name != header.Value && strings.Count(value, name) == 1 {
+				value = strings.Replace(value, name, r.hide(name), 1)
+			} else {
+				value = r.hide(header.Value)
+			}
+			break
+		}
+		out.Headers = append(out.Headers, model.Header{Name: header.Name, Value: value})
+	}
+	return out
+}
+
 type redaction struct {
 	env *expr.Env
 	// doubtful holds what is (true) or could be (false) a credential in this request.
@@ -103,16 +131,23 @@ func scopes(f *expr.Frame) []expr.Scope {
 	return all
 }
 
+// StandIn returns what a recording holds in a secret's place, and the secret's hash as a directory writes it.
+// Users' recordings hold both, so neither may change.
+func StandIn(secret string) (standIn, hash string) {
+	sum := sha256.Sum256([]byte(secret))
+	digits := hex.EncodeToString(sum[:])
+	return "secret-" + digits[:16], "sha256:" + digits
+}
+
 func (r *redaction) hide(credential string) string {
 	if credential == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(credential))
-	standIn := "secret-" + hex.EncodeToString(sum[:8])
+	standIn, hash := StandIn(credential)
 	if r.secrets == nil {
 		r.secrets = map[string]string{}
 	}
-	r.secrets[standIn] = "sha256:" + hex.EncodeToString(sum[:])
+	r.secrets[standIn] = hash
 	return standIn
 }
 
@@ -123,11 +158,28 @@ func (r *redaction) isSecret(word string) bool {
 }
 
 func (r *redaction) word(word string) string {
-	if r.isSecret(word) {
+	if r.isSecret(word) || r.holdsKnown(word) {
 		return r.hide(word)
 	}
 	return word
 }
+
+// holdsKnown finds an id of a secret table inside a word, such as a URL or "key=…;", where the policy never looks for one.
+func (r *redaction) holdsKnown(word string) bool {
+	for _, marks := range []string{`/\?&#;:="'`, `/\?&#;:="'.@`} {
+		for piece := range strings.FieldsFuncSeq(word, func(c rune) bool { return strings.ContainsRune(marks, c) }) {
+			if len(piece) < len(word) && len(piece) >= shortestSecret {
+				if known, _ := r.env.Knows(piece); known {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// shortestSecret is the least that is looked for inside other text. What is shorter turns up there by chance.
+const shortestSecret = 8
 
 var (
 	listItem = regexp.MustCompile(`[^,\s]+`)
@@ -140,10 +192,9 @@ func (r *redaction) words(text string) string {
 	if !strings.Contains(text, ",") && r.isSecret(text) {
 		return r.hide(text)
 	}
-	const shortest = 8 // Shorter text turns up in other text by chance.
 	lower := strings.ToLower(listItem.ReplaceAllStringFunc(text, func(word string) string { return map[bool]string{false: word}[r.isSecret(word)] }))
 	for word := range r.doubtful {
-		if len(word) >= shortest && strings.Contains(lower, strings.ToLower(word)) && r.isSecret(word) {
+		if len(word) >= shortestSecret && strings.Contains(lower, strings.ToLower(word)) && r.isSecret(word) {
 			return listItem.ReplaceAllStringFunc(text, r.hide)
 		}
 	}
@@ -156,13 +207,13 @@ func (r *redaction) header(h model.Header) string {
 	switch {
 	case h.Name == "authorization" || h.Name == "proxy-authorization":
 		for i, part := range parts {
-			if words := strings.Fields(part); len(words) > 1 && authScheme.MatchString(words[0]) {
+			if words := strings.Fields(part); len(words) > 1 && authScheme.MatchString(words[0]) && !r.isSecret(words[0]) {
 				parts[i] = words[0] + " " + r.hide(strings.TrimSpace(strings.TrimSpace(part)[len(words[0]):]))
 			} else {
 				parts[i] = r.hide(strings.TrimSpace(part))
 			}
 		}
-	case h.Name == "cookie" || len(parts) > 1 && countsPer:
+	case h.Name == "cookie" || h.Name == "set-cookie" || len(parts) > 1 && countsPer:
 		for i, part := range parts {
 			parts[i] = r.hide(strings.TrimSpace(part))
 		}

@@ -102,7 +102,7 @@ func (s *settlement) settle(c *claim) {
 	s.frame.Cost = c.cost
 	refund := c.end != 0 && s.holds(l, l.refund)
 	switch {
-	case l.kind == concurrent || l.kind == open && refund:
+	case l.kind == concurrent || l.kind == open && (refund || s.frame.Outcome.Abandoned):
 		s.write(c, step.Write{Op: step.Drop, ID: s.id})
 	case l.kind == open:
 		if l.release == nil || s.frame.Status == 0 {
@@ -123,7 +123,7 @@ func (s *settlement) settle(c *claim) {
 	case refund:
 		s.write(c, step.Write{N: -c.cost, Only: c.end})
 	}
-	if l.charge != nil {
+	if l.charge != nil && !s.frame.Outcome.Abandoned {
 		n, _, err := count(l.charge, &s.frame)
 		if s.check(l, err); err != nil && l.charge.Is(expr.Bool) {
 			n = 1

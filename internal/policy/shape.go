@@ -55,7 +55,7 @@ func (r *redaction) body(text string) []byte {
 	switch {
 	case text == "":
 		return nil
-	case !gjson.Valid(text):
+	case !expr.ValidJSON(text):
 		return appendRun([]byte("x"), 0, len(text)-1)
 	}
 	value := gjson.Parse(strings.TrimSpace(text))

@@ -48,7 +48,7 @@ func ifOnly(fits bool, v ref.Val) ref.Val {
 func (e *Env) ReadAttributes(f *Frame, required, optional []string) error {
 	event, raw := f.Request.Event, f.Request.Attributes
 	object := gjson.Parse(raw)
-	if raw != "" && (!object.IsObject() || !gjson.Valid(raw)) {
+	if raw != "" && (!object.IsObject() || !ValidJSON(raw)) {
 		return model.BadInput("the attributes of %s must be a JSON object", event)
 	}
 	f.attributes = append(f.attributes, make([]ref.Val, len(e.Attributes))...)

@@ -104,12 +104,6 @@ func (f *Frame) let(slot int, compute func(*Frame) ref.Val) ref.Val {
 	return f.lets[slot]
 }
 
-// MediaType returns a content type in lower case, with no parameters.
-func MediaType(contentType string) string {
-	mediaType, _, _ := strings.Cut(contentType, ";")
-	return strings.ToLower(strings.TrimSpace(mediaType))
-}
-
 func (f *Frame) find(table *directory.Table, id string) directory.Row {
 	if f.Request.Secrets != nil && table.Secret {
 		if hash, standsIn := f.Request.Secrets[id]; standsIn {

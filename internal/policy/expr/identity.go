@@ -73,7 +73,7 @@ func fromText(typeName, s string) ref.Val {
 	if b, err := strconv.ParseBool(s); typeName == "bool" && err == nil {
 		return types.Bool(b)
 	}
-	if s = strings.TrimSpace(s); gjson.Valid(s) {
+	if s = strings.TrimSpace(s); ValidJSON(s) {
 		if v := attributeTypes[typeName].read(gjson.Parse(s)); v != nil {
 			return v
 		}

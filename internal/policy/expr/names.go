@@ -135,7 +135,7 @@ func builtIn() map[string]name {
 			n, _ := strconv.ParseUint(strings.TrimSpace(value), 10, 63) // Too large gives the largest.
 			return types.Int(n)
 		}),
-		"content_type": fromHeader(str, "content-type", func(value string) ref.Val { return text(MediaType(value)) }),
+		"content_type": fromHeader(str, "content-type", func(value string) ref.Val { return text(model.MediaType(value)) }),
 		"body":         {typ: jsonType, stages: request, build: (*builder).body},
 		"headers":      {typ: textMap, stages: request, keyed: (*builder).requestHeader},
 		"query":        {typ: textMap, stages: request, keyed: (*builder).query},

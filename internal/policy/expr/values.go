@@ -2,6 +2,7 @@ package expr
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"net/netip"
 	"reflect"
@@ -136,7 +137,10 @@ type jsonVal struct {
 
 var notJSON = types.NewErr("the body is not JSON")
 
-func parseJSON(raw string) ref.Val { return jsonVal{raw: raw, invalid: raw != "" && !gjson.Valid(raw)} }
+// ValidJSON checks text without recursion, as gjson.Valid does not. More than 10,000 levels are invalid.
+func ValidJSON(raw string) bool { return json.Valid([]byte(raw)) }
+
+func parseJSON(raw string) ref.Val { return jsonVal{raw: raw, invalid: raw != "" && !ValidJSON(raw)} }
 
 func (v jsonVal) Type() ref.Type              { return jsonType }
 func (v jsonVal) Equal(other ref.Val) ref.Val { return types.Bool(other == ref.Val(v)) }

@@ -2,6 +2,7 @@ package route
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -41,13 +42,15 @@ func (m *Match) Capture(own *Route, name string) string {
 }
 
 var (
-	slashes     = strings.NewReplacer("%2F", "/", "%2f", "/")
-	backslashes = strings.NewReplacer(`\`, "/", "%5C", "/", "%5c", "/")
+	slashes       = strings.NewReplacer("%2F", "/", "%2f", "/")
+	backslashes   = strings.NewReplacer(`\`, "/", "%5C", "/", "%5c", "/")
+	pathParameter = regexp.MustCompile(`;[^/]*`)
 )
 
 // Match fills m for a request target. It reports false if upstreams could disagree on which
 // enforced routes that is, or on a capture that a rule reads. They differ on whether %2F and a backslash
-// are slashes, and on whether .. steps back over the empty segment of a doubled slash.
+// are slashes, on whether a semicolon ends a segment, and on whether ..
+// steps back over the empty segment of a doubled slash.
 func (t *Table) Match(method, target string, m *Match) (clear bool) {
 	path := target
 	if i := strings.IndexAny(path, "?#"); i >= 0 {
@@ -57,12 +60,17 @@ func (t *Table) Match(method, target string, m *Match) (clear bool) {
 		path = slashes.Replace(path)
 	}
 	t.readAs(method, path, false, m)
-	if !strings.ContainsAny(path, `%\`) && !strings.Contains(path, "//") {
+	if !strings.ContainsAny(path, `%\;`) && !strings.Contains(path, "//") {
 		return true
 	}
 	spellings := []string{path, backslashes.Replace(path)}
 	if t.Slash == SlashUnknown {
 		spellings = append(spellings, slashes.Replace(spellings[0]), slashes.Replace(spellings[1]))
+	}
+	if strings.Contains(path, ";") {
+		for _, spelling := range spellings {
+			spellings = append(spellings, pathParameter.ReplaceAllString(spelling, ""))
+		}
 	}
 	var other Match
 	for i, spelling := range spellings {

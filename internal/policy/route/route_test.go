@@ -38,6 +38,8 @@ func TestMatch(t *testing.T) {
 		{strict, "/v1/items/a%2Fb", "ambiguous"},
 		{strict, "/v1/items/a%2F", "ambiguous"},
 		{strict, "/v1/items/a//..", "ambiguous"},
+		{strict, "/v1/items;a", "ambiguous"},
+		{strict, "/v1/other;a", " "},
 		{slash, "/v1/items%2fa", item + "a"},
 		{text, "/V1/ITEMS/A%2Fb", item + "A/b"},
 		{text, `/v1/items\a`, "ambiguous"},
