@@ -1,0 +1,18 @@
+directory: directory.yaml
+send: GET /items
+headers: {authorization: Bearer acme-key-1}
+
+tests:
+  - name: the month renews on the billing day, or on the last of a short month
+    start: 2027-02-10
+    steps:
+      - {times: 100, every: 1s, expect: allowed}
+      - until: 2027-02-27T23:59:00Z
+      - expect: {status: 402, json: {plan: free, retry_after: 60}}
+      - wait: 1m
+      - expect: allowed
+
+  - name: our own failures are free
+    steps:
+      - {times: 3, response: {status: 500}}
+      - expect: {remaining: {month: 99}}
