@@ -17,12 +17,9 @@ const (
 	MarkAmbiguous = "ambiguous"
 )
 
-// MaxBody is the largest cap on bodies that config can be generated for, and MaxCall is the
-// largest call that is read. MaxCall has room for such a body in base64, with the most headers that Envoy allows.
-const (
-	MaxBody = 16 << 20
-	MaxCall = 32 << 20
-)
+// MaxCall is the size of the largest call that is read. It has ample room for the largest body
+// that a policy may read, in base64, with the most headers that Envoy allows.
+const MaxCall = 32 << 20
 
 // markedBody checks the size again, because Envoy's cap may be older than the policy's.
 func markedBody(mark string, maxBody int) (model.Body, error) {
@@ -49,14 +46,13 @@ func markedBody(mark string, maxBody int) (model.Body, error) {
 // sent is false if the request has a body and the filter is not set to send it.
 func bufferedBody(headers model.Headers, text string, maxBody int) (body model.Body, sent bool) {
 	contentType, length := headers.Get("content-type"), headers.Get("content-length")
-	mediaType, _, _ := strings.Cut(contentType, ";")
 	// Envoy sets this header whenever it sends a body, and drops a client's.
 	partial := headers.Get("x-envoy-auth-partial-body")
 	size := parseSize(length)
 	switch {
 	case headers.Get("upgrade") != "" || strings.Contains(contentType, ","):
 		return model.Body{State: model.BodyAmbiguous}, true
-	case strings.EqualFold(strings.Trim(mediaType, " \t"), "multipart/form-data"):
+	case model.IsMultipart(contentType):
 		return model.Body{}, true
 	case partial == "" && text == "" && size > 0:
 		return model.Body{}, false

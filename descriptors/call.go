@@ -138,9 +138,14 @@ func AppendReceipt(dst, data []byte) []byte { return base64.RawStdEncoding.Appen
 // viaUpstream is Envoy's response code details for a response that the upstream gave, whole.
 const viaUpstream = "via_upstream"
 
+// notUpgraded is the details for the upstream's response to a request for a WebSocket, if that is not 101.
+const notUpgraded = "websocket_handshake_unsuccessful"
+
 var (
 	// A response that is cut short keeps its code, and has details that start like this.
 	cutDetails = []string{"downstream_remote_disconnect", "downstream_local_disconnect", "upstream_reset_after_response_started", "http2.", "http3."}
+	// These details come with a response that is cut short too, but also with Envoy's own reply, which is a 200 to a gRPC client.
+	faultDetails = []string{"http1.", "stream_idle_timeout", "max_duration_timeout", "request_overall_timeout", "duration_timeout"}
 	// A client can draw these codes from Envoy after the upstream has acted on its request.
 	provokedCodes = []int{400, 408, 413, 431}
 	// These details mark the limiter's own refusals, which were counted when they were decided, and Envoy's in its absence.
@@ -154,9 +159,11 @@ func finalStatus(code int, details string) int {
 	switch {
 	case code < 200 || slices.Contains(refusalDetails, details):
 		return 0
-	case details == viaUpstream || code >= 500:
+	case details == viaUpstream || details == notUpgraded || code >= 500:
 		return code
-	case slices.ContainsFunc(cutDetails, cut) && !slices.Contains(provokedCodes, code):
+	case slices.Contains(provokedCodes, code):
+		return 0
+	case slices.ContainsFunc(cutDetails, cut), slices.ContainsFunc(faultDetails, cut) && code != 200:
 		return code
 	}
 	return 0

@@ -194,6 +194,7 @@ func TestOnlyTheUpstreamsJudgementIsAStatus(t *testing.T) {
 		{400, "http1.codec_error", 0}, {408, "stream_idle_timeout", 0}, {200, "stream_idle_timeout", 0}, {401, "jwt_authn_access_denied", 0},
 		{503, "no_healthy_upstream", 503}, {503, "request_rate_limited", 0}, {503, "ext_authz_denied", 0},
 		{401, "http2.remote_reset", 401}, {200, "downstream_remote_disconnect", 200}, {408, "http2.remote_reset", 0},
+		{400, notUpgraded, 400}, {401, "stream_idle_timeout", 401}, {201, "http1.codec_error", 201},
 	} {
 		if got := finalStatus(tc.code, tc.details); got != tc.want {
 			t.Errorf("%d %s is the status %d, want %d", tc.code, tc.details, got, tc.want)
@@ -222,6 +223,7 @@ func TestBodiesFromAHandWrittenExtAuthz(t *testing.T) {
 		"cut":                  {body: "12", headers: []string{partial, "true"}, want: model.BodyTooLarge},
 		"shorter than it says": {body: "12", headers: []string{partial, "false", "content-length", "3"}, want: model.BodyTooLarge},
 		"multipart":            {body: "12", headers: []string{partial, "true", "content-type", "Multipart/Form-Data ; boundary=b"}, want: model.BodyUnread},
+		"multipart, nearly":    {body: "12", headers: []string{partial, "false", "content-type", "mult\u0130part/form-data"}, want: model.BodyRead},
 		"two content types":    {headers: []string{"content-type", "multipart/form-data", "Content-Type", "application/json"}, want: model.BodyAmbiguous},
 		"upgrade":              {headers: []string{"upgrade", "websocket"}, want: model.BodyAmbiguous},
 		"no with_request_body": {headers: []string{"content-length", "2"}, want: model.BodyUnread, unsent: true},

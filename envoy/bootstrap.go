@@ -19,6 +19,7 @@ import (
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -110,6 +111,9 @@ func (b *builder) listener(g *Gateway, sites []Site, hosts []virtualHost) *liste
 		UseRemoteAddress:  wrapperspb.Bool(true),
 		XffNumTrustedHops: g.TrustedHops,
 		UpgradeConfigs:    []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
+		// Envoy answers 403 to any other upgrade, though a client may offer one that it can do without, such as TLS/1.2.
+		// No pattern can say "all but websocket", and no other registered protocol starts with w.
+		HttpProtocolOptions: &corev3.Http1ProtocolOptions{IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{matching("[^wW].*")}},
 		// These end requests on which nothing moves. None cuts a live stream or upload.
 		RequestHeadersTimeout: durationpb.New(30 * time.Second),
 		StreamIdleTimeout:     durationpb.New(5 * time.Minute),

@@ -12,7 +12,6 @@ import (
 
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 
-	"github.com/turnike/turnike/descriptors"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/testbed"
 )
@@ -189,7 +188,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		"neither rls nor ext_authz":                         func(g *Gateway) { g.Mode = "lua" },
 		"timeout must be":                                   func(g *Gateway) { g.Timeout = -1 },
 		"no limiter":                                        func(g *Gateway) { g.Limiters = nil },
-		"the most that Envoy may send":                      func(g *Gateway) { g.Sites[0].Needs.MaxBody = descriptors.MaxBody + 1 },
 		"ResponseMapper.StatusCode: va":                     func(g *Gateway) { g.Sites[0].Needs.Statuses = []int{700} },
 	} {
 		g := gateway(perAddress(), RLS)

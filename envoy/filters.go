@@ -40,6 +40,10 @@ func exactly(text string) *matcherv3.StringMatcher {
 	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: text}}
 }
 
+func matching(pattern string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: pattern}}}
+}
+
 func containing(text string) *matcherv3.StringMatcher {
 	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: text}, IgnoreCase: true}
 }
@@ -71,9 +75,7 @@ func mutations(w *descriptors.Wiring, answers string) *mutationv3.Mutations {
 	for _, name := range w.Strips {
 		mutations.RequestMutations = append(mutations.RequestMutations, &mutationrulesv3.HeaderMutation{
 			Action: &mutationrulesv3.HeaderMutation_RemoveOnMatch_{RemoveOnMatch: &mutationrulesv3.HeaderMutation_RemoveOnMatch{
-				KeyMatcher: &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{
-					SafeRegex: &matcherv3.RegexMatcher{Regex: eitherSeparator.Replace(regexp.QuoteMeta(name))},
-				}},
+				KeyMatcher: matching(eitherSeparator.Replace(regexp.QuoteMeta(name))),
 			}},
 		})
 	}

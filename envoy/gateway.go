@@ -123,7 +123,6 @@ func (m *mistakes) checkHookup(g *Gateway) {
 		n := site.Needs
 		m.require(!domains[n.Domain], "two policies have the domain %q; each needs its own", n.Domain)
 		domains[n.Domain] = true
-		m.require(n.MaxBody <= descriptors.MaxBody, "%s reads bodies of up to %d bytes; the most that Envoy may send is %d", n.Domain, n.MaxBody, descriptors.MaxBody)
 		m.require(len(descriptors.For(n).String()+g.claims()) <= descriptors.MaxWiring/2, "%s needs more headers and body routes than fit in %d bytes", n.Domain, descriptors.MaxWiring/2)
 		m.require(len(n.Facts) <= descriptors.MaxEntries/4, "%s needs more than %d headers, body routes and parts of the identity", n.Domain, descriptors.MaxEntries/4)
 		for _, part := range n.Identity {

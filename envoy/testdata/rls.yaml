@@ -383,6 +383,10 @@ static_resources:
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+          http_protocol_options:
+            ignore_http_11_upgrade:
+            - safe_regex:
+                regex: "[^wW].*"
           http2_protocol_options:
             max_concurrent_streams: 100
             initial_stream_window_size: 262144

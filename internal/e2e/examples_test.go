@@ -107,12 +107,16 @@ func TestTheLLMExample(t *testing.T) {
 	left(40_000)
 	r.send(chat, search, "app-status: 500", "x-total-tokens: 7").is(500)
 	left(40_000)
+	gone := r.open(chat, search, "app-hold: before")
+	r.awaitHeld(1)
+	gone.hangUp()
+	left(36_000)
 
 	var open []*rawConn
 	for range 4 {
 		open = append(open, r.open(chat, search, "app-hold: after", "app-header: x-total-tokens=30000"))
 	}
-	r.awaitHeld(4)
+	r.awaitHeld(5) // With the one whose client has gone.
 	r.send(chat, search).is(429, "retry-after: 1")
 	r.letGo()
 	for _, c := range open {

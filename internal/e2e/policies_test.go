@@ -215,15 +215,16 @@ func TestManySendersOfTheLargestBodyAreAllDecided(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
 		bots := shippedPolicy(t, "bots")
 		r := generated(t, mode, bots, func(g *envoy.Gateway) { g.Timeout = 0 }) // The default must be enough.
-		body := embeds(bots.Needs().MaxBody - len(`{"embeds":}`))
+		bodies := []string{embeds(bots.Needs().MaxBody - len(`{"embeds":}`)), strings.Repeat("[", bots.Needs().MaxBody)}
 		var senders []*rawConn
-		for range 200 {
+		for i := range 200 {
+			body := bodies[i%2]
 			c := r.open("POST /api/v1/channels/large/messages", "authorization: Bot token-1", fmt.Sprint("content-length: ", len(body)))
 			c.write(body[:len(body)-1])
 			senders = append(senders, c)
 		}
-		for _, c := range senders {
-			c.write(body[len(body)-1:])
+		for i, c := range senders {
+			c.write(bodies[i%2][len(bodies[i%2])-1:])
 		}
 		r.send("GET /api/v1/users/@me", "authorization: Bot token-2").is(200, "x-ratelimit-limit: 30")
 		for _, c := range senders {

@@ -192,11 +192,11 @@ func (r *rig) awaitHeld(n int64) {
 }
 
 // serveUpstream does as the request's headers say: app-status, app-header, app-size (of the response),
-// and app-hold, which is "before" or "after" the response's headers. It holds a request even if its client has gone.
+// and app-hold, which is "before" or "after" the response's headers, or "early": after them, with the body unread. It holds a request even if its client has gone.
 func (r *rig) serveUpstream(holding context.Context, w http.ResponseWriter, req *http.Request) {
 	hold := func(when string) {
 		if req.Header.Get("app-hold") == when {
-			if when == "after" {
+			if when != "before" {
 				_ = http.NewResponseController(w).Flush() // The client may have gone.
 			}
 			r.held.Add(1)
@@ -204,7 +204,14 @@ func (r *rig) serveUpstream(holding context.Context, w http.ResponseWriter, req 
 		}
 	}
 	hold("before")
-	if req.Header.Get("upgrade") != "" {
+	status, _ := strconv.Atoi(req.Header.Get("app-status"))
+	if req.Header.Get("app-hold") == "early" {
+		_ = http.NewResponseController(w).EnableFullDuplex() // Without it no response comes, which shows.
+		w.WriteHeader(status)
+		hold("early")
+		return
+	}
+	if req.Header.Get("upgrade") != "" && status == 0 {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
 			_, _ = io.Copy(conn, conn) // It echoes until either side hangs up.
@@ -221,7 +228,6 @@ func (r *rig) serveUpstream(holding context.Context, w http.ResponseWriter, req 
 		name, value, _ := strings.Cut(header, "=")
 		w.Header().Add(name, value)
 	}
-	status, _ := strconv.Atoi(req.Header.Get("app-status"))
 	w.WriteHeader(cmp.Or(status, http.StatusOK))
 	hold("after")
 	length, _ := strconv.Atoi(req.Header.Get("app-size"))

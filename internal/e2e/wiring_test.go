@@ -66,7 +66,7 @@ func TestAnswersReachTheClientAndTheUpstream(t *testing.T) {
 			r.send("GET /", fmt.Sprint("probe: refuse ", status)).
 				is(status, `x-left: "7"; 100%`, "x-unset: ", "content-type: application/json", "x-envoy-ratelimited: ").says(`{"no":"ç"}`)
 		}
-		r.open("GET /", "connection: upgrade", "upgrade: other").reply().is(403, "x-left: ").says("")
+		r.open("GET /", "connection: upgrade", "upgrade: wrong").reply().is(403, "x-left: ").says("")
 		r.open("GET *").reply().is(400)
 
 		r.send("GET /", "app-header: x-left=theirs", "app-header: x-unset=theirs", "app-status: 418",
@@ -159,6 +159,25 @@ func TestAClientCannotHideTheUpstreamsStatus(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode envoy.Mode) {
 		p := newProbe(t)
 		r := generated(t, mode, p)
+		const reported = "probe: report 1 499"
+		r.open("POST /socket", reported, "connection: upgrade", "upgrade: websocket", "content-length: 0", "app-status: 201", "app-header: x-order=o1").reply().is(201)
+		if got := p.expectReport("/socket", 201); got.Headers.Get("x-order") != "o1" {
+			t.Errorf("the outcome is %+v", got)
+		}
+		r.open("GET /grpc-socket", reported, "connection: upgrade", "upgrade: websocket", "content-type: application/grpc", "app-status: 401").reply()
+		p.expectReport("/grpc-socket", 401)
+		r.open("GET /offer", reported, "connection: upgrade", "upgrade: TLS/1.2").reply().is(200).says("upstream")
+		p.expectReport("/offer", 200)
+
+		c := r.open("PUT /bad-chunk", reported, "transfer-encoding: chunked", "app-status: 401", "app-hold: early")
+		c.chunk("a")
+		line, err := c.reader.ReadString('\n')
+		if err != nil || !strings.Contains(line, "401") {
+			t.Fatalf("got %q, %v", line, err)
+		}
+		c.write("zz\r\n")
+		p.expectReport("/bad-chunk", 401)
+
 		for _, path := range []string{"/http1", "/http2"} {
 			req, err := http.NewRequest(http.MethodGet, "http://"+r.front+path, nil)
 			r.must(err)
@@ -236,6 +255,8 @@ func TestBodiesAreMarked(t *testing.T) {
 			expect(r.sendText(notes, largest), model.BodyRead, largest)
 			expect(r.sendBody(notes, unsized(largest)), model.BodyRead, largest)
 			expect(r.sendText("DELETE /hooks", "x", "content-type: multipart/form-data-not"), model.BodyRead, "x")
+			expect(r.sendText(notes, "x", "content-type: mult\u0130part/form-data"), model.BodyRead, "x")
+			expect(r.sendText(notes, "x", "content-type: multipart/form-data\u00a0"), model.BodyRead, "x")
 			expect(r.sendText(notes, largest+"x"), model.BodyTooLarge, "")
 			expect(r.sendText(notes, "x", "content-type: multipart/form-data", "content-type: application/json"), model.BodyAmbiguous, "")
 			expect(r.sendText("PUT /orders/1/notes", "x"), model.BodyUnread, "")
