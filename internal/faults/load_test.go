@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,6 +34,8 @@ limits:
 	// A volley asks for more of one caller's quota than there is, and for some slots.
 	quotaCalls, slotCalls = 6, 2
 	slotHold              = 80 * time.Millisecond
+	// No volley is sent while this many requests wait, or a machine that fell behind would never catch up.
+	mostWaiting = 256
 )
 
 type verdict int
@@ -103,7 +106,7 @@ func (a *answer) ask(front string) error {
 	return err
 }
 
-// load sends volleys through Envoy at a steady pace, whether or not the last were answered. Its hosts are its own.
+// load sends volleys through Envoy at a steady pace, and does not wait for the last one's answers. Its hosts are its own.
 type load struct {
 	name string
 	// stop returns once every request has its answer.
@@ -118,13 +121,16 @@ func (l *load) host(n int) string { return fmt.Sprintf("h%d.%s", n%hosts, l.name
 func startLoad(front, name string, pace time.Duration) *load {
 	l, stopped := &load{name: name}, make(chan struct{})
 	var running sync.WaitGroup
+	var waiting atomic.Int32
 	l.stop = sync.OnceFunc(func() {
 		close(stopped)
 		running.Wait()
 	})
 	send := func(calls int, host, path string) {
+		waiting.Add(int32(calls))
 		for range calls {
 			running.Go(func() {
+				defer waiting.Add(-1)
 				a := answer{host: host, path: path}
 				a.err = a.ask(front)
 				l.mu.Lock()
@@ -139,8 +145,10 @@ func startLoad(front, name string, pace time.Duration) *load {
 			if random.IntN(4) == 0 {
 				caller = random.IntN(n + 1) // One that has spent its quota comes back.
 			}
-			send(quotaCalls, l.host(caller), fmt.Sprintf("/%s/%d", []string{"window", "bucket"}[caller/hosts%2], caller))
-			send(slotCalls, l.host(n/4), "/slot")
+			if waiting.Load() < mostWaiting {
+				send(quotaCalls, l.host(caller), fmt.Sprintf("/%s/%d", []string{"window", "bucket"}[caller/hosts%2], caller))
+				send(slotCalls, l.host(n/4), "/slot")
+			}
 			select {
 			case <-tick:
 			case <-stopped:

@@ -183,7 +183,7 @@ func (r *replica) awaitCleanEnd() {
 	}
 }
 
-var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
+var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * mostWaiting}}
 
 // fetch returns the body of an answer, and an error too unless that is a 2xx.
 func fetch(method, url, token, body string) (string, error) {

@@ -47,7 +47,7 @@ type site struct {
 
 // startSite has the default timeouts in the long form. In the short one they are so long that a busy machine cannot reach them.
 func startSite(t *testing.T, store string, replicas int) *site {
-	s := &site{t: t, front: testbed.FreeAddr(t), admin: testbed.FreeAddr(t), pace: 8 * time.Millisecond, pause: 3 * time.Second}
+	s := &site{t: t, front: testbed.FreeAddr(t), admin: testbed.FreeAddr(t), pace: 16 * time.Millisecond, pause: 3 * time.Second}
 	app := httptest.NewServer(http.HandlerFunc(upstream))
 	t.Cleanup(app.Close)
 	policy := "--policy=" + fileWith(t, "shop.yaml", loadPolicy)

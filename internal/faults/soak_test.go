@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,7 +32,8 @@ func TestTenMillionCallersLeaveNothing(t *testing.T) {
 		},
 		"redis": func(t *testing.T) {
 			floodReplica(t, redis.URL+patient, func() (bytes float64) {
-				must(fmt.Sscanf(must(redis.Do("INFO", "memory").ToString())(t), "# Memory\r\nused_memory:%f", &bytes))(t)
+				_, used, _ := strings.Cut(must(redis.Do("INFO", "memory").ToString())(t), "used_memory:")
+				must(fmt.Sscan(used, &bytes))(t)
 				return bytes
 			})
 		},
@@ -50,7 +52,8 @@ func floodReplica(t *testing.T, store string, stored func() float64) {
 	show := func(when string) {
 		m := r.metrics()
 		expectSameSeries(t, before, m)
-		fmt.Printf("| %s | %s, at %.0f s | %d | %.0f MiB | %.0f MiB |\n", t.Name(), when, time.Since(began).Seconds(), len(m), m[resident]/mebibyte, stored()/mebibyte)
+		t.Logf("%s, at %.0f s: %d series, %.0f counters in the process, %.0f MiB resident, %.0f MiB stored",
+			when, time.Since(began).Seconds(), len(m), m["turnike_store_counters"], m[resident]/mebibyte, stored()/mebibyte)
 	}
 	show("before")
 	flood(t, server, callers)

@@ -71,7 +71,8 @@ func (s *RedisSentinels) Settle() {
 	s.t.Helper()
 	for _, sentinel := range running(s.Sentinels) {
 		// The usual periods are of 1 to 10 seconds. A restart brings them back.
-		sentinel.Do("SENTINEL", "DEBUG", "publish-period", "200", "info-period", "200", "ask-period", "200", "ping-period", "200")
+		// A Sentinel that is held up for two seconds would also do nothing for the next thirty.
+		sentinel.Do("SENTINEL", "DEBUG", "publish-period", "200", "info-period", "200", "ask-period", "200", "ping-period", "200", "tilt-trigger", "600000")
 	}
 	awaitRedis(s.t, "the replica to follow its master", func() bool {
 		master := s.Master()
@@ -93,7 +94,10 @@ func (s *RedisSentinels) FailOver() *RedisServer {
 	s.t.Helper()
 	s.Settle()
 	old, sentinel := s.Master(), running(s.Sentinels)[0]
-	awaitRedis(s.t, "the failover to start", func() bool { return sentinel.try("SENTINEL", "FAILOVER", SentinelMaster).Error() == nil })
-	awaitRedis(s.t, "the failover", func() bool { return s.Master() != old })
+	// Master waits for a failover to end, and Sentinel gives up one that is slow.
+	awaitRedis(s.t, "the failover", func() bool {
+		_ = sentinel.try("SENTINEL", "FAILOVER", SentinelMaster) // It is refused while the replica is not ready.
+		return s.Master() != old
+	})
 	return s.Master()
 }
