@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr"
 )
 
 // Change is one consequence of an edit.
@@ -43,11 +44,11 @@ func compareTables(old, edited *directory.Directory) (changes []Change) {
 	return changes
 }
 
-func (p *Policy) partitionSource() string {
+func (p *Policy) partitionMeaning() string {
 	if p.partition == nil {
 		return ""
 	}
-	return p.partition.Source
+	return p.partition.Meaning
 }
 
 // callerForm describes how a limit's callers are stored: for each part, whether it is hashed, or how much of an address is kept.
@@ -69,8 +70,8 @@ func compareCounts(old, edited *Policy) (changes []Change) {
 	say := func(breaking bool, format string, args ...any) {
 		changes = append(changes, Change{breaking, fmt.Sprintf(format, args...)})
 	}
-	if old.partitionSource() != edited.partitionSource() {
-		say(true, "every count starts again, because `partition` changes")
+	if old.partitionMeaning() != edited.partitionMeaning() {
+		say(true, "every count starts again, unless `partition` has the same values as before")
 	}
 	was, _ := old.counting("")
 	now, _ := edited.counting("")
@@ -100,6 +101,8 @@ func compareCounts(old, edited *Policy) (changes []Change) {
 			say(true, "the counts of `%s` start again, because its callers are stored differently", before.name)
 		case after.perSource() != before.perSource():
 			say(true, "the counts of `%s` start again, unless [%s] has the same values as [%s]", before.name, after.perSource(), before.perSource())
+		case !slices.EqualFunc(after.per, before.per, func(a, b *expr.Expr) bool { return a.Meaning == b.Meaning }):
+			say(true, "the counts of `%s` start again, unless [%s] keeps its values: a let, a capture or an identity in it changes", before.name, after.perSource())
 		}
 	}
 	return changes

@@ -140,6 +140,21 @@ limits: [{name: id, per: "keys[bearer].id", allow: 5/hour}, {name: org, per: "ke
 	}
 }
 
+func TestCompareLooksThroughNames(t *testing.T) {
+	const old = `
+let: {org: params.id}
+limits: {name: a, route: ["/a/{id}/{x}"], per: org, allow: 1/day}`
+	for _, c := range []struct {
+		from, to string
+		resets   bool
+	}{{"params.id", "params.x", true}, {"{id}/{x}", "{x}/{id}", true}, {`"]`, `", "/a/{id}"]`, false}} {
+		changes := policy.Compare(start(t, old).policy, start(t, strings.Replace(old, c.from, c.to, 1)).policy)
+		if strings.Contains(fmt.Sprint(changes), "start again") != c.resets {
+			t.Errorf("%+v: got %v", c, changes)
+		}
+	}
+}
+
 func TestCompare(t *testing.T) {
 	const old = "{name: a, per: ip, allow: 5/minute}, {name: b, per: headers.b, allow: 5/day}]\ntables: {t: {fields: {n: int}}}"
 	parse := func(limits string) *policy.Policy { return start(t, "limits: ["+limits).policy }

@@ -7,6 +7,7 @@
 package expr
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -145,6 +146,7 @@ func (e *Env) Let(text string, value *Expr) error {
 		e.letNames = append(e.letNames, text)
 		n.typ, n.build = value.typ, func(b *builder) *Expr {
 			b.relies(value.Enforce)
+			b.named = append(b.named, value.Meaning)
 			return value
 		}
 		if value.constant == nil {
@@ -193,7 +195,7 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 	}
 	if out != nil {
 		out.Source = canonical(b.checked, b.checked.Expr())
-		out.reliances = b.reliances
+		out.reliances, out.Meaning = b.reliances, fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", out.Source, b.named)))
 		out.IsAddress, out.ResponseFacts = out.Is(Address), b.responseFacts
 	}
 	return out, b.problems
@@ -283,7 +285,9 @@ type builder struct {
 	problems []Problem
 
 	responseFacts []int
-	reliances     []*reliance
+	// named has the meaning of each let and capture that the expression mentions.
+	named     []string
+	reliances []*reliance
 }
 
 func (b *builder) fail(hint, format string, args ...any) *Expr {

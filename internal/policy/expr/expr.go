@@ -42,6 +42,8 @@ type Expr struct {
 	reliances []*reliance
 	// Source is its text, written in one way. It is empty for a constant that was not compiled.
 	Source string
+	// Meaning is equal for expressions that are the same with their lets written out, and their captures in the same places.
+	Meaning string
 	// IsAddress is Is(Address), at no cost.
 	IsAddress bool
 	// ResponseFacts are the response headers that it reads, for Frame.Lacks.

@@ -42,6 +42,7 @@ func (b *builder) identity(partName string) *Expr {
 		}
 		return b.fail(source.Suggest(partName, known), "`identity` has no `%s`", partName)
 	}
+	b.named = append(b.named, part.Fact().Name+part.Entry)
 	if part.Entry != "" {
 		entry := b.entry(part.Entry)
 		entry.FromClient = part.Secret

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -271,6 +272,7 @@ func (b *builder) param(key string) *Expr {
 		return b.fail(source.Suggest(key, known), "no route captures {%s}", key)
 	}
 	b.relies(func() { b.env.Routes.Reads(key) })
+	b.named = append(b.named, fmt.Sprint(b.env.Routes.Places(key)))
 	return b.fact(origin{FromClient: true}, func(f *Frame) ref.Val { return text(f.Match.Capture(f.Scope.Route, key)) }, needsRoute...)
 }
 

@@ -219,6 +219,18 @@ func (t *Table) Methods() (methods []string) {
 	return methods
 }
 
+// Places lists, in order, the segments that stand just before a capture in any route.
+// Routes can come and go without changing that, and a capture that moves changes it.
+func (t *Table) Places(capture string) (before []string) {
+	for _, r := range t.byText {
+		if i := slices.Index(r.captures, capture); i >= 0 {
+			before = append(before, strings.Join(r.segments[max(i-1, 0):i], ""))
+		}
+	}
+	slices.Sort(before)
+	return slices.Compact(before)
+}
+
 // Captures lists the names that any route captures.
 func (t *Table) Captures() []string { return t.captures }
 
