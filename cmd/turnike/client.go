@@ -98,14 +98,14 @@ func (f *clientFlags) send(method, path string, query url.Values, body io.Reader
 	case json.Unmarshal(answer, &problem) != nil || problem.Code == "":
 		return nil, fmt.Errorf("%s answered with status %d, and not as Turnike's API does; check --server, and http:// or https:// in it", base.Host, response.StatusCode)
 	}
-	return nil, errors.New(sheet.Printable(problem.Message) + flagHints[problem.Code])
+	return nil, errors.New(asFlags.Replace(sheet.Printable(problem.Message)) + flagHints[problem.Code])
 }
 
 var flagHints = map[string]string{
 	"unauthorized": "\nOn the command line, give it with --token-file or TURNIKE_API_TOKEN.",
-	"mass_delete":  "\nOn the command line, that is --allow-mass-delete.",
-	"not_whole":    "\nOn the command line, that is --whole.",
 }
+
+var asFlags = strings.NewReplacer("allow_mass_delete=true", "--allow-mass-delete", "whole=true", "--whole")
 
 var errServerURL = errors.New("--server must be a URL such as http://127.0.0.1:8080, with no user, password or query")
 

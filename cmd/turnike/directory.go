@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -50,8 +51,13 @@ func (c *directorySyncCmd) Run() error {
 	var out api.SyncAnswer
 	query := url.Values{"allow_mass_delete": {strconv.FormatBool(c.AllowMassDelete)}, "version": {c.RowVersion}}
 	return c.upload(c.File, pathOf("/v1/sync", c.Domain, c.Table), query, &out, func() error {
-		return say("%d added, %d changed, %d deleted, %d unchanged, %d left alone because a newer version is there",
-			out.Added, out.Changed, out.Deleted, out.Unchanged, out.Stale)
+		var kept string
+		if out.Kept > 0 {
+			kept = fmt.Sprintf("\n%d of those are not in the input, and still work. If they are gone from your database, "+
+				"sync with a --row-version as high as theirs, such as the time of the export, or use `turnike directory delete`.", out.Kept)
+		}
+		return say("%d added, %d changed, %d deleted, %d unchanged, %d left alone because a newer version is there%s",
+			out.Added, out.Changed, out.Deleted, out.Unchanged, out.Stale, kept)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/turnike/turnike/internal/api"
 	"github.com/turnike/turnike/internal/testbed"
 )
 
@@ -69,5 +70,11 @@ func TestABrokenExportLeavesNothing(t *testing.T) {
 		if err == nil || stdout != "" || !strings.Contains(stderr, "broke off") || textOf(t, old) != "old" || len(files) != 1 {
 			t.Errorf("to %s: got %v, %q, %q and the files %v", output, err, stdout, stderr, files)
 		}
+	}
+}
+
+func TestAnEscalationIsShownInWords(t *testing.T) {
+	if row := usageRow(&api.Usage{Kind: "step1", Used: 1, Allow: new(int64(1))}); row[3] != "limit lowered" || row[4]+row[5] != "" {
+		t.Errorf("the row is %q", row)
 	}
 }

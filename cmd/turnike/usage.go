@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/turnike/turnike/internal/api"
@@ -38,17 +39,26 @@ func (c *callerArgs) printUsage(verb, title, none string) error {
 	return c.post("/v1/usage/"+verb, api.UsageCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit}, &out, func() error {
 		var rows [][]string
 		for _, u := range out.Usage {
-			allow, left := numberCell(u.Allow), ""
-			if u.Allow != nil {
-				left = strconv.FormatInt(max(*u.Allow-u.Used, 0), 10)
-			}
-			if u.Overridden {
-				allow += " (override)"
-			}
-			rows = append(rows, []string{u.Limit, u.Kind, callerCell(u.Caller), numberCell(&u.Used), allow, left, timeCell(u.ResetAt)})
+			rows = append(rows, usageRow(&u))
 		}
 		return printTable(title+"LIMIT\tKIND\tCALLER\tUSED\tALLOW\tLEFT\tRESETS", rows, none)
 	})
+}
+
+// states has words for the kinds of count that are only on or off.
+var states = map[string]string{"step": "limit lowered", "over": "was refused", "hold": "paying off", "cooldown": "must wait", "penalty": "banned"}
+
+func usageRow(u *api.Usage) []string {
+	used, allow, left := numberCell(&u.Used), numberCell(u.Allow), ""
+	if state := states[strings.TrimRight(u.Kind, "0123456789")]; state != "" && u.Used > 0 {
+		used, allow = state, ""
+	} else if u.Allow != nil {
+		left = strconv.FormatInt(max(*u.Allow-u.Used, 0), 10)
+	}
+	if u.Overridden {
+		allow += " (override)"
+	}
+	return []string{u.Limit, u.Kind, callerCell(u.Caller), used, allow, left, timeCell(u.ResetAt)}
 }
 
 type usageShowCmd struct{ callerArgs }

@@ -61,12 +61,13 @@ func newReplica(t *testing.T, s fullStore, c Config) *replica {
 	r := &replica{t: t, Config: c, log: new(zaptest.Buffer)}
 	r.Now = func() time.Time { return time.Date(2026, 10, 24, 12, 0, 0, int(r.later.Load()), time.UTC) }
 	r.Log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.Lock(r.log), zap.DebugLevel))
-	r.Metrics, r.Directory = document("text/plain", nil), live.New(live.Config{Store: s, Now: r.Now})
+	r.Metrics, r.Directory = document("text/plain", nil), live.New(live.Config{Store: s, Now: r.Now, Synced: []string{"shop/keys", "shop/customers"}})
 	t.Cleanup(r.Directory.Close)
 	var err error
 	r.Engine, err = engine.New(engine.Config{Store: s})
 	check(t, err)
 	r.reload(strings.NewReplacer())
+	check(t, r.Directory.Init(t.Context(), "shop"))
 	r.server = NewServer(r.Config)
 	return r
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -148,13 +149,15 @@ type SyncAnswer struct {
 	Deleted   int `json:"deleted"`
 	Unchanged int `json:"unchanged"`
 	// Stale rows were left as they are, since what is there has a newer version.
-	Stale  int  `json:"stale"`
+	Stale int `json:"stale"`
+	// Kept are those of the stale rows that the input lacks.
+	Kept   int  `json:"kept,omitzero"`
 	DryRun bool `json:"dry_run,omitzero"`
 }
 
 var (
 	// A pipe ends in the same way whether its writer finished or died, and curl sends what it got as a whole body.
-	errNotWhole = &Problem{http.StatusBadRequest, "not_whole", "nothing shows that the input is complete, and a sync deletes the rows that it lacks; " +
+	errNotWhole = &Problem{http.StatusBadRequest, "not_whole", "nothing shows that the input is complete, and the sync would delete rows that it lacks; " +
 		"end it with the line " + sheet.End + " once its export has succeeded, or vouch for it with whole=true"}
 	errStopped = errors.New("the sync wants no more rows")
 )
@@ -167,7 +170,14 @@ func (s *server) sync(c *call) error {
 		return err
 	}
 	reader.Columns = syncColumns(t.table.Fields)
-	n, err := s.Directory.Sync(c.Context(), t.domain, t.table.Name, func(yield func(live.Input, error) bool) {
+	options.MayDelete = func() error {
+		if !reader.Whole {
+			return errNotWhole
+		}
+		return nil
+	}
+	// A connection that breaks during the upload fails the read. After it, the sync does not stop halfway.
+	n, err := s.Directory.Sync(context.WithoutCancel(c.Context()), t.domain, t.table.Name, func(yield func(live.Input, error) bool) {
 		err := reader.Read(c.upload(), func(row *sheet.Row) error {
 			in, err := inputOf(row)
 			if err == nil && !yield(in, nil) {
@@ -175,9 +185,6 @@ func (s *server) sync(c *call) error {
 			}
 			return err
 		})
-		if err == nil && !reader.Whole {
-			err = errNotWhole
-		}
 		if err != nil && !errors.Is(err, errStopped) {
 			yield(live.Input{}, err)
 		}
@@ -187,7 +194,7 @@ func (s *server) sync(c *call) error {
 	}
 	c.note(zap.Bool("dry_run", options.DryRun), zap.Bool("allow_mass_delete", options.AllowMassDelete),
 		zap.Int("added", n.Added), zap.Int("changed", n.Changed), zap.Int("deleted", n.Deleted))
-	return c.answer(SyncAnswer{n.Added, n.Changed, n.Deleted, n.Unchanged, n.Stale, options.DryRun}, err)
+	return c.answer(SyncAnswer{n.Added, n.Changed, n.Deleted, n.Unchanged, n.Stale, n.Kept, options.DryRun}, err)
 }
 
 // syncColumns are the id, the version, and then the fields. The first two take a _ in front if a field has their name.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -54,6 +55,7 @@ func TestSync(t *testing.T) {
 	r.want(200, syncCustomers, customers(30)+`\.`, `{"added":30,"changed":0,"deleted":1,`)
 
 	r.want(400, syncCustomers, customers(29), "not_whole")
+	r.want(200, syncCustomers+"?dry_run", customers(31), `{"added":1,`)
 	r.want(409, syncCustomers+"?whole", customers(5), "allow_mass_delete=true")
 	r.want(400, syncCustomers+"?whole", customers(29)+"x,many,t\n", "line 31: monthly must be")
 	r.want(400, syncCustomers+"?whole", `{"id":"a"}`+"\n"+`{"id":"b","paid":"t"}`, `line 2: customers[\"b\"]: paid must be true or false`)
@@ -66,6 +68,8 @@ func TestSync(t *testing.T) {
 	r.want(200, syncCustomers+"?whole&allow_mass_delete", `{"id":"c1","monthly":7,"version":"2026-10-24T11:00:00Z"}`, `"changed":1,"deleted":29`)
 	r.want(200, syncCustomers+"?whole", "ID,Version,Monthly\r\nc1,2026-10-24 13:59:59.5+03,1\r\n", `"stale":1`)
 	r.want(200, "GET /v1/directory/shop/customers/c1", "", `{"monthly":7}`)
+	r.want(200, syncCustomers+"?whole", "id,version\nc99,5\n", `"stale":1,"kept":1`)
+	r.want(400, "POST /v1/sync/plans/credentials?whole", "id\nk\n", "--synced plans/credentials")
 }
 
 func TestSyncOutlastsTheTimeoutsButNotABrokenConnection(t *testing.T) {
@@ -99,4 +103,13 @@ func TestSyncOutlastsTheTimeoutsButNotABrokenConnection(t *testing.T) {
 		t.Errorf("a broken sync gave %s", got)
 	}
 	r.call(200, "GET /v1/directory/shop/customers/c999", "")
+}
+
+func TestASyncWhoseInputArrivedOutlastsItsCaller(t *testing.T) {
+	r := local(t)
+	gone, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	request := httptest.NewRequestWithContext(gone, "POST", "http://localhost/v1/sync/shop/customers?whole", strings.NewReader(customers(1000)))
+	r.server.Handler.ServeHTTP(httptest.NewRecorder(), request)
+	r.want(200, syncCustomers+"?whole", customers(1000), `"unchanged":1000`)
 }

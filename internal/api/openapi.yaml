@@ -654,6 +654,7 @@ components:
         deleted: {type: integer}
         unchanged: {type: integer}
         stale: {type: integer, description: Rows left alone because a newer version is there.}
+        kept: {type: integer, description: Those of the stale rows that the input lacks.}
         dry_run: {type: boolean}
     Problem:
       type: object

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -96,7 +95,6 @@ func (s *server) listOverrides(c *call) error {
 	}
 	domain := query.Get("domain")
 	entries, err := s.Directory.List(domain, directory.OverridesTable)
-	slices.SortFunc(entries, func(a, b live.Entry) int { return cmp.Compare(a.ID, b.ID) })
 	var out OverridesAnswer
 	for _, entry := range entries {
 		o := Override{Count: countOf(domain, entry.ID), Until: entry.Expires.UTC()}

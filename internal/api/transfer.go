@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnike/turnike/internal/api/sheet"
 	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/live"
 	"github.com/turnike/turnike/internal/model"
 )
 
@@ -132,6 +133,9 @@ func (s *server) importUsage(c *call) error {
 	if _, err := s.Engine.Adjust(ctx, domain, nil, true, s.now()); err != nil {
 		return err
 	}
+	if err := s.loaded(domain); err != nil {
+		return err
+	}
 	var rows []model.Adjustment
 	var lines []int
 	seen := map[string]int{}
@@ -144,7 +148,7 @@ func (s *server) importUsage(c *call) error {
 			out.Ended++
 			return nil
 		}
-		key := fmt.Sprintf("%q %q %q", a.Limit, a.Kind, a.Caller)
+		key := s.countKey(domain, &a)
 		if first := seen[key]; first != 0 {
 			return row.Errorf("line %d has the same limit and caller", first)
 		}
@@ -175,6 +179,34 @@ func (s *server) importUsage(c *call) error {
 		return unavailable(fmt.Sprintf("the store failed at line %d, which may have been added; those before it were, and those after it were not", lines[out.Imported]))
 	}
 	return c.answer(out, err)
+}
+
+// loaded fails while a table is missing, since callers' windows may depend on it.
+func (s *server) loaded(domain string) error {
+	if s.Directory == nil {
+		return nil
+	}
+	for _, t := range s.Directory.Status() {
+		if t.Domain == domain && !t.Loaded {
+			return fmt.Errorf("%s: %w; sync it before importing", t.Table, live.ErrNotLoaded)
+		}
+	}
+	return nil
+}
+
+// ownKinds name a limit's own count, as an empty kind does.
+var ownKinds = []string{"window", "bucket", "concurrent", "open", "cooldown", "penalty"}
+
+// countKey is the same for two ways to name one count.
+func (s *server) countKey(domain string, a *model.Adjustment) string {
+	kind := a.Kind
+	if slices.Contains(ownKinds, kind) {
+		kind = ""
+	}
+	if id, err := s.Engine.OverrideID(domain, a.Limit, a.Caller); err == nil {
+		return kind + " " + id
+	}
+	return fmt.Sprintf("%q %q %q", a.Limit, kind, a.Caller)
 }
 
 func adjustmentOf(row *sheet.Row) (model.Adjustment, error) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/testbed"
 )
 
@@ -158,10 +159,17 @@ func TestImportChecksEveryRowFirst(t *testing.T) {
 	} {
 		r.want(400, call, good+row, want)
 	}
+	r.want(400, call+"&add", "limit,kind,caller,used\nmonth,,b,5\nmonth,window,b,5\n", "line 3: line 2 has the same")
 	r.want(400, call+"&dryrun", good, "the query may have")
 	r.want(200, "POST /v1/usage/show", shopCount, `"used":0`)
 	for range 2 {
 		r.want(200, call+"&add", good+"month,a,1,2026-10-01T00:00:00Z\n", `{"imported":1,"ended":1}`)
 	}
 	r.want(200, "POST /v1/usage/show", shopCount, `"used":80`)
+}
+
+func TestImportWaitsForTheDirectory(t *testing.T) {
+	r := local(t)
+	r.Directory.Attach(map[string]*directory.Directory{"shop": directory.New([]directory.Schema{{Name: "unsynced"}})})
+	r.want(503, "POST /v1/usage/import?domain=shop", "limit,caller,used\nmonth,acme,40\n", "not_ready")
 }

@@ -18,6 +18,7 @@ const (
 	flagGone = 1 << iota
 	flagHides
 	flagSynced
+	flagImplied
 )
 
 // ErrFormat says that a stored row is not one that this release wrote.
@@ -28,8 +29,8 @@ type Record struct {
 	Key string
 	// Gone is set once the row is deleted or has expired, and Hides if the file's row then stays hidden.
 	Gone, Hides bool
-	// Synced is set if a sync wrote it.
-	Synced bool
+	// Synced is set if a sync wrote it, and Implied if it is a delete that has only its row's version.
+	Synced, Implied bool
 	// Version is the owner's, or 0.
 	Version int64
 	// Written is 0 if the store has no such record. Forget is when it may leave the store.
@@ -99,7 +100,7 @@ func (r Record) Stored() store.Row {
 		return store.Row(r.Key)
 	}
 	var flags byte
-	for bit, set := range [...]bool{r.Gone, r.Hides, r.Synced} {
+	for bit, set := range [...]bool{r.Gone, r.Hides, r.Synced, r.Implied} {
 		if set {
 			flags |= 1 << bit
 		}
@@ -126,7 +127,7 @@ func RecordOf(row store.Row) Record {
 	}
 	return Record{
 		Key: row.Key(), Gone: v[1]&flagGone != 0, Hides: v[1]&flagHides != 0, Synced: v[1]&flagSynced != 0,
-		Version: n[0], Written: n[1], Expires: n[2], Forget: n[3], Body: v[at:],
+		Implied: v[1]&flagImplied != 0, Version: n[0], Written: n[1], Expires: n[2], Forget: n[3], Body: v[at:],
 	}
 }
 
@@ -139,10 +140,8 @@ func CheckStored(row store.Row) error {
 	if row.Value()[0] != Format || r.Written <= 0 || r.Body == "" || !wellChunked(r.Body) {
 		return ErrFormat
 	}
-	for _, rest := cutChunk(r.Body); rest != ""; {
-		var chunk string
-		_, rest = cutChunk(rest)
-		if chunk, rest = cutChunk(rest); chunk == "" {
+	for _, chunk := range namedChunks(r.Body) {
+		if chunk == "" {
 			return ErrFormat
 		}
 		if t := Type(chunk[0]); t > Date || (t == Int || t == Double) && len(chunk) != 9 || t == List && !wellChunked(chunk[1:]) {

@@ -2,6 +2,7 @@ package directory
 
 import (
 	"encoding/binary"
+	"iter"
 	"math"
 	"strconv"
 )
@@ -52,6 +53,11 @@ func (r Row) Has(i int) bool {
 	return set
 }
 
+// Misfit reports whether a field that is not set has a stored value of a type that it cannot be read from.
+func (r Row) Misfit(i int) bool {
+	return r.live != nil && namedChunk(r.packed, r.live.Fields[i].Name) != "" && !r.Has(i)
+}
+
 // Text reads a String or a Date.
 func (r Row) Text(i int) string {
 	value, _ := r.field(i)
@@ -91,20 +97,34 @@ func cutChunk(s string) (chunk, rest string) {
 	return s[4:end], s[end:]
 }
 
-// namedField finds a field's chunk in a Record's body.
-func namedField(body string, f Field) string {
-	for _, rest := cutChunk(body); rest != ""; {
-		var name, chunk string
-		name, rest = cutChunk(rest)
-		if chunk, rest = cutChunk(rest); name != f.Name {
-			continue
+// namedChunks yields the name and the chunk of each field in a Record's body.
+func namedChunks(body string) iter.Seq2[string, string] {
+	return func(yield func(name, chunk string) bool) {
+		for _, rest := cutChunk(body); rest != ""; {
+			var name, chunk string
+			name, rest = cutChunk(rest)
+			if chunk, rest = cutChunk(rest); !yield(name, chunk) {
+				return
+			}
 		}
-		if Type(chunk[0]) != f.Type {
-			return retype(chunk, f.Type)
+	}
+}
+
+func namedChunk(body, field string) string {
+	for name, chunk := range namedChunks(body) {
+		if name == field {
+			return chunk
 		}
-		return chunk
 	}
 	return ""
+}
+
+func namedField(body string, f Field) string {
+	chunk := namedChunk(body, f.Name)
+	if chunk != "" && Type(chunk[0]) != f.Type {
+		return retype(chunk, f.Type)
+	}
+	return chunk
 }
 
 // retype reads a value that was written under another type by its spelling. It is not set if that does not fit.

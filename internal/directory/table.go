@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"iter"
+	"slices"
 	"sync/atomic"
 
 	"github.com/turnike/turnike/internal/store"
@@ -165,6 +166,23 @@ func (t *Table) Row(r Record) Row {
 		return Row{packed: r.Body, live: &t.Schema, id: digestOf(store.Row(r.Key))}
 	}
 	return Row{packed: r.Body, live: &t.Schema, id: r.ID()}
+}
+
+// Unreadable counts, by field, the live rows with a value that the schema has no field for, or that does not fit its field.
+func (t *Table) Unreadable() map[string]int {
+	counts := map[string]int{}
+	if t.live.empty() {
+		return counts
+	}
+	for row := range t.live.All() {
+		for name, chunk := range namedChunks(RecordOf(row).Body) {
+			i := slices.IndexFunc(t.Fields, func(f Field) bool { return f.Name == name })
+			if i < 0 || Type(chunk[0]) != t.Fields[i].Type && retype(chunk, t.Fields[i].Type) == "" {
+				counts[name]++
+			}
+		}
+	}
+	return counts
 }
 
 // JSON returns an object of the fields that a row has set.

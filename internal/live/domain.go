@@ -105,4 +105,10 @@ func (d *domain) logOf(t *table) *zap.Logger {
 	return d.Log
 }
 
+func (d *domain) cutOff() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.failure != nil
+}
+
 func (d *domain) now() int64 { return d.Now().UnixMicro() }

@@ -24,8 +24,14 @@ func (d *domain) run(ctx context.Context) {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
 	var tidied time.Time
+	var checked *directory.Directory
 	for ctx.Err() == nil {
-		if d.catchUp(ctx) == nil && d.Now().Sub(tidied) >= tidyEvery {
+		current := d.catchUp(ctx) == nil
+		if dir := d.directory(); current && dir != checked {
+			checked = dir
+			d.warnOfUnreadable(dir)
+		}
+		if current && d.Now().Sub(tidied) >= tidyEvery {
 			tidied = d.Now()
 			if err := d.tidy(ctx); err != nil && ctx.Err() == nil {
 				d.Log.Warn("expired directory rows could not be removed from the store", zap.Error(err))
@@ -34,6 +40,15 @@ func (d *domain) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-poll.C:
+		}
+	}
+}
+
+func (d *domain) warnOfUnreadable(dir *directory.Directory) {
+	for _, t := range dir.Tables {
+		for field, rows := range t.Unreadable() {
+			d.Log.Warn("stored rows have a field that the policy lacks, or has with a type that does not fit; if it was renamed or retyped, sync the table again",
+				zap.String("table", t.Name), zap.String("field", field), zap.Int("rows", rows))
 		}
 	}
 }
@@ -133,6 +148,7 @@ func (d *domain) settle() {
 }
 
 // reload reads every row over the copy, in place, and then drops those that it did not meet.
+// Where the store has gone back in time, the copy's rows stay and are written to it.
 func (d *domain) reload(ctx context.Context) (err error) {
 	d.reloads.Add(1)
 	// The place comes first, so that any loss from here on shows as a lost place.
@@ -149,11 +165,12 @@ func (d *domain) reload(ctx context.Context) (err error) {
 
 	seed := maphash.MakeSeed()
 	var met []uint64
+	undone := d.newRollback()
 	apply := func(rows []store.Row) error {
 		for _, row := range rows {
 			met = append(met, maphash.String(seed, row.Key()))
 		}
-		return d.apply(rows)
+		return d.apply(slices.DeleteFunc(rows, undone.note))
 	}
 	// Following between pages keeps changes prompt, and the place in a log that a sync is filling.
 	followed := time.Now()
@@ -178,10 +195,13 @@ func (d *domain) reload(ctx context.Context) (err error) {
 			continue
 		}
 		for row := range t.rows.All() {
-			if _, ok := slices.BinarySearch(met, maphash.String(seed, row.Key())); !ok {
+			if _, ok := slices.BinarySearch(met, maphash.String(seed, row.Key())); !ok && !undone.note(store.Row(row.Key())) {
 				t.rows.Set(store.Row(row.Key()))
 			}
 		}
+	}
+	if err := undone.mend(ctx); err != nil {
+		return err
 	}
 	d.placed = true
 	d.settle()

@@ -90,14 +90,41 @@ func TestACutOffReplicaCatchesUp(t *testing.T) {
 	}
 }
 
-func TestARollbackIsFollowed(t *testing.T) {
+func TestAReplicaThatWasCutOffCatchesUpUnasked(t *testing.T) {
+	b := newBed(t)
+	writer, away := b.replica("{}"), b.running("{}")
+	away.cut.Store(true)
+	writer.do("a=1")
+	eventually(t, "it knows that it may lack the row", func() bool {
+		_, err := away.Get("d", "keys", "a")
+		return errors.Is(err, ErrNotLoaded)
+	})
+	away.cut.Store(false)
+	eventually(t, "it has the row", func() bool { return away.lookUp("a") == "1" })
+
+	away.cut.Store(true)
+	eventually(t, "it is cut off", away.domains["d"].cutOff)
+	if _, err := away.Get("d", "keys", "b"); !errors.Is(err, ErrNotLoaded) {
+		t.Errorf("a row that it may lack: %v", err)
+	}
+	writer.do("-a")
+	b.use(b.snapshot()) // It has no log.
+	away.cut.Store(false)
+	eventually(t, "it has the delete", func() bool { return away.lookUp("a") == "" })
+}
+
+func TestReplicasUndoARollback(t *testing.T) {
 	b := newBed(t)
 	r := b.replica("")
-	r.sync("a=1 b=1", Counts{Added: 2})
+	r.sync("a=1 b=1 revoked=1 v=1@1", Counts{Added: 4})
 	old := b.snapshot()
-	r.do("a=2 c=2")
+	r.do("a=2 b=2 new=2 -revoked v=2@5")
 	b.use(old)
-	r.refresh().has("a=1 b=1 c")
+	fresh := b.replica("")
+	fresh.do("b=3 v=3@4")
+	for _, r := range []*replica{r, fresh, b.replica("")} {
+		r.refresh().has("a=2 b=3 new=2 revoked v=2")
+	}
 }
 
 func TestReplicasPutALostTableBack(t *testing.T) {
@@ -209,6 +236,7 @@ func TestNoWriteIsLostWhileOneReplicaHasIt(t *testing.T) {
 		b, random := newBed(t), rand.New(rand.NewPCG(seed, 0))
 		replicas := []*replica{b.replica(file), b.replica(file), b.replica(file)}
 		want := map[string]string{"k0": "file", "k1": "file"}
+		var before store.Rows
 		agree := func() {
 			for _, r := range replicas {
 				r.refresh()
@@ -221,11 +249,20 @@ func TestNoWriteIsLostWhileOneReplicaHasIt(t *testing.T) {
 		}
 		for step := range 100 {
 			r, id := replicas[random.IntN(3)], fmt.Sprint("k", random.IntN(6))
-			switch random.IntN(12) {
+			switch random.IntN(14) {
 			case 0:
 				r.refresh()
 				b.flush()
+			case 7:
+				r.refresh()
+				before = b.snapshot()
+			case 8:
+				if r.refresh(); before != nil {
+					b.use(before)
+					before = nil
+				}
 			case 1:
+				before = nil
 				agree()
 				b.pass(tombstoneLife / 2)
 			case 2:

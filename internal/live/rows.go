@@ -90,6 +90,8 @@ func (l *Live) Get(domain, table, id string) (Entry, error) {
 	row := t.view.ByID(id)
 	if !row.Known() && (!t.view.Loaded() || t.copy.rows.State() == directory.Unread) {
 		return Entry{}, ErrNotLoaded
+	} else if !row.Known() && t.cutOff() {
+		return Entry{}, refuse(ErrNotLoaded, "this replica has no such row, but it cannot read the store, so the row may be new")
 	} else if !row.Known() {
 		return Entry{}, refuse(ErrNotFound, "%s has no such row", table)
 	}

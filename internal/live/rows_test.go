@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/store"
 	"github.com/turnike/turnike/internal/store/memory"
@@ -192,4 +195,19 @@ func TestANewerFormatIsNeverMisread(t *testing.T) {
 	}
 	r.has("k=a")
 	fresh.waits("newer Turnike")
+}
+
+func TestFieldsThatAPolicyCannotReadAreReported(t *testing.T) {
+	r := newBed(t).unattached()
+	core, logs := observer.New(zap.WarnLevel)
+	r.config.Log = zap.New(core)
+	r.load(schemas, "{}")
+	check(t, r.Put(t.Context(), "d", "keys", Input{ID: "k", Fields: []byte(`{"account": "a", "uses": 1}`)}))
+	r.load([]directory.Schema{{Name: "keys", Secret: true, Fields: fields("account:int renamed:int")}}, "{}")
+	if row := r.dir.Tables[0].Find("k"); !row.Misfit(0) || row.Misfit(1) {
+		t.Error("only the retyped field is a misfit")
+	}
+	eventually(t, "both fields are named", func() bool {
+		return logs.FilterField(zap.String("field", "account")).Len() == 1 && logs.FilterField(zap.String("field", "uses")).Len() == 1
+	})
 }

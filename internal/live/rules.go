@@ -23,6 +23,8 @@ const (
 	changed
 	deleted
 	stale
+	// kept is a sync's delete that is stale.
+	kept
 )
 
 func present(r directory.Record, now int64) bool {
@@ -63,6 +65,7 @@ func remove(t *directory.Table, r, old directory.Record, now int64) (directory.R
 	}
 	inFile, _ := t.InFile(r)
 	r = r.Emptied()
+	r.Implied = r.Version == 0 && (!old.Gone || old.Implied)
 	r.Hides, r.Version, r.Written = true, max(r.Version, old.Version), max(now, old.Written+1)
 	until := now + tombstoneLife.Microseconds()
 	if old.Expires != 0 {

@@ -25,14 +25,23 @@ type SyncOptions struct {
 	DryRun, AllowMassDelete bool
 	// Version, if not 0, says that the input is complete as of this version. The sync's deletes carry it.
 	Version int64
+	// MayDelete, if set, is asked once the input is read, if the sync would delete. Its error cancels the sync.
+	MayDelete func() error
 }
 
 // Counts are rows by what a sync did to them. Stale ones were left, since the table has a newer write.
-type Counts struct{ Added, Changed, Deleted, Unchanged, Stale int }
+type Counts struct {
+	Added, Changed, Deleted, Unchanged, Stale int
+	// Kept are those of the stale rows that the input lacks.
+	Kept int
+}
 
 func (c *Counts) add(o outcome) {
-	if n := [...]*int{added: &c.Added, changed: &c.Changed, deleted: &c.Deleted, unchanged: &c.Unchanged, stale: &c.Stale}[o]; n != nil {
+	if n := [...]*int{added: &c.Added, changed: &c.Changed, deleted: &c.Deleted, unchanged: &c.Unchanged, stale: &c.Stale, kept: &c.Kept}[o]; n != nil {
 		*n++
+	}
+	if o == kept {
+		c.Stale++
 	}
 }
 
@@ -47,8 +56,9 @@ type syncing struct {
 	SyncOptions
 	start  int64
 	wanted map[string]wanted
-	// newest is the highest version in the input.
-	newest int64
+	// newest is the highest version in the input, and outdated is set if an earlier sync had a higher one.
+	newest   int64
+	outdated bool
 }
 
 type wanted struct {
@@ -64,6 +74,9 @@ func (l *Live) Sync(ctx context.Context, domain, table string, rows iter.Seq2[In
 		return Counts{}, err
 	} else if o.Version < 0 {
 		return Counts{}, refusal{ErrInvalid, errNegativeVersion}
+	} else if !t.view.NeedsSync() {
+		return Counts{}, refuse(ErrInvalid, "this server has a directory file, so if the store lost the synced rows a new replica would go on without them; "+
+			"start every replica with --synced %s/%s (after `turnike directory init %[1]s`, to stay ready meanwhile), or with no --directory", domain, table)
 	}
 	s := &syncing{target: t, SyncOptions: o, start: t.now(), wanted: map[string]wanted{}}
 	if err := s.check(rows); err != nil {
@@ -134,39 +147,59 @@ func (s *syncing) writes(yield func(store.Row) bool) {
 }
 
 func (s *syncing) decide(row store.Row, old directory.Record) (directory.Record, outcome) {
-	r, rule := directory.RecordOf(row), put
+	r, base, rule := directory.RecordOf(row), old, put
 	if r.Gone {
 		rule = remove
+	} else if s.revives(r, old) {
+		base.Version = 0
 	}
-	next, result := rule(s.view, r, old, s.now())
-	if result == absent {
+	next, result := rule(s.view, r, base, s.now())
+	switch {
+	case result == absent:
 		return old, absent
-	}
-	if next != old && s.overtaken(r, old) {
+	case result != stale && (next == old || !s.overtaken(r, old)):
+		return next, result
+	case r.Gone:
+		return old, kept
+	default:
 		return old, stale
 	}
-	return next, result
+}
+
+// revives reports whether the input is later than a delete, though its row has no higher version.
+func (s *syncing) revives(r, old directory.Record) bool {
+	switch {
+	case !old.Gone || old.Written > s.start:
+		return false
+	case old.Implied:
+		return r.Version == old.Version && !s.outdated && (old.Synced || old.Written < s.start-exportAge.Microseconds())
+	default:
+		return s.Version > old.Version || s.Version == old.Version && old.Synced
+	}
 }
 
 // overtaken reports whether old was likely written after the input was exported, where versions do not settle it.
 func (s *syncing) overtaken(r, old directory.Record) bool {
-	switch {
-	case r.Version != 0 && old.Version != 0 && (r.Version > old.Version || r.Gone):
+	if r.Version != 0 && old.Version != 0 && (r.Version > old.Version || r.Gone) {
 		return false
-	case old.Written > s.start:
-		return true
-	default:
-		return r.Gone && !old.Synced && s.newest != 0 && old.Version > s.newest && old.Written > s.start-exportAge.Microseconds()
 	}
+	return old.Written > s.start || r.Gone && s.newest != 0 && old.Version > s.newest
 }
 
 func (s *syncing) plan() (counts Counts, err error) {
+	for row := range s.copy.rows.All() {
+		r := directory.RecordOf(row)
+		s.outdated = s.outdated || r.Synced && !r.Gone && r.Version > max(s.newest, s.Version)
+	}
 	for row := range s.writes {
 		_, result := s.decide(row, directory.RecordOf(s.copy.rows.Get(row.Key())))
 		counts.add(result)
 	}
+	if counts.Deleted > 0 && s.MayDelete != nil {
+		err = s.MayDelete()
+	}
 	switch {
-	case s.AllowMassDelete:
+	case err != nil || s.AllowMassDelete:
 	case len(s.wanted) == 0:
 		err = refuse(ErrMassDelete, "the input has no rows, which is often a failed export; %s would be left empty", s.view.Name)
 	case counts.massDelete():
@@ -206,7 +239,7 @@ func (s *syncing) apply(ctx context.Context) (Counts, error) {
 
 func (s *syncing) pass(ctx context.Context) (counts Counts, err error) {
 	s.mu.Lock()
-	kept := s.copy.kept // Then the copy does not tell what the store has.
+	lost := s.copy.kept // Then the copy does not tell what the store has.
 	s.mu.Unlock()
 	b := batch{flush: func(rows []store.Row) error {
 		results := make([]outcome, len(rows))
@@ -221,7 +254,7 @@ func (s *syncing) pass(ctx context.Context) (counts Counts, err error) {
 	}}
 	for row := range s.writes {
 		old := directory.RecordOf(s.copy.rows.Get(row.Key()))
-		if next, result := s.decide(row, old); next == old && !kept {
+		if next, result := s.decide(row, old); next == old && !lost {
 			counts.add(result)
 		} else if err := b.add(row); err != nil {
 			return counts, err

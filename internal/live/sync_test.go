@@ -5,12 +5,16 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestSyncAppliesOnlyTheDifference(t *testing.T) {
 	const file = "keys: {same: {account: f}, other: {account: f}, dropped: {account: f}}"
 	b := newBed(t)
-	r := b.replica(file)
+	if _, err := b.replica(file).trySync("a=1", SyncOptions{}); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "--synced d/keys") {
+		t.Errorf("a sync that a new replica would not wait for: %v", err)
+	}
+	r := b.replica(file, "keys")
 	r.sync("same=f other=x a=1 b=1 c=1", Counts{Added: 3, Changed: 1, Deleted: 1, Unchanged: 1})
 	b.replica("").refresh().has("same=f")
 
@@ -88,22 +92,50 @@ func TestSyncLeavesWritesThatRaceWithIt(t *testing.T) {
 		r.beforeSwap = nil
 		other.do("changed=race@3 -revoked@3 revived=race@3 plain=race older=race@2 new=race")
 	}
-	r.sync("changed=b@2 revoked=b@2 plain=b older=b@3", Counts{Changed: 1, Stale: 4})
+	r.sync("changed=b@2 revoked=b@2 plain=b older=b@3", Counts{Changed: 1, Stale: 4, Kept: 1})
 	r.has("changed=race revoked revived=race plain=race older=b new=race")
 }
 
-func TestSyncLeavesWritesThatAreNewerThanItsExport(t *testing.T) {
+func TestAnOlderExportUndoesNothing(t *testing.T) {
 	b := newBed(t)
 	r := b.replica("")
-	r.sync("a=1@1 b=1@2", Counts{Added: 2})
-	r.do("new=1@9")
-	r.sync("a=1@1", Counts{Deleted: 1, Unchanged: 1, Stale: 1})
-	r.sync("a=1@1 b=1@2", Counts{Unchanged: 1, Stale: 2})
-	b.pass(exportAge)
-	for version, want := range map[int64]Counts{8: {Unchanged: 1, Stale: 1}, 9: {Unchanged: 1, Deleted: 1}} {
-		if got, err := r.trySync("a=1@1", SyncOptions{Version: version, DryRun: true}); err != nil || got != want {
+	const older = "a=1@1 b=1@2 revoked=1@1"
+	r.sync(older, Counts{Added: 3})
+	r.sync("a=1@1 b=1@2 new=1@9", Counts{Added: 1, Deleted: 1, Unchanged: 2})
+	b.pass(time.Hour)
+	r.sync(older, Counts{Unchanged: 2, Stale: 2, Kept: 1})
+	for version, want := range map[int64]Counts{8: {Unchanged: 2, Stale: 1, Kept: 1}, 9: {Unchanged: 2, Deleted: 1}} {
+		if got, err := r.trySync("a=1@1 b=1@2", SyncOptions{Version: version, DryRun: true}); err != nil || got != want {
 			t.Errorf("as of %d: %+v, %v", version, got, err)
 		}
 	}
-	r.sync("a=1 b=1", Counts{Added: 1, Deleted: 1, Unchanged: 1})
+	r.sync("a=1@1 b=2@10", Counts{Changed: 1, Deleted: 1, Unchanged: 1})
+}
+
+func TestALaterSyncUndoesAWrongDelete(t *testing.T) {
+	b := newBed(t)
+	r := b.replica("")
+	const all, some = "a=1@1 b=1@2 c=1@3", "b=1@2 c=1@3"
+	r.sync(all, Counts{Added: 3})
+	r.sync(some, Counts{Deleted: 1, Unchanged: 2})
+	r.sync(all, Counts{Added: 1, Unchanged: 2})
+
+	r.do("-a -b@2")
+	r.sync(all, Counts{Unchanged: 1, Stale: 2})
+	b.pass(exportAge)
+	r.sync(all, Counts{Added: 1, Unchanged: 1, Stale: 1})
+
+	away := b.replica("")
+	for _, step := range []struct {
+		rows, then string
+		asOf       int64
+	}{{some, "a b=1", 10}, {all, "a", 9}, {all, "a=1", 11}} {
+		away.refresh()
+		_, err := r.trySync(step.rows, SyncOptions{Version: step.asOf})
+		check(t, err)
+		r.has(step.then)
+	}
+	b.use(b.snapshot())
+	away.refresh().has("a=1")
+	r.sync(all, Counts{Unchanged: 3})
 }
