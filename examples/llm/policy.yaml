@@ -11,7 +11,10 @@ limits:
         limits:
           - name: tokens
             allow: key.daily_tokens / day
-            charge: int(response.headers['x-total-tokens'])
+            # An estimate is held until the response ends. A client that hangs up does not get it back.
+            cost: 4000
+            refund: response.status >= 400 || response.headers['x-total-tokens'] != ''
+            charge: "response.headers['x-total-tokens'] == '' ? 0 : int(response.headers['x-total-tokens'])"
             refuse: budget
           # Tokens are known only afterwards, so this bounds how far a team can overrun.
           - {name: at-once, concurrent: 4}
