@@ -106,7 +106,7 @@ func TestThroughEnvoy(t *testing.T) {
 	for domain, loads := range map[string][]load{
 		"accounts": {
 			// No header tells of the limit for each address, so it is found by running into it, or is given.
-			{"an account", "GET /api/v1/orders/{n}", "Bearer fake-key-alice", 1000, 40, 3 * minute, 0},
+			{"an account", "GET /api/v1/orders/{n}", "Bearer fake-key-alice", 1000, 50, 3 * minute, 0},
 			{"an account at a given rate", "POST /api/v1/orders", "Bearer fake-key-alice", 1000, 0, 3 * minute, 50},
 			{"a stranger", "GET /api/v1/prices", "", 240, 0, 3 * minute, 50},
 		},

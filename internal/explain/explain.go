@@ -101,7 +101,8 @@ func New(p *rules.Policy, req *model.Request, now int64, d *model.Decision) (*Re
 		}
 		r.Limits = append(r.Limits, limit)
 	}
-	return r, r.addFacts(p.Own, req, now)
+	err = r.addFacts(p.Own, req, now)
+	return r, err
 }
 
 func stateOf(s model.LimitState) *State {
