@@ -30,8 +30,12 @@ func (e *Engine) SettleLost(ctx context.Context, req *model.Request, outcome *mo
 		return err
 	}
 	receipt, err := planner.Recover(req, now)
-	if err != nil || len(receipt) == 0 {
+	if err != nil {
 		return err
+	}
+	e.record(Act{Planner: planner, Domain: req.Domain, Now: now, Ran: e.stamp(), Request: req, Outcome: outcome})
+	if len(receipt) == 0 {
+		return nil
 	}
 	return e.Settle(ctx, req.Domain, receipt, outcome, now)
 }
@@ -41,6 +45,12 @@ func (e *Engine) settle(ctx context.Context, domain string, receipt []byte, outc
 	planner, err := e.planner(domain)
 	if err != nil {
 		return err
+	}
+	if inner, number, ok := unwrap(receipt); ok {
+		e.record(Act{Planner: planner, Domain: domain, Now: now, Ran: e.stamp(), Number: number, Outcome: outcome})
+		if receipt = inner; len(receipt) == 0 {
+			return nil
+		}
 	}
 	s, err := planner.Settle(receipt, outcome, now)
 	if err != nil {
@@ -79,6 +89,7 @@ func (e *Engine) Release(ctx context.Context, domain, name string, now int64) er
 	if name == "" {
 		return model.BadInput("the id to release is empty")
 	}
+	e.record(Act{Planner: planner, Domain: domain, Now: now, Ran: e.stamp(), Release: name})
 	if planner.ReleaseWindow() == 0 {
 		return nil
 	}
