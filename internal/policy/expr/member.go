@@ -113,11 +113,11 @@ func (b *builder) row(table *directory.Table, key *Expr, how reading) *Expr {
 		if !isText {
 			return v
 		}
-		if row := f.find(table, string(id)); row.Known() {
-			return how.give(rowVal{table: table, row: row}, true)
-		}
 		if id != "" && !table.Loaded() {
 			return unloaded
+		}
+		if row := f.find(table, string(id)); row.Known() {
+			return how.give(rowVal{table: table, row: row}, true)
 		}
 		return how.give(unknown, false)
 	}}

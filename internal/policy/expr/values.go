@@ -89,10 +89,13 @@ func (v rowVal) Equal(other ref.Val) ref.Val { return types.Bool(other == ref.Va
 // rowField returns a reader of one field. A row's id is a field too, unless the table declares its own.
 func rowField(t *directory.Table, field string) func(ref.Val) (value ref.Val, set bool) {
 	i := fieldIndex(t, field)
+	misfit := types.WrapErr(UnknownError{"a live row of " + t.Name + " holds " + field + " as another type", "sync the table"})
 	return func(container ref.Val) (ref.Val, bool) {
 		v, _ := container.(rowVal)
 		if i < 0 {
 			return text(t.ID(v.row)), v.row.Known()
+		} else if v.row.Misfit(i) {
+			return misfit, true
 		}
 		switch t.Fields[i].Type {
 		case directory.Int:
