@@ -18,6 +18,7 @@ demo: build need-envoy
 # Go's test cache cannot see a change in a program that a test builds or starts.
 test: need-envoy need-redis
 	go test -count=1 ./...
+	cd envoy/apicheck && go test -count=1 ./...
 
 # The long forms of the fault suite and of the flood of callers. They print the tables of docs/faults.md.
 soak: need-envoy need-redis
@@ -29,6 +30,7 @@ race: need-redis
 
 lint: $(LINT)
 	$(LINT) run
+	cd envoy/apicheck && $(CURDIR)/$(LINT) run
 
 bench: need-envoy need-redis
 	go test -p 1 -run '^$$' -bench . -benchmem ./...
