@@ -32,7 +32,7 @@ func (l *loader) expectation(tree source.Tree) *expectation {
 	case tree.Int(0) != 0:
 		e.Status = tree.Value
 	case isMap(tree) && len(tree.Children()) > 0:
-		source.Decode(l.File, tree.Value, &e.expectSpec)
+		source.DecodeAs(l.File, tree.Value, "`expect`", &e.expectSpec)
 	case !e.refused && tree.Text() != "allowed":
 		l.Errorf(tree.Value, "write allowed, refused, a status, or a map such as {refused_by: NAME}", "this is not something to expect")
 	}

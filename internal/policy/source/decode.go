@@ -88,8 +88,11 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 // A pointer is nil if its key is left out. A slice of Entry is a map, and any other slice is a list
 // or one bare item; it is nil only if its key is left out. A Value is a scalar, which an `is` tag
 // may narrow to "bool", "true", "int MIN MAX" or "enum A B…".
-func Decode[T any](f *File, v Value, out *T) {
-	f.decode(v.node, reflect.ValueOf(out).Elem(), "the file", "")
+func Decode[T any](f *File, v Value, out *T) { DecodeAs(f, v, "the file", out) }
+
+// DecodeAs is Decode for a part of a file, which mistakes call by a name.
+func DecodeAs[T any](f *File, v Value, name string, out *T) {
+	f.decode(v.node, reflect.ValueOf(out).Elem(), name, "")
 }
 
 // IsMap reports whether Decode reads a slice type from a map.

@@ -67,7 +67,7 @@ func Parse(name string, src []byte) (*File, Value) {
 		root = document.Content[0]
 	}
 	if root == nil {
-		f.add(1, 1, "the file is empty", "a policy needs `domain` and `limits`")
+		f.add(1, 1, "the file is empty", "see that it is the right file, and was saved whole")
 		return f, Value{}
 	}
 	return f, Value{f.resolve(root, 0)}
