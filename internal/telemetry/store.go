@@ -5,7 +5,7 @@ import "github.com/turnike/turnike/internal/store"
 // SetStore adds what a store can tell of itself. It is called once.
 func (m *Metrics) SetStore(s store.Store) {
 	fallible, canFail := s.(interface{ Up() bool })
-	m.Flag("store_up", "0 while Redis or a shard of it is down, or the embedded store cannot write.", func() bool { return !canFail || fallible.Up() })
+	m.Flag("store_up", "0 while Redis or a shard of it is down, a slot's migration fails calls, or the embedded store cannot write.", func() bool { return !canFail || fallible.Up() })
 	if bounded, ok := s.(interface {
 		Len() int
 		Cap() int

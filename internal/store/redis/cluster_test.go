@@ -150,6 +150,36 @@ func TestCluster(t *testing.T) {
 		})
 	})
 
+	run("a migration that stalls decides new callers, and fails the split ones at once", func(t *testing.T) {
+		hurried, logs := openLogged(t, url+brisk)
+		split := in(4, take(map[string]int64{"old": 9, "new": 9}))
+		if err := s.Run(t.Context(), in(4, charge(start, counter("old"))), new(step.Result)); err != nil {
+			t.Fatal(err)
+		}
+		c.MoveSlot(slotFor(4), otherMaster(4), sync.OnceFunc(func() {
+			newcomer := in(4, charge(start, everyKind...))
+			newcomer.AddTest(step.Test{Need: 1, Limit: 3, Rank: 1})
+			if n := admitted(t, 10, both, func(int) *step.Program { return newcomer }); n != 3 {
+				t.Errorf("a new caller was admitted %d times, want 3", n)
+			}
+			eventually(t, "the stall is logged", func() bool {
+				return hurried.Run(t.Context(), split, new(step.Result)) != nil && logs.FilterMessageSnippet("slow to migrate").Len() > 0
+			})
+			if hurried.Up() {
+				t.Error("the store is up")
+			}
+			// A store that would wait an hour does not, once it knows.
+			knowing := open(t, Config{URL: url + "?timeout=1h"})
+			knowing.stalledUntil.Store(step.Max)
+			if err := knowing.Run(t.Context(), split, new(step.Result)); err == nil || !strings.Contains(err.Error(), "TRYAGAIN") {
+				t.Errorf("the error is %v", err)
+			}
+		}))
+		if n := admitted(t, 10, both, func(int) *step.Program { return split }); n != 8 {
+			t.Errorf("after the move %d were admitted, want 8", n)
+		}
+	})
+
 	run("a frozen shard stops no other", func(t *testing.T) {
 		s := open(t, Config{URL: url + brisk})
 		frozen := c.Master(slotFor(1))

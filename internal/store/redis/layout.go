@@ -72,10 +72,10 @@ func slotOf(key string) uint16 {
 	return c.Slot()
 }
 
-// Up reports whether every key has a master that takes calls. It takes no lock.
+// Up reports whether every key has a master that takes calls, and no migration is failing them. It takes no lock.
 func (s *Store) Up() bool {
 	l := s.layout.Load()
-	return l.gap == nil && !slices.ContainsFunc(l.owners, func(sh *shard) bool { return sh.outage() != nil })
+	return l.gap == nil && !s.migrationStalled() && !slices.ContainsFunc(l.owners, func(sh *shard) bool { return sh.outage() != nil })
 }
 
 // follow keeps the layout true until the store closes. While no server can be asked, the last one stands.

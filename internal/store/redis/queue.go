@@ -25,7 +25,8 @@ var (
 )
 
 // queue has at most one batch out, which holds whatever arrived while the last was out. It has no timer
-// and no goroutine: the first caller of each batch sends it. Every call returns within the timeout.
+// and no goroutine: the first caller of each batch sends it. A call waits for its turn for about
+// the timeout at most, and its batch then has the whole timeout, so any Redis that passes the probe can decide it.
 type queue struct {
 	timeout time.Duration
 	// send fills in the results of calls, or their errors. It is never called twice at once.
@@ -38,14 +39,17 @@ type queue struct {
 	busy    bool
 
 	// These belong to the caller that is sending.
-	taken []*party
-	calls []*call
+	taken    []*party
+	calls    []*call
+	timedOut time.Time // when a batch last did
 }
 
 // party is one caller's programs for one shard. They go in the same batch.
 type party struct {
 	calls   []call
 	arrived time.Time
+	// deadline is that of its batch.
+	deadline time.Time
 	// wake gets true if the party is first in line and must send, and false once another has sent it.
 	wake chan bool
 }
@@ -98,15 +102,22 @@ func (q *queue) run(p *party) error {
 
 // lead deals with the parties at the head of the line, of which the caller's own is the first, and passes the turn on.
 func (q *queue) lead() {
-	if now := time.Now(); q.take(now) {
+	now := time.Now()
+	deadline := now.Add(q.timeout)
+	if q.take(now) {
 		q.sent.Store(int64(now.Sub(origin)))
-		q.send(q.calls, q.taken[0].arrived.Add(q.timeout))
+		q.send(q.calls, deadline)
 		q.sent.Store(0)
+		if took := time.Since(now); took >= q.timeout {
+			q.timedOut = now.Add(took)
+		}
 	} else {
 		fail(q.calls, errWaited)
 	}
-	for _, p := range q.taken[1:] {
-		p.wake <- false
+	for i, p := range q.taken {
+		if p.deadline = deadline; i > 0 {
+			p.wake <- false
+		}
 	}
 
 	q.mu.Lock()
@@ -117,9 +128,12 @@ func (q *queue) lead() {
 }
 
 // take moves a batch to q.taken and returns true, or moves the parties that have waited too long and returns false.
-// The oldest sets a batch's deadline, so one with little time left would fail the others with it.
+// Those behind a batch that timed out have waited too long, or a frozen Redis would hold them for a second timeout.
 func (q *queue) take(now time.Time) (fresh bool) {
-	cutoff := now.Add(-q.timeout * 3 / 4)
+	cutoff := now.Add(-q.timeout)
+	if q.timedOut.After(cutoff) {
+		cutoff = q.timedOut
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	fresh, q.calls = !q.waiting[0].arrived.Before(cutoff), q.calls[:0]

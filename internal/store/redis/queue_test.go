@@ -57,10 +57,10 @@ func (r *rig) arrive(n int) {
 	synctest.Wait()
 }
 
-func (r *rig) want(t *testing.T, batches []int, outcomes map[error]int) {
+func (r *rig) want(t *testing.T, batches []int, outcomes map[error]int, longest time.Duration) {
 	t.Helper()
 	r.group.Wait()
-	if !slices.Equal(r.batches, batches) || !maps.Equal(r.outcomes, outcomes) || r.longest > r.timeout {
+	if !slices.Equal(r.batches, batches) || !maps.Equal(r.outcomes, outcomes) || r.longest > longest {
 		t.Errorf("batches %v, outcomes %v, longest call %v; want %v and %v", r.batches, r.outcomes, r.longest, batches, outcomes)
 	}
 }
@@ -72,11 +72,11 @@ func TestABatchIsWhatArrivedWhileTheLastWasOut(t *testing.T) {
 		r.arrive(batchCells + 7)
 		r.group.Wait()
 		r.arrive(1)
-		r.want(t, []int{1, batchCells, 7, 1}, map[error]int{nil: batchCells + 9})
+		r.want(t, []int{1, batchCells, 7, 1}, map[error]int{nil: batchCells + 9}, 3*time.Millisecond)
 	})
 }
 
-func TestCallsThatWaitedTooLongAreNotSent(t *testing.T) {
+func TestCallsBehindABatchThatTimedOutAreNotSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(time.Hour)
 		r.arrive(1)
@@ -84,7 +84,31 @@ func TestCallsThatWaitedTooLongAreNotSent(t *testing.T) {
 		r.arrive(3)
 		time.Sleep(100 * time.Millisecond)
 		r.arrive(2)
-		r.want(t, []int{1, 2}, map[error]int{errDeadline: 3, errWaited: 3})
+		r.want(t, []int{1}, map[error]int{errDeadline: 1, errWaited: 5}, r.timeout)
+	})
+}
+
+func TestASlowRedisDecidesEveryCall(t *testing.T) {
+	for _, latency := range []time.Duration{120 * time.Millisecond, defaultTimeout - time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(latency)
+			for range 100 {
+				r.arrive(1)
+				time.Sleep(7 * time.Millisecond)
+			}
+			if r.group.Wait(); r.outcomes[nil] != 100 || r.longest > 2*latency {
+				t.Errorf("at %v the outcomes are %v, and the longest call took %v", latency, r.outcomes, r.longest)
+			}
+		})
+	}
+}
+
+func TestCallsThatWaitedTooLongAreNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(120 * time.Millisecond)
+		r.arrive(1)
+		r.arrive(batchCells + 3)
+		r.want(t, []int{1, batchCells}, map[error]int{nil: 1 + batchCells, errWaited: 3}, 240*time.Millisecond)
 	})
 }
 
@@ -93,6 +117,6 @@ func TestTheQueueIsBounded(t *testing.T) {
 		r := newRig(time.Hour)
 		r.arrive(1)
 		r.arrive(maxWaiting + 5)
-		r.want(t, []int{1}, map[error]int{errDeadline: 1, errWaited: maxWaiting, errQueueFull: 5})
+		r.want(t, []int{1}, map[error]int{errDeadline: 1, errWaited: maxWaiting, errQueueFull: 5}, r.timeout)
 	})
 }

@@ -63,6 +63,8 @@ type Store struct {
 	layout  atomic.Pointer[layout]
 	moved   signal
 	wasDown atomic.Bool
+	// stalledUntil is a time since origin. See migrationStalled.
+	stalledUntil atomic.Int64
 
 	mu     sync.Mutex
 	shards map[string]*shard // those of the layout, and those that a redirect named of late

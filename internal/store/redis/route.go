@@ -26,7 +26,7 @@ const (
 type router struct {
 	rueidis.Client // only builds commands
 	store          *Store
-	// resending waits for a shard that is down, as the call began while it was up.
+	// resending waits for a shard that is down, as the call began while it was up. It leaves TRYAGAIN to its caller.
 	resending bool
 }
 
@@ -44,7 +44,7 @@ func (r router) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResu
 	for backoff, asking, hops := time.Millisecond, false, 0; ; {
 		result := rueidis.NewErrorResult(err)
 		if err == nil {
-			if result = sh.do(ctx, cmd, asking); !didNotRun(result.Error()) {
+			if result = sh.do(ctx, cmd, asking); !didNotRun(result.Error()) || r.resending && refused(result.Error(), "TRYAGAIN") {
 				return result
 			}
 		}

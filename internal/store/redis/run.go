@@ -85,7 +85,7 @@ func (sh *shard) runToEnd(p *party) error {
 	for i := 0; i < len(p.calls) && err == nil; i++ {
 		c := &p.calls[i]
 		if didNotRun(c.err) {
-			sh.store.resend(c, p.arrived.Add(sh.queue.timeout))
+			sh.store.resend(c, p.deadline)
 		}
 		err = c.err
 	}

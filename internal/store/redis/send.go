@@ -93,8 +93,16 @@ func (s *Store) resend(c *call, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	b := batch{prefix: s.prefix, fixedTTL: s.fixedTTL}
-	c.err = nil
 	b.encode([]*call{c})
-	err := b.finish(runScript.Exec(ctx, router{s.builder, s, true}, b.keys, b.args))
+	err := s.runAlone(ctx, &b)
+	if refused(err, "TRYAGAIN") {
+		err = s.runMigrating(ctx, &b)
+	}
 	s.observe(time.Since(began), 1, err)
+}
+
+// runAlone runs a batch of one call wherever its keys are.
+func (s *Store) runAlone(ctx context.Context, b *batch) error {
+	b.calls[0].err = nil
+	return b.finish(runScript.Exec(ctx, router{s.builder, s, true}, b.keys, b.args))
 }

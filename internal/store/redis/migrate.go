@@ -1,0 +1,55 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+)
+
+// A migration counts as stalled for this long after it last failed a call.
+const stallMemory = 5 * time.Second
+
+var (
+	//go:embed open.lua
+	openSource string
+	openScript = rueidis.NewLuaScript(openSource)
+
+	// emptyValues read as a missing key does. A set has none.
+	emptyValues = [...]string{step.Counter: "1 0", step.Sliding: "0 0 0", step.Bucket: "0 0 1", step.Leases: ""}
+)
+
+// runMigrating runs a batch of one call that got TRYAGAIN. While a slot migrates, Redis runs a script of several
+// keys only where all of them exist. So the missing ones are made, empty, which puts them on the new master.
+// If others are still on the old one the call waits for them to move, unless such a wait has just been in vain.
+func (s *Store) runMigrating(ctx context.Context, b *batch) error {
+	c := b.calls[0]
+	for i, key := range b.keys {
+		args := []string{emptyValues[c.program.Cells[i].Kind], strconv.Itoa(store.Slack)}
+		if err := openScript.Exec(ctx, router{s.builder, s, true}, []string{key}, args).Error(); err != nil {
+			return c.err
+		}
+	}
+	for backoff, split := time.Millisecond, c.err; ; backoff = min(2*backoff, longestBackoff) {
+		err := s.runAlone(ctx, b)
+		if deadline, _ := ctx.Deadline(); err == nil || !refused(err, "TRYAGAIN") && time.Now().Before(deadline) {
+			return err
+		}
+		if s.migrationStalled() || !sleep(ctx, backoff) {
+			if now := time.Since(origin); s.stalledUntil.Swap(int64(now+stallMemory)) <= int64(now) {
+				s.log.Warn("a Cluster slot is slow to migrate; decisions with keys on both its masters follow their outage setting until it has moved",
+					zap.Uint16("slot", c.slot))
+			}
+			c.err = split
+			return split
+		}
+	}
+}
+
+func (s *Store) migrationStalled() bool { return int64(time.Since(origin)) < s.stalledUntil.Load() }
