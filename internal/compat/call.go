@@ -177,7 +177,7 @@ func (c *call) write(charged func(*count) bool) {
 		p.Reset(c.domain.needs.Domain, c.now)
 		p.Partition = n.partition
 		// To a store this is the plainest program there is: a limit that always has room.
-		test := step.Test{Cell: p.AddCell(step.Cell{Key: n.key, End: n.end}), Limit: step.Max, Rank: 1}
+		test := step.Test{Cell: p.AddCell(step.Cell{Key: n.key, End: n.end, Allow: n.limit}), Limit: step.Max, Rank: 1}
 		switch {
 		case !charged(n):
 		case n.hits > 0:

@@ -57,7 +57,7 @@ func (p *planning) planEscalation(it *item, t step.Test, levels []level) {
 	marks, conds := make([]int, len(levels)), make([]step.If, 1, len(levels)+1)
 	conds[0] = t.If
 	for n, next := range levels {
-		mark := step.Cell{End: program.Now + next.length}
+		mark := step.Cell{End: program.Now + next.length, Penalty: true}
 		if next.penalty != nil {
 			marks[n] = p.cell(next.penalty, "", next.caller, mark)
 			break

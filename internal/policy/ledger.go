@@ -145,10 +145,13 @@ func (p *Policy) countsOf(l *limit, caller string, words, suffixes []string, now
 		}
 		if n, isStep := strings.CutPrefix(suffix, "step"); isStep {
 			i, _ := strconv.Atoi(n)
+			c.Cell.Penalty = true
 			c.Lowers = new(p.assumeCount(l, words, l.escalate.steps[i-1].allow))
 		}
 		if suffix == "" {
-			c.Cell, _ = it.shape(now)
+			if c.Cell, _ = it.shape(now); l.kind <= sliding {
+				c.Cell.Allow = max(it.allowance, 0)
+			}
 			c.Usage.Allow, c.Usage.Overridden = it.allowance, it.overridden
 			if applies && l.kind < cooldown {
 				c.Group = "per " + l.perSource()

@@ -57,7 +57,7 @@ type claim struct {
 	cost int64
 	// end is the end of the window that was charged, of the cooldown or of the slot; 0 if nothing can be given back.
 	end int64
-	// a and b shape the cell: a bucket's rate and scale, or in a the anchor of a month.
+	// a and b shape the cell: a bucket's rate and scale, or the anchor of a month and a window's allowance.
 	a, b int64
 }
 
@@ -78,7 +78,10 @@ func (c *claim) shape(now int64) (cell step.Cell, span window.Span) {
 	default:
 		span = window.Span{Start: now, End: now + c.cost}
 	}
-	cell.End = span.End
+	cell.End, cell.Penalty = span.End, c.limit.kind == penalty
+	if c.limit.kind <= sliding {
+		cell.Allow = c.b
+	}
 	return cell, span
 }
 
@@ -111,6 +114,9 @@ func (p *planning) planLimit(l *limit, at path) (applies bool, err error) {
 		return false, err
 	}
 	it.shadow = l.inShadow(f)
+	if l.kind <= sliding {
+		it.b = min(it.allowance, step.Max)
+	}
 
 	var earlier int64
 	if l.kind != deny {

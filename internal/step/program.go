@@ -66,6 +66,10 @@ type Cell struct {
 	// Key is unique within the domain and partition, and is printable ASCII with no braces.
 	Key  []byte
 	Kind Kind
+	// Penalty and Allow change no result: they tell a full store what losing the cell would cost. Penalty is set if it holds
+	// a punishment that the caller has earned. Allow is its limit, for a program with no test that tells it, or 0 if unknown.
+	Penalty bool
+	Allow   int64
 	// End is the end that a counter gets if it opens now, the end of a sliding
 	// counter's present window, or the time until which a new lease lasts.
 	End int64

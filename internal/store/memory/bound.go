@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -19,7 +20,7 @@ const (
 	keyUnit = 64
 	// A member of a set weighs this many counters, since it may have the set to itself.
 	memberUnits = 4
-	// A caller who is shut out for longer than this many milliseconds is serving a penalty.
+	// A count that lasts no longer than this many milliseconds is no quota.
 	shortWait = 60_000
 )
 
@@ -31,33 +32,43 @@ type grade uint8
 
 const (
 	gone grade = 0
-	// From 1, grades rise with the logarithm of the wait that a caller has run up, and again from penalty.
+	// From each of the next three, grades rise with the logarithm of the wait that a caller has run up.
+	ordinary  grade = 1
+	wellUsed  grade = 64
 	penalty   grade = 128
 	protected grade = 255
 )
 
-// gradeOf grades the use of a share of a limit, which lasts for left milliseconds.
-func gradeOf(share float64, left int64, shutOut bool) grade {
-	g := grade(bits.Len64(uint64(min(share*float64(max(left, 0)), step.Max))))
-	if shutOut && left > shortWait {
-		return penalty + g
-	}
-	return 1 + g
+// rise is how far above the start of its class a share of a limit stands, which lasts for left milliseconds.
+func rise(share float64, left int64) grade {
+	return grade(bits.Len64(uint64(min(share*float64(max(left, 0)), step.Max))))
 }
 
-// gradeCell grades a cell after a program. If the program does not tell its limit,
-// it may be a ban, unless its earlier grade says otherwise.
+// gradeCell grades a cell after a program. A caller's first write makes it ordinary, however
+// much it spends, unless it is a penalty: that is all that a flood of one-off callers can write.
 func gradeCell(p *step.Program, r *step.Result, cell int, left int64, earlier grade) grade {
-	used := p.Cells[cell].Use(r.Cells[cell].State, p.Now)
+	c := &p.Cells[cell]
+	used, allow := c.Use(r.Cells[cell].State, p.Now), c.Allow
 	for i := range p.Tests {
 		if t, v := &p.Tests[i], r.Tests[i]; t.Cell == cell && t.Limit < step.Max && (v.Passed || v.Failed) {
-			return gradeOf(min(float64(used)/float64(max(t.Limit, 1)), 1), left, used+max(t.Need, 1) > t.Limit)
+			allow = max(t.Limit, 1)
+			break
 		}
 	}
-	if used > 0 && left > shortWait && gone < earlier && earlier < penalty {
-		return earlier
+	switch {
+	case used == 0:
+		return ordinary
+	case c.Penalty:
+		return penalty + rise(1, left)
+	case allow == 0:
+		return max(earlier, ordinary+rise(1, left))
 	}
-	return gradeOf(float64(used), left, used > 0)
+	used = min(used, allow)
+	class := ordinary
+	if earlier != gone && used > cmp.Or(c.Scale, 1) && 2*used >= allow && left > shortWait {
+		class = wellUsed
+	}
+	return class + rise(float64(used)/float64(allow), left)
 }
 
 // books follow every change to what a store holds.

@@ -32,7 +32,7 @@ type limit struct {
 func (c *caller) spend(l limit, id int, n int64) int64 {
 	c.t.Helper()
 	c.p.Reset("shop", storetest.Start)
-	c.p.AddCell(step.Cell{Key: fmt.Appendf(nil, "%s:%d", l.name, id), Kind: l.kind, End: c.p.Now + l.life, Span: l.life, Rate: 1, Scale: 1})
+	c.p.AddCell(step.Cell{Key: fmt.Appendf(nil, "%s:%d", l.name, id), Kind: l.kind, End: c.p.Now + l.life, Span: l.life, Rate: 1, Scale: 1, Penalty: l.allow == 0})
 	test := step.Test{Need: n, Limit: l.allow, Rank: 1}
 	if l.allow == 0 {
 		test.Limit = step.Max

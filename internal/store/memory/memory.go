@@ -131,7 +131,7 @@ func (s *Store) Join(_ context.Context, name, id string, now, until int64) ([]st
 	sh, key, _ := s.place("", joinPartition, []byte(name))
 	set := sh.open(&s.books, key, now)
 	until = max(until, set.until[id])
-	s.admit(set, member{until, id, gradeOf(1, until-now, false)})
+	s.admit(set, member{until, id, ordinary + rise(1, until-now)})
 	var live []string
 	for _, m := range set.after(now) {
 		live = append(live, m.id)

@@ -1,0 +1,89 @@
+package memory_test
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"github.com/turnike/turnike/internal/compat"
+	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/plan"
+	"github.com/turnike/turnike/internal/policy"
+	"github.com/turnike/turnike/internal/store/memory"
+	"github.com/turnike/turnike/internal/store/storetest"
+)
+
+const (
+	flooded = `domain: shop
+limits:
+  - {name: banned, route: /ban, per: ip, penalty: 30m}
+  - {name: banning, route: /ban, rank: 2, per: ip, allow: 1/second, escalate: {steps: [{after: 1, start: banned}]}}
+  - {name: step, route: /step, per: ip, allow: 1/second, escalate: {steps: [{after: 1, allow: 0, for: 10m}]}}
+  - {name: quota, route: /quota, per: ip, allow: 100/month}
+  - {name: charged, route: /charged, per: ip, allow: 100/hour, charge: response.status == 200}
+  - {name: flood, route: /flood, per: ip, %s}
+`
+	theirs = `domain: theirs
+descriptors:
+  - {key: /theirs, rate_limit: {unit: hour, requests_per_unit: 100}}
+  - {key: /flood, rate_limit: {unit: day, requests_per_unit: 1000}}
+`
+)
+
+// The victim comes once the protected part is full, so only its grades keep it.
+func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
+	for _, flood := range []string{
+		"allow: 1000/day, charge: response.status == 200", "allow: 1/hour", "allow: 1/month", "allow: 10/month, cost: 10", "cooldown: 2m",
+		"cooldown: 24h, restart: response.status == 200", "bucket: {rate: 0.00001, burst: 5}, charge: response.status == 200",
+	} {
+		t.Run(flood, func(t *testing.T) {
+			check := func(err error) {
+				t.Helper()
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			own, err := policy.Parse("shop.yaml", fmt.Appendf(nil, flooded, flood))
+			check(err)
+			other, err := compat.Parse("theirs.yaml", []byte(theirs))
+			check(err)
+			s, now := memory.Bounded(1000), int64(storetest.Start)
+			e, err := engine.New(engine.Config{Store: s, Planners: []plan.Planner{own, other}})
+			check(err)
+			ask := func(domain, path string, caller int) bool {
+				address := netip.AddrFrom4([4]byte{10, 0, byte(caller >> 8), byte(caller)})
+				req, d := &model.Request{Domain: domain, Method: "GET", Path: path, Address: address}, new(model.Decision)
+				if domain == "theirs" {
+					req.Descriptors = []model.Descriptor{{Hits: 1, Entries: []model.Entry{{Key: path, Value: address.String()}}}}
+				}
+				if check(e.Decide(t.Context(), req, now, d)); len(d.Receipt.Data) > 0 {
+					check(e.Settle(t.Context(), domain, d.Receipt.Data, &model.Outcome{Status: 200}, now))
+				}
+				return d.Allowed
+			}
+			callers := func(from, to int) {
+				for caller := from; caller < to; caller++ {
+					ask("shop", "/flood", caller)
+					ask("theirs", "/flood", caller)
+				}
+			}
+			victim := map[string]string{"/ban": "shop", "/step": "shop", "/quota": "shop", "/charged": "shop", "/theirs": "theirs"}
+
+			callers(1, 800)
+			for path, domain := range victim {
+				for range 99 {
+					ask(domain, path, 0)
+				}
+			}
+			callers(800, 3000)
+			now += 2000
+			for path, domain := range victim {
+				punished := path == "/ban" || path == "/step"
+				if first, second := ask(domain, path, 0), ask(domain, path, 0); first == punished || second || s.Evictions() == 0 {
+					t.Errorf("%s admits %t and then %t, after %d evictions", path, first, second, s.Evictions())
+				}
+			}
+		})
+	}
+}
