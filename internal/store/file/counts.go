@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -25,7 +26,7 @@ const (
 	copyTime  = flushInterval / 2
 )
 
-var errBehind = errors.New("changes came faster than the disk took them, and everything is being written again")
+var errBehind = errors.New("changes came faster than the disk took them, or a file of counts was deleted, so everything is being written again")
 
 // files are the numbers of the files that hold the counts. There are none if last is before first.
 type files struct{ first, last uint64 }
@@ -92,6 +93,9 @@ func (c *counts) flush(now int64) error {
 	if err := c.write(); err != nil {
 		return err
 	}
+	if !c.behind && c.missing() {
+		c.gap, c.behind = true, true
+	}
 	if needed := c.gap || c.files.last < c.files.first; needed || c.files.first == c.files.last && c.due(now) {
 		// One that only sheds waste can wait, since the file in use may still have room.
 		if err := c.startRewrite(now); err != nil && needed {
@@ -117,6 +121,16 @@ func (c *counts) flush(now int64) error {
 		return errBehind
 	}
 	return nil
+}
+
+// missing reports whether someone has deleted one of the files.
+func (c *counts) missing() bool {
+	for n := c.files.first; n <= c.files.last; n++ {
+		if _, err := os.Stat(c.path(n)); errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+	}
+	return false
 }
 
 // due reports whether a rewrite is worth its cost. The less there is to gain, the longer it waits.
@@ -215,11 +229,11 @@ func (c *counts) closeLast() error {
 	return last.close()
 }
 
-// close writes all that is left. It leaves a rewrite to the next start, unless changes would be lost without it.
-func (c *counts) close(now int64) error {
+// flushAll writes all that is left. It leaves a rewrite to the next start, unless changes would be lost without it.
+func (c *counts) flushAll(now int64) error {
 	err := c.flush(now)
 	for errors.Is(err, errBehind) {
 		err = c.flush(now)
 	}
-	return errors.Join(err, c.closeLast())
+	return err
 }

@@ -197,9 +197,22 @@ func (d db) update(change func(entries) error) error {
 	})
 }
 
-// close first commits nothing. bbolt takes damage to its newer head page for a
-// commit that was cut off, and goes back to the older; this way the two say the same.
+// commit is update for what must outlast damage too.
+func (d db) commit(change func(entries) error) error {
+	err := d.update(change)
+	if err == nil {
+		d.seal()
+	}
+	return err
+}
+
+// seal commits nothing. bbolt takes damage to its newer head page for a commit
+// that was cut off, and goes back to the older; this way the two say the same.
+func (d db) seal() {
+	_ = d.update(func(entries) error { return nil }) // What came before is on the disk, even if that is now full.
+}
+
 func (d db) close() error {
-	_ = d.update(func(entries) error { return nil }) // A full disk is no reason to stay open.
+	d.seal()
 	return d.bolt.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -165,4 +166,52 @@ func TestAFullDiskStopsNoDecisionAndIsRecoveredFrom(t *testing.T) {
 	}
 	defer fillDisk(t)()
 	namesRemedy("a stop", s.finish())
+}
+
+func TestDamageToAHeadPageAfterACrashUndoesNoRow(t *testing.T) {
+	for page := range 2 {
+		c := config(t.TempDir())
+		s := byHand(t, c)
+		check(t, setRow(t, s, "shop", 1, "", "key"))
+		check(t, setRow(t, s, "shop", 1, "key", ""))
+		s.crash(t)
+		path := filepath.Join(c.Dir, recordsName)
+		content, err := os.ReadFile(path)
+		check(t, err)
+		content[page*os.Getpagesize()+40]++
+		check(t, os.WriteFile(path, content, 0o600))
+		if held := rows(t, open(t, c), "shop"); held != nil {
+			t.Errorf("with page %d damaged, a deleted row is back: %q", page, held)
+		}
+	}
+}
+
+func TestADeletedFolderIsNoticed(t *testing.T) {
+	c := config(t.TempDir())
+	s, err := Open(c)
+	check(t, err)
+	add(t, s, 0, 1)
+	await(t, "the folder is deleted", func() bool { return os.RemoveAll(c.Dir) == nil })
+	await(t, "the store is down", func() bool { return !s.Up() })
+	successor := open(t, c)
+	if add(t, s, 0, 1) != 2 || add(t, successor, 0, 0) != 0 {
+		t.Error("a count is wrong")
+	}
+	for _, err := range []error{setRow(t, s, "shop", 1, "", "lost"), s.Close()} {
+		if err == nil || !strings.Contains(err.Error(), "records.db was deleted") {
+			t.Errorf("the error is %v", err)
+		}
+	}
+}
+
+func TestDeletedCountsAreWrittenAgain(t *testing.T) {
+	c := config(t.TempDir())
+	s := byHand(t, c)
+	add(t, s, 0, 7)
+	check(t, s.counts.flush(start))
+	check(t, os.Remove(s.counts.path(s.counts.files.last)))
+	check(t, s.finish())
+	if count := add(t, open(t, c), 0, 0); count != 7 {
+		t.Errorf("the count is %d", count)
+	}
 }

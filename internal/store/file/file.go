@@ -34,6 +34,8 @@ const (
 	remindInterval = time.Minute
 )
 
+var errGone = errors.New("was deleted, moved or replaced while in use")
+
 // Config says where a store is, and how large it may grow.
 type Config struct {
 	Dir string
@@ -55,6 +57,7 @@ type Store struct {
 	now     func() int64
 	lock    *flock.Flock
 	records db
+	opened  fs.FileInfo // of records.db
 	counts  *counts
 
 	keeping sync.Mutex // held while a value is first kept
@@ -136,10 +139,26 @@ func (s *Store) read() error {
 	if path, err := s.counts.read(s.Store, s.now()); err != nil {
 		return s.unreadable(path, err, "or delete every counts-*.db in it to keep the directory rows and start the counts again")
 	}
-	if s.records, err = openDB(path, false); err != nil {
-		return s.unusable(err)
+	if s.opened, err = os.Stat(path); err == nil {
+		s.records, err = openDB(path, false)
 	}
-	return nil
+	return s.unusable(err)
+}
+
+// inPlace fails if the folder no longer has this store's records. Writes to a deleted file would succeed, and be lost.
+func (s *Store) inPlace() error {
+	info, err := os.Stat(filepath.Join(s.dir, recordsName))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, s.opened) {
+		return errGone
+	}
+	return err
+}
+
+func (s *Store) commit(change func(entries) error) error {
+	if err := s.inPlace(); err != nil {
+		return err
+	}
+	return s.records.commit(change)
 }
 
 // restore takes in one entry of records.db.
@@ -160,12 +179,12 @@ func (s *Store) restore(key, value []byte) error {
 
 func (s *Store) saveFiles(f files) error {
 	value := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, f.first), f.last)
-	return s.records.update(func(e entries) error { return e.set([]byte{filesTag}, value) })
+	return s.commit(func(e entries) error { return e.set([]byte{filesTag}, value) })
 }
 
 func (s *Store) saveRows(domain string, rows []store.Row) error {
 	head := string(binary.AppendUvarint([]byte{rowTag}, uint64(len(domain)))) + domain
-	return s.unusable(s.records.update(func(e entries) error {
+	return s.unusable(s.commit(func(e entries) error {
 		for _, row := range rows {
 			var value []byte
 			if row.Value() != "" {
@@ -191,7 +210,7 @@ func (s *Store) Keep(_ context.Context, name, value string) (string, error) {
 		return held.(string), nil
 	}
 	key := append([]byte{keptTag}, name...)
-	if err := s.records.update(func(e entries) error { return e.set(key, append([]byte{}, value...)) }); err != nil {
+	if err := s.commit(func(e entries) error { return e.set(key, append([]byte{}, value...)) }); err != nil {
 		return "", s.unusable(err)
 	}
 	s.kept.Store(string(key[1:]), strings.Clone(value))
@@ -206,8 +225,11 @@ func (s *Store) writeBehind(stop <-chan struct{}) {
 			return
 		case <-tick:
 		}
-		err := s.unusable(s.counts.flush(s.now()))
-		switch {
+		err := s.inPlace() // By now the folder may be another process's.
+		if err == nil {
+			err = s.counts.flush(s.now())
+		}
+		switch err = s.unusable(err); {
 		case err != nil && time.Since(told) >= remindInterval:
 			s.log.Error("counts are not reaching the disk; decisions go on from memory, and a restart would lose them", zap.Error(err))
 			told = time.Now()
@@ -227,8 +249,11 @@ func (s *Store) Up() bool { return !s.failing.Load() }
 func (s *Store) Close() error { return s.close() }
 
 func (s *Store) finish() error {
-	err := s.unusable(s.counts.close(s.now()))
-	if err != nil {
+	err := s.inPlace()
+	if err == nil {
+		err = s.counts.flushAll(s.now())
+	}
+	if err = s.unusable(errors.Join(err, s.counts.closeLast())); err != nil {
 		err = fmt.Errorf("the latest counts are lost: %w", err)
 	}
 	return errors.Join(err, s.records.close(), s.lock.Unlock())
@@ -239,6 +264,8 @@ func (s *Store) unusable(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, errGone):
+		return fmt.Errorf("%s %w; move it back, or else export the usage, restart Turnike, import it and sync the directory", filepath.Join(s.dir, recordsName), errGone)
 	case errors.Is(err, errDamaged):
 		return fmt.Errorf("a file in %s %w; stop Turnike, and restore the folder from a backup", s.dir, err)
 	default:
