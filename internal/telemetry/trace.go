@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/contrib/propagators/b3"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -59,6 +60,7 @@ func TracerFromEnv(version string, log *zap.Logger) (*Tracer, error) {
 // NewTracer exports over OTLP, in the background. Options win over OpenTelemetry's variables, which set all else.
 func NewTracer(protocol, version string, log *zap.Logger, options ...sdktrace.TracerProviderOption) (*Tracer, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("tracing failed", zap.Error(err)) }))
+	otel.SetLogger(logr.New(complaints{log}))
 	ctx := context.Background()
 	var exporter sdktrace.SpanExporter
 	var err error
@@ -82,6 +84,19 @@ func NewTracer(protocol, version string, log *zap.Logger, options ...sdktrace.Tr
 	log.Info("exporting traces", zap.String("protocol", protocol))
 	return &Tracer{provider: provider, tracer: provider.Tracer("turnike")}, nil
 }
+
+// complaints logs OpenTelemetry's own errors by their message alone. The rest quotes its variables, which hold credentials.
+type complaints struct{ log *zap.Logger }
+
+func (c complaints) Error(_ error, message string, _ ...any) {
+	c.log.Warn("OpenTelemetry failed at a step; check the OTEL_ variables", zap.String("step", message))
+}
+
+func (complaints) Init(logr.RuntimeInfo)            {}
+func (complaints) Enabled(int) bool                 { return false }
+func (complaints) Info(int, string, ...any)         {}
+func (c complaints) WithValues(...any) logr.LogSink { return c }
+func (c complaints) WithName(string) logr.LogSink   { return c }
 
 // Close sends the spans that are waiting, and gives up after a second.
 func (t *Tracer) Close() {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 )
 
 func TestTracingIsOffUnlessAskedFor(t *testing.T) {
@@ -43,5 +44,18 @@ func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 				t.Errorf("got %s, want %s", got, want)
 			}
 		})
+	}
+}
+
+func TestABadVariableIsLoggedWithoutItsValue(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "Bearer hunter2")
+	core, logs := observer.New(zap.WarnLevel)
+	tracer, err := NewTracer("http/protobuf", "test", zap.New(core))
+	if err != nil {
+		t.Fatal(err)
+	}
+	tracer.Close()
+	if all := fmt.Sprint(logs.All()); !strings.Contains(all, "parse headers") || strings.Contains(all, "hunter2") {
+		t.Errorf("the log is %s", all)
 	}
 }
