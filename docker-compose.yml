@@ -66,7 +66,7 @@ services:
       - secrets:/secrets:ro
     healthcheck:
       <<: *often
-      test: [CMD, turnike, healthcheck, "--http-addr=127.0.0.1:8080"]
+      test: [CMD, turnike, healthcheck, --ready, "--http-addr=127.0.0.1:8080"]
     depends_on:
       setup: {condition: service_completed_successfully}
       redis: {condition: service_healthy}

@@ -32,8 +32,8 @@ type serveCmd struct {
 	storeFlags
 	GRPCAddr string `name:"grpc-addr" default:"127.0.0.1:8081" help:"Address that Envoy calls."`
 	httpAddrFlag
-	APITokenFile string        `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that /v1/… then needs. TURNIKE_API_TOKEN may hold one itself."`
-	Drain        time.Duration `default:"5s" help:"How long calls are still served after SIGTERM, while readiness fails."`
+	APITokenFile string         `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that /v1/… then needs. TURNIKE_API_TOKEN may hold one itself."`
+	Drain        *time.Duration `placeholder:"DURATION" help:"How long calls are still served after SIGTERM, while readiness fails. The default is 5s on Redis, and otherwise 0s."`
 	logFlags
 	GRPCTLS tlsFlags `embed:"" prefix:"grpc-tls-" group:"TLS on the gRPC port:"`
 	HTTPTLS tlsFlags `embed:"" prefix:"http-tls-" group:"TLS on the HTTP port:"`
@@ -49,7 +49,7 @@ func (c *serveCmd) Run() error {
 	if err != nil {
 		return err
 	}
-	config := server.Config{Log: log, Version: version(), Metrics: telemetry.NewMetrics(version()), Drain: c.Drain}
+	config := server.Config{Log: log, Version: version(), Metrics: telemetry.NewMetrics(version()), Drain: c.drain()}
 	if config.Tracer, err = telemetry.TracerFromEnv(version(), log); err != nil {
 		return err
 	}
@@ -60,6 +60,18 @@ func (c *serveCmd) Run() error {
 		log.Info("stopped")
 	}
 	return err
+}
+
+// drain is for other replicas to take over. With none, Envoy would only pass requests undecided meanwhile.
+func (c *serveCmd) drain() time.Duration {
+	switch {
+	case c.Drain != nil:
+		return *c.Drain
+	case isLocal(c.Store):
+		return 0
+	default:
+		return 5 * time.Second
+	}
 }
 
 func (c *serveCmd) serve(config server.Config) error {

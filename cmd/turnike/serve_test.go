@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -92,6 +94,51 @@ func TestServeDrains(t *testing.T) {
 	expectIn(t, r.decide("k"), `"remaining":99998,`)
 	r.signal(os.Interrupt)
 	r.expectCleanEnd()
+}
+
+func TestALoneProcessDoesNotDrain(t *testing.T) {
+	t.Parallel()
+	for _, store := range []string{"memory", "file:" + t.TempDir()} {
+		r := startReplica(t, "--policy="+fileWith(t, "shop.yaml", roomyShop), "--store="+store)
+		r.signal(syscall.SIGTERM)
+		if r.expectCleanEnd(); strings.Contains(r.log(), "draining") {
+			t.Errorf("it drained on %s", store)
+		}
+	}
+}
+
+func TestAHangupWhileTheStoreOpensIsHarmless(t *testing.T) {
+	t.Parallel()
+	redis, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer redis.Close()
+	cmd := exec.CommandContext(t.Context(), "turnike", "serve", "--policy="+fileWith(t, "shop.yaml", roomyShop),
+		"--store=redis://"+redis.Addr().String()+"?timeout=2s", "--grpc-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0")
+	log, err := cmd.StderrPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	silent, err := redis.Accept()
+	check(t, err)
+	check(t, cmd.Process.Signal(syscall.SIGHUP))
+	check(t, silent.Close())
+	for lines := bufio.NewScanner(log); !strings.Contains(lines.Text(), "\tlistening\t"); {
+		if !lines.Scan() {
+			t.Fatalf("it ended: %v", cmd.Wait())
+		}
+	}
+}
+
+func TestAPolicyThatIsBeingWrittenHoldsUpNoRevocation(t *testing.T) {
+	t.Parallel()
+	policy, rows := fileWith(t, "shop.yaml", keyedShop), fileWith(t, "rows.yaml", "credentials: {k: {burst: 10}, l: {}}")
+	r := startReplica(t, "--policy="+policy, "--directory="+rows)
+	writer, err := os.OpenFile(policy, os.O_WRONLY, 0)
+	check(t, err)
+	defer writer.Close()
+	rewrite(t, rows, "credentials: {l: {}}")
+	r.signal(syscall.SIGHUP)
+	r.awaitMetric(`directory_rows{domain="shop",table="credentials"} 1`)
 }
 
 // Two replicas stand behind an Envoy that checks their health and fails closed, at 500 requests a second. One gets SIGTERM.

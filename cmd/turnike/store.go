@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -34,6 +36,7 @@ type storeFlags struct {
 
 // openStore tells observe, unless it is nil, of each call to Redis.
 func (f *storeFlags) openStore(log *zap.Logger, observe func(took time.Duration, programs int, err error)) (store.Store, error) {
+	signal.Ignore(syscall.SIGHUP) // Opening can take seconds, and the files that it would reload are read after that.
 	bound := f.MaxCounters
 	if bound == 0 {
 		bound = defaultBound(usableMemory())
@@ -62,10 +65,13 @@ func (f *storeFlags) openStore(log *zap.Logger, observe func(took time.Duration,
 	}
 }
 
+// isLocal reports whether the store is one that no other process can share.
+func isLocal(url string) bool { return url == "" || url == "memory" || strings.HasPrefix(url, "file:") }
+
 // openScratchStore opens a store that has none of the live counts, and leaves no trace once it is closed.
 // The embedded store decides as memory does, so its folder is left alone. Neither has a bound.
 func openScratchStore(url string) (store.Store, error) {
-	if url == "" || url == "memory" || strings.HasPrefix(url, "file:") {
+	if isLocal(url) {
 		return memory.New(), nil
 	}
 	return openRedis(redis.Config{URL: url, Scratch: true})

@@ -10,8 +10,8 @@ import (
 	"github.com/turnike/turnike/internal/watch"
 )
 
-// directoryFiles has both readings of an argument with =, since only the policies tell which is meant.
-func (p Paths) directoryFiles() []string {
+// DirectoryFiles has both readings of an argument with =, since only the policies tell which is meant.
+func (p Paths) DirectoryFiles() []string {
 	files := slices.Clone(p.Directory)
 	for _, arg := range p.Directory {
 		if _, path, forOne := strings.Cut(arg, "="); forOne {

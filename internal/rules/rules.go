@@ -61,7 +61,7 @@ func (p Paths) Files() []string {
 		found, _ := policy.FilesAt(path) // Loading gives the error.
 		files = append(files, found...)
 	}
-	return append(files, p.directoryFiles()...)
+	return append(files, p.DirectoryFiles()...)
 }
 
 // Load's error tells of the mistakes in all the policies or, if they have none, in the directory.
@@ -71,7 +71,7 @@ func (p Paths) Load() (*Set, error) { return p.Reload(nil) }
 // If the policies and the directory both changed and one is broken, it returns the
 // error together with a set that has the other's change, so that a typo does not keep a revoked key alive.
 func (p Paths) Reload(old *Set) (*Set, error) {
-	rows := watch.StampOf(p.directoryFiles())
+	rows := watch.StampOf(p.DirectoryFiles())
 	texts, err := p.read()
 	edited, mistakes := p.compile(texts)
 	if err = errors.Join(err, mistakes); err != nil {
@@ -82,13 +82,29 @@ func (p Paths) Reload(old *Set) (*Set, error) {
 	if old == nil || rows.Equal(old.rows) || edited != nil && slices.Equal(texts, old.texts) {
 		return nil, err
 	}
-	if kept, mistakes := p.compile(old.texts); mistakes == nil && kept.fill(old, rows) == nil {
+	kept, rowsErr := p.ReloadRows(old)
+	switch {
+	case rowsErr == nil:
 		return kept, err
-	}
-	if edited != nil && edited.adopt(old) {
+	case edited == nil:
+		return nil, errors.Join(err, rowsErr)
+	case edited.adopt(old):
 		return edited, err
+	default:
+		return nil, err
 	}
-	return nil, err
+}
+
+// ReloadRows returns the old set's policies with the directory as it is now. It reads no policy file.
+func (p Paths) ReloadRows(old *Set) (*Set, error) {
+	kept, err := p.compile(old.texts)
+	if err == nil {
+		err = kept.fill(old, watch.StampOf(p.DirectoryFiles()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return kept, nil
 }
 
 func (p Paths) read() (texts []text, err error) {

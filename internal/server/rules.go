@@ -18,18 +18,22 @@ const firstRows = time.Second
 // WatchRules decides by the policies and directory files at the paths, as they change, and by the live rows.
 func (s *Server) WatchRules(paths rules.Paths, rows *live.Live) error {
 	var current *rules.Set
-	err := s.Watch(watch.Source{Name: "rules", Files: paths.Files, Load: func() (func(), error) {
-		next, err := paths.Reload(current)
-		if next == nil {
-			return nil, err
+	load := func(reload func(*rules.Set) (*rules.Set, error)) func() (func(), error) {
+		return func() (func(), error) {
+			next, err := reload(current)
+			if next == nil {
+				return nil, err
+			}
+			return func() {
+				rows.Attach(next.Directories())
+				_ = s.SetPlanners(next.Planners()) // A set's domains are distinct.
+				s.announce(current, next)
+				current = next
+			}, err
 		}
-		return func() {
-			rows.Attach(next.Directories())
-			_ = s.SetPlanners(next.Planners()) // A set's domains are distinct.
-			s.announce(current, next)
-			current = next
-		}, err
-	}})
+	}
+	directory := &watch.Source{Name: "directory", Files: paths.DirectoryFiles, Load: load(paths.ReloadRows)}
+	err := s.Watch(watch.Source{Name: "rules", Files: paths.Files, Load: load(paths.Reload), Part: directory})
 	if err != nil {
 		return err
 	}

@@ -156,7 +156,7 @@ func (s *Server) wait(stops <-chan os.Signal, failed <-chan error) error {
 				w.Nudge()
 			}
 		case stop := <-stops:
-			if s.draining.Swap(true) || stop == os.Interrupt {
+			if s.draining.Swap(true) || stop == os.Interrupt || s.Drain == 0 {
 				return nil
 			}
 			s.Log.Info("draining; a second signal does not wait", zap.Duration("for", s.Drain))

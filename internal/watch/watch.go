@@ -4,7 +4,10 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +19,8 @@ const (
 	quiet = time.Second
 	// patience is how long files may keep changing before that counts as a failure.
 	patience = 30 * time.Second
+	// Loads that the system fails take at most one part in this many of the time.
+	retryShare = 10
 )
 
 // Source is something that is read from files.
@@ -26,7 +31,10 @@ type Source struct {
 	Files func() []string
 	// Load reads them, and changes nothing until commit is called. It may return
 	// an error together with a commit of what was good, or with none.
+	// An error that wraps the system's, but for a missing file, is tried again.
 	Load func() (commit func(), err error)
+	// Part, unless nil, is some of the files, which load alone while the others do not stand still.
+	Part *Source
 }
 
 // Watcher puts a source into effect only as its files stood still: for a second before they
@@ -36,10 +44,12 @@ type Watcher struct {
 	log    *zap.Logger
 	report func(ok bool)
 	nudges chan struct{}
+	part   *Watcher
 
 	loaded, seen Stamp
 	// seenAt is when the files were first as seen, and pendingAt when they first needed loading, or zero.
 	seenAt, pendingAt time.Time
+	retryAt           time.Time // zero unless the system failed the last load
 	nudged            bool
 	failure           string
 }
@@ -56,6 +66,10 @@ func Start(source Source, log *zap.Logger, report func(ok bool)) (*Watcher, erro
 		if time.Since(start) < pollInterval {
 			w.log.Info("waiting for a file to be closed by its writer", zap.String("file", path))
 		}
+	}
+	if part := source.Part; part != nil {
+		w.part = &Watcher{source: *part, log: log.With(zap.String("source", part.Name)), report: func(bool) {}}
+		w.part.loaded = w.part.stamp()
 	}
 	commit, err := source.Load()
 	if err != nil {
@@ -83,7 +97,9 @@ func (w *Watcher) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-w.nudges:
-			w.nudged = true
+			if w.nudged = true; w.part != nil {
+				w.part.nudged = true
+			}
 		case <-tick:
 		}
 	}
@@ -92,6 +108,9 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) poll(now time.Time) {
 	stamp := w.stamp()
 	if !w.nudged && w.pendingAt.IsZero() && stamp.Equal(w.loaded) {
+		if !w.retryAt.IsZero() && !now.Before(w.retryAt) && stamp.beingWritten() == "" {
+			w.load(stamp, now)
+		}
 		return
 	}
 	if w.pendingAt.IsZero() {
@@ -102,25 +121,39 @@ func (w *Watcher) poll(now time.Time) {
 	}
 	writing := stamp.beingWritten()
 	switch {
-	case writing == "" && (w.nudged || now.Sub(w.seenAt) >= quiet) && w.load(stamp):
+	case writing == "" && (w.nudged || now.Sub(w.seenAt) >= quiet) && w.load(stamp, now):
+		return
 	case now.Sub(w.pendingAt) < patience:
 	case writing != "":
 		w.fail(fmt.Errorf("%s is still open for writing; it is read once it is closed", writing))
 	default:
 		w.fail(fmt.Errorf("the files keep changing; they are read once they stand still for %s", quiet))
 	}
+	if w.part != nil && (writing != "" || now.Sub(w.pendingAt) > 2*quiet) {
+		w.part.poll(now)
+	}
 }
 
 // load reports whether the files stood still meanwhile.
-func (w *Watcher) load(stamp Stamp) bool {
+func (w *Watcher) load(stamp Stamp, now time.Time) bool {
 	if w.nudged {
 		w.nudged, w.failure = false, "" // Whoever asks gets an answer, even an old one.
 	}
+	var part Stamp
+	if w.part != nil {
+		part = w.part.stamp()
+	}
+	began := time.Now()
 	commit, err := w.source.Load()
 	if !stamp.Equal(w.stamp()) {
 		return false
 	}
-	w.loaded, w.seen, w.pendingAt = stamp, nil, time.Time{}
+	if w.settle(stamp); w.part != nil {
+		w.part.settle(part)
+	}
+	if cause, ok := errors.AsType[syscall.Errno](err); ok && !cause.Is(fs.ErrNotExist) {
+		w.retryAt = now.Add(max(quiet, retryShare*time.Since(began)))
+	}
 	if commit != nil {
 		commit()
 	}
@@ -132,6 +165,11 @@ func (w *Watcher) load(stamp Stamp) bool {
 	w.report(true)
 	w.log.Info("reloaded")
 	return true
+}
+
+// settle notes that the files were read as the stamp has them.
+func (w *Watcher) settle(stamp Stamp) {
+	w.loaded, w.seen, w.pendingAt, w.retryAt, w.nudged = stamp, nil, time.Time{}, time.Time{}, false
 }
 
 func (w *Watcher) fail(err error) {

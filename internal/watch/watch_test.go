@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ type rig struct {
 	loads     int
 	ok        bool
 	meanwhile func()
+	readErr   error
 }
 
 func newRig(t *testing.T, prepare func(*rig)) *rig {
@@ -61,7 +63,9 @@ func (r *rig) files() []string {
 }
 
 func (r *rig) load() (func(), error) {
-	r.loads++
+	if r.loads++; r.readErr != nil {
+		return nil, r.readErr
+	}
 	var all string
 	for _, file := range r.files() {
 		text, err := os.ReadFile(file)
@@ -200,4 +204,36 @@ func TestANudgeDoesNotWait(t *testing.T) {
 	r.watcher.nudged = true
 	r.pass(pollInterval)
 	r.expect("old", "newer")
+}
+
+func TestAPassingReadErrorIsTriedAgain(t *testing.T) {
+	r := newRig(t, oneFile)
+	r.write("a.yaml", "newer")
+	r.readErr = &os.PathError{Op: "open", Path: "a.yaml", Err: syscall.EMFILE}
+	if r.pass(time.Minute); r.ok || r.logs.Len() != 1 || r.loads > 61 {
+		t.Errorf("ok: %t, after %d loads and the log %v", r.ok, r.loads, r.logs.All())
+	}
+	r.readErr = nil
+	r.pass(time.Minute)
+	if r.expect("old", "newer"); !r.ok {
+		t.Error("the failure outlasts its cause")
+	}
+}
+
+func TestAPartLoadsWhileTheRestKeepsChanging(t *testing.T) {
+	r := newRig(t, oneFile)
+	part := &Source{Files: func() []string { return []string{r.path("b.yaml")} }, Load: func() (func(), error) {
+		return func() { r.live = append(r.live, "part") }, nil
+	}}
+	var err error
+	r.watcher, err = Start(Source{Files: r.files, Load: r.load, Part: part}, zap.NewNop(), func(bool) {})
+	r.must(err)
+	r.write("b.yaml", "+b")
+	for n := range 20 {
+		r.write("a.yaml", strings.Repeat("-", 4+n))
+		r.pass(quiet / 2)
+	}
+	r.write("a.yaml", "new")
+	r.pass(time.Minute)
+	r.expect("old", "old", "part", "new+b")
 }
