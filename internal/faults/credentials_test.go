@@ -137,15 +137,18 @@ func serveAndCollect(t *testing.T, store string, lines []line) map[string][]byte
 	}))
 	defer collector.Close()
 	settings := []string{
-		"--store=" + store, "--log-level=debug", "TURNIKE_API_TOKEN=" + mark + "token",
+		"--store=" + store, "--log-level=debug", "--synced=plans/credentials", "TURNIKE_API_TOKEN=" + mark + "token",
 		"--policy=" + fileWith(t, "canary.yaml", "domain: "+canary+"\nlimits: {name: all, allow: 9/24h, window: first-use}"),
 		"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_MAX_QUEUE_SIZE=100000", "OTEL_BSP_SCHEDULE_DELAY=100", "OTEL_EXPORTER_OTLP_TIMEOUT=60000",
 	}
 	for _, domain := range shipped {
 		settings = append(settings, "--policy="+policyFile(domain), "--directory="+domain+"="+markedDirectory(t, domain))
 	}
-	r := startReplica(t, settings...)
+	r := newReplica(t, settings...)
 	r.token = mark + "token"
+	r.launch()
+	must(r.call(http.MethodPost, "/v1/init/plans", ""))(t)
+	r.awaitReady()
 	must(r.decide(`{"domain":"` + canary + `","method":"GET","path":"/","remote_address":"192.0.2.1"}`))(t)
 	decisions := sendAll(t, r, lines)
 	operate(t, r)

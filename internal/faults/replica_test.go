@@ -102,9 +102,15 @@ type replica struct {
 	ended chan struct{}
 }
 
-// startReplica takes flags and NAME=VALUE variables.
 func startReplica(t *testing.T, settings ...string) *replica {
 	t.Helper()
+	r := newReplica(t, settings...)
+	r.start()
+	return r
+}
+
+// newReplica takes flags and NAME=VALUE variables.
+func newReplica(t *testing.T, settings ...string) *replica {
 	r := &replica{t: t, grpc: testbed.HeldAddr(t), http: testbed.HeldAddr(t), logFile: fileWith(t, "log", ""), env: os.Environ()}
 	r.args = []string{"serve", "--grpc-addr", r.grpc, "--http-addr", r.http}
 	for _, setting := range settings {
@@ -122,12 +128,17 @@ func startReplica(t *testing.T, settings ...string) *replica {
 			t.Logf("the log of %s ends:\n%s", r.http, log[max(0, len(log)-3000):])
 		}
 	})
-	r.start()
 	return r
 }
 
-// start returns once the replica is ready. It sends nothing before the log says that the ports are open.
 func (r *replica) start() {
+	r.t.Helper()
+	r.launch()
+	r.awaitReady()
+}
+
+// launch returns once the log says that the ports are open.
+func (r *replica) launch() {
 	r.t.Helper()
 	log := must(os.OpenFile(r.logFile, os.O_WRONLY|os.O_APPEND, 0))(r.t)
 	defer log.Close()
@@ -145,6 +156,10 @@ func (r *replica) start() {
 		}
 		return strings.Contains(r.log()[before:], "\tlistening\t")
 	})
+}
+
+func (r *replica) awaitReady() {
+	r.t.Helper()
 	await(r.t, "the replica is ready", func() bool {
 		_, err := r.call(http.MethodGet, "/readyz", "")
 		return err == nil
@@ -225,7 +240,8 @@ func (r *replica) decide(request string) (d decision, err error) {
 	if err != nil {
 		return d, err
 	}
-	return d, json.Unmarshal([]byte(text), &d)
+	err = json.Unmarshal([]byte(text), &d)
+	return d, err
 }
 
 // metrics has the value of each series, by its name and labels.

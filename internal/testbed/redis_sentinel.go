@@ -94,6 +94,10 @@ func (s *RedisSentinels) FailOver() *RedisServer {
 	s.t.Helper()
 	s.Settle()
 	old, sentinel := s.Master(), running(s.Sentinels)[0]
+	// A Sentinel that has not heard of the failover within four of these periods would undo it. Settle shortens them again.
+	for _, each := range running(s.Sentinels) {
+		each.Do("SENTINEL", "DEBUG", "publish-period", "2000")
+	}
 	// Master waits for a failover to end, and Sentinel gives up one that is slow.
 	awaitRedis(s.t, "the failover", func() bool {
 		_ = sentinel.try("SENTINEL", "FAILOVER", SentinelMaster) // It is refused while the replica is not ready.
