@@ -93,6 +93,7 @@ func TestAMeshsMistakesAreNamed(t *testing.T) {
 		"secures the calls":       func(g *Gateway, _ *Istio) { g.LimiterTLS = &TLS{CA: "a"} },
 		"both for the host":       func(g *Gateway, _ *Istio) { g.Sites[0].Needs.Hosts = nil },
 		"takes one policy":        func(_ *Gateway, i *Istio) { i.Sidecar = true },
+		"must be 0 or 1":          func(g *Gateway, i *Istio) { g.TrustedHops, i.Sidecar = 2, true },
 		"give --selector":         func(_ *Gateway, i *Istio) { i.Selector = nil },
 		"give --target":           func(_ *Gateway, i *Istio) { i.Target = Target{} },
 	} {

@@ -56,13 +56,15 @@ func inline(text string) *corev3.DataSource {
 	return &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: text}}
 }
 
-// setRequestID makes an id that, unlike x-request-id, no client can choose.
-func setRequestID() *statev3.Config {
+// peerState is the filter state that holds the address of the connection's other end, for which CEL has no name.
+const peerState = "turnike.peer"
+
+func setState(key, format string) *statev3.Config {
 	return &statev3.Config{OnRequestHeaders: []*statevaluev3.FilterStateValue{{
-		Key:        &statevaluev3.FilterStateValue_ObjectKey{ObjectKey: descriptors.IDState},
+		Key:        &statevaluev3.FilterStateValue_ObjectKey{ObjectKey: key},
 		FactoryKey: "envoy.string",
 		Value: &statevaluev3.FilterStateValue_FormatString{FormatString: &corev3.SubstitutionFormatString{
-			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline("%UNIQUE_ID%")},
+			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(format)},
 		}},
 	}}}
 }
@@ -159,7 +161,9 @@ func (h *hookup) extAuthz(strict bool) *authzv3.ExtAuthz {
 	send := func(key, format string) {
 		service.InitialMetadata = append(service.InitialMetadata, &corev3.HeaderValue{Key: key, Value: format})
 	}
-	if address {
+	if address && h.byPeer {
+		send(descriptors.AddressMetadata, "%FILTER_STATE("+peerState+":PLAIN)%")
+	} else if address {
 		send(descriptors.AddressMetadata, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%")
 	}
 	if h.guest {
@@ -189,9 +193,12 @@ func sortedSet[T cmp.Ordered](items []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
-func (b *builder) actions(entries []descriptors.Entry) []*routev3.RateLimit_Action {
+func (h *hookup) actions(entries []descriptors.Entry) []*routev3.RateLimit_Action {
 	actions := make([]*routev3.RateLimit_Action, len(entries))
 	for i, e := range entries {
+		if e.Source == descriptors.ClientAddress && h.byPeer {
+			e.Source, e.Text = descriptors.Expression, "filter_state['"+peerState+"']"
+		}
 		a := new(routev3.RateLimit_Action)
 		switch e.Source {
 		case descriptors.Constant:
@@ -205,7 +212,7 @@ func (b *builder) actions(entries []descriptors.Entry) []*routev3.RateLimit_Acti
 		case descriptors.Expression:
 			a.ActionSpecifier = &routev3.RateLimit_Action_Extension{Extension: &corev3.TypedExtensionConfig{
 				Name:        "envoy.rate_limit_descriptors.expr",
-				TypedConfig: b.pack(&exprv3.Descriptor{DescriptorKey: e.Key, SkipIfError: !e.Required, ExprSpecifier: &exprv3.Descriptor_Text{Text: e.Text}}),
+				TypedConfig: h.pack(&exprv3.Descriptor{DescriptorKey: e.Key, SkipIfError: !e.Required, ExprSpecifier: &exprv3.Descriptor_Text{Text: e.Text}}),
 			}}
 		case descriptors.Metadata:
 			a.ActionSpecifier = &routev3.RateLimit_Action_Metadata{Metadata: &routev3.RateLimit_Action_MetaData{

@@ -64,6 +64,13 @@ type Gateway struct {
 	MaxConnections uint32
 	// Admin is where Envoy's admin interface listens. The zero Address is nowhere.
 	Admin Address
+
+	// byPeer is set for a listener that believes X-Forwarded-For from anyone, and should not.
+	byPeer bool
+}
+
+func (g *Gateway) refusesUndecided(n *model.Needs) bool {
+	return g.FailureMode == Refuse || g.FailureMode != Pass && n.Strict
 }
 
 // Site is one policy in front of one application.

@@ -22,6 +22,7 @@ import (
 // The filters, in their order.
 const (
 	idFilter       = "turnike.id"
+	peerFilter     = "turnike.peer"
 	headersFilter  = "turnike.headers"
 	reportFilter   = "turnike.report"
 	responseFilter = "turnike.response"
@@ -48,17 +49,21 @@ type hookup struct {
 	// cluster is the limiter's. authority is the host that calls name, if not that.
 	cluster, authority string
 	// guest is set if the routes are not ours, and so may have no cluster.
-	guest   bool
+	guest bool
+	// byPeer takes the other end of the connection for the client, whatever the listener does.
+	byPeer  bool
 	timeout time.Duration
 	// maxBody is the largest body that any of the policies reads.
 	maxBody int
 	wirings []*descriptors.Wiring
 	// perHost is the typed_per_filter_config of each domain's virtual hosts.
 	perHost map[string]map[string]*anypb.Any
+	// otherHosts is that of a mesh's virtual hosts that have no policy.
+	otherHosts map[string]*anypb.Any
 }
 
 func (b *builder) hookup(g *Gateway, sites []Site, cluster string) *hookup {
-	h := &hookup{builder: b, mode: g.Mode, cluster: cluster, timeout: defaultTimeout, perHost: map[string]map[string]*anypb.Any{}}
+	h := &hookup{builder: b, mode: g.Mode, cluster: cluster, byPeer: g.byPeer, timeout: defaultTimeout, perHost: map[string]map[string]*anypb.Any{}}
 	for _, site := range sites {
 		n := site.Needs
 		w := descriptors.For(n)
@@ -93,7 +98,10 @@ func (h *hookup) answers() string {
 func (h *hookup) perHostConfig(g *Gateway, n *model.Needs, w *descriptors.Wiring) map[string]*anypb.Any {
 	config := map[string]*anypb.Any{}
 	if w.IDs {
-		config[idFilter] = h.pack(setRequestID())
+		config[idFilter] = h.pack(setState(descriptors.IDState, "%UNIQUE_ID%")) // Unlike x-request-id, no client can choose it.
+	}
+	if h.byPeer && w.Sends(model.Fact{Kind: model.FactAddress}) {
+		config[peerFilter] = h.pack(setState(peerState, "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"))
 	}
 	if len(w.Strips)+len(w.Writes) > 0 {
 		config[headersFilter] = h.pack(&mutationv3.HeaderMutationPerRoute{Mutations: mutations(w, h.answers())})
@@ -115,7 +123,7 @@ func (h *hookup) perHostConfig(g *Gateway, n *model.Needs, w *descriptors.Wiring
 		config[bodyFilter] = h.pack(&luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inline(bodyScript(n, w.Names(model.FactBody)))}})
 	}
 	decide := decideFilter
-	if g.FailureMode == Refuse || g.FailureMode != Pass && n.Strict {
+	if g.refusesUndecided(n) {
 		decide = strictFilter
 	}
 	if h.mode == ExtAuthz {
@@ -144,6 +152,7 @@ func (h *hookup) filter(name string, config validated) []*hcmv3.HttpFilter {
 func (h *hookup) filtersBeforeAuth() []*hcmv3.HttpFilter {
 	return slices.Concat(
 		h.filter(idFilter, new(statev3.Config)),
+		h.filter(peerFilter, new(statev3.Config)),
 		h.filter(headersFilter, new(mutationv3.HeaderMutation)),
 		// This is a filter of its own, because one whose first call is in flight when the client hangs up does not report.
 		h.filter(reportFilter, h.rateLimit(reportTimeout, false)),

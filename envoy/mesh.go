@@ -73,6 +73,9 @@ func (h *hookup) hostPatches(sites []Site) []hostPatch {
 		}
 	}
 	var all []hostPatch
+	if h.otherHosts != nil && !slices.ContainsFunc(sites, func(s Site) bool { return len(s.Needs.Hosts) == 0 }) {
+		all = append(all, hostPatch{anyHost, &routev3.VirtualHost{TypedPerFilterConfig: h.otherHosts}})
+	}
 	for _, site := range sites {
 		fields := h.hostFields(site)
 		fields.TypedPerFilterConfig = maps.Clone(off)
@@ -121,8 +124,11 @@ type istioPatch struct {
 func EnvoyFilter(g *Gateway, istio Istio) ([]byte, error) {
 	inMesh := *g
 	inMesh.Claims = cmp.Or(g.Claims, descriptors.DefaultClaims)
+	// A sidecar takes the last address in X-Forwarded-For for the client's, whoever wrote it.
+	inMesh.byPeer = istio.Sidecar && g.TrustedHops == 0
 	var m mistakes
 	m.checkMesh(&inMesh, istio.Target)
+	m.require(!istio.Sidecar || g.TrustedHops <= 1, "a sidecar reads only the last address in X-Forwarded-For, so --trusted-hops must be 0 or 1")
 	m.require(len(istio.Selector) > 0, "give --selector LABEL=VALUE, such as istio=ingressgateway")
 	m.require(!istio.Sidecar || len(g.Sites) == 1, "a sidecar has one virtual host for all that comes in, and so takes one policy")
 	m.require(g.LimiterTLS == nil, "Istio secures the calls to the limiter itself; leave out --limiter-ca and the like")
@@ -134,6 +140,10 @@ func EnvoyFilter(g *Gateway, istio Istio) ([]byte, error) {
 	b, limiter := new(builder), g.Limiters[0]
 	h := b.guest(&inMesh, fmt.Sprintf("outbound|%d||%s", limiter.Port, limiter.Host))
 	h.authority = limiter.Host // It would be the cluster's name, which is no valid host.
+	afterAuth := h.filtersAfterAuth()
+	if !istio.Sidecar {
+		afterAuth = append(h.watchStrays(g), afterAuth...)
+	}
 
 	var spec envoyFilterSpec
 	spec.WorkloadSelector.Labels = istio.Selector
@@ -150,7 +160,7 @@ func EnvoyFilter(g *Gateway, istio Istio) ([]byte, error) {
 	for _, f := range slices.Backward(h.filtersBeforeAuth()) {
 		add("HTTP_FILTER", "INSERT_FIRST", f, fmt.Appendf(nil, manager, ""), nil)
 	}
-	for _, f := range h.filtersAfterAuth() {
+	for _, f := range afterAuth {
 		add("HTTP_FILTER", "INSERT_BEFORE", f, fmt.Appendf(nil, manager, `, "subFilter": {"name": "`+routerFilter+`"}`), nil)
 	}
 	for _, p := range h.hostPatches(g.Sites) {
@@ -212,6 +222,7 @@ func EnvoyPatchPolicy(g *Gateway, eg EnvoyGateway) ([]byte, error) {
 	}
 	b := new(builder)
 	h := b.guest(g, limiterClusterName)
+	afterAuth := append(h.watchStrays(g), h.filtersAfterAuth()...)
 
 	spec := patchPolicySpec{Type: "JSONPatch"}
 	spec.TargetRef.Group, spec.TargetRef.Kind, spec.TargetRef.Name = "gateway.networking.k8s.io", "Gateway", eg.Target.Name
@@ -224,7 +235,7 @@ func EnvoyPatchPolicy(g *Gateway, eg EnvoyGateway) ([]byte, error) {
 		for _, f := range slices.Backward(h.filtersBeforeAuth()) {
 			add("listener.v3.Listener", name, "$..http_filters[0]", nil, b.json(f))
 		}
-		for _, f := range h.filtersAfterAuth() {
+		for _, f := range afterAuth {
 			add("listener.v3.Listener", name, "$..http_filters[?(@.name == '"+routerFilter+"')]", nil, b.json(f))
 		}
 	}

@@ -79,7 +79,8 @@ func (c *envoyCmd) checkFlags() error {
 		given, used bool
 	}{
 		{"--listen, --upstream and --host", len(c.Listen)+len(c.Upstream)+len(c.Host) > 0, bootstrap},
-		{"--trusted-hops and --admin", c.TrustedHops > 0 || c.Admin != envoy.Address{}, bootstrap},
+		{"--trusted-hops", c.TrustedHops > 0, bootstrap || c.Output == "istio-sidecar"},
+		{"--admin", c.Admin != envoy.Address{}, bootstrap},
 		{"--auth and the flags for tokens", c.Auth != "" || c.verifiesTokens(), bootstrap},
 		{"--claims", c.Claims != "", !bootstrap},
 		{"--target", c.Target != envoy.Target{}, istio || c.Output == "envoy-gateway"},

@@ -114,6 +114,49 @@ spec:
       op: add
       jsonPath: "$..http_filters[?(@.name == 'envoy.filters.http.router')]"
       value:
+        name: turnike.strays
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+          default_source_code:
+            inline_string: |
+              local hosts = {
+                ["shop.example.com"] = {domain = "shop", strict = false},
+              }
+              local told = {}
+
+              -- closest returns the hosts entry that Envoy would pick for a name: the name itself, or the longest wildcard.
+              local function closest(name)
+                local pattern = name
+                while name and not hosts[pattern] do
+                  name = name:match("%.(.*)")
+                  pattern = name and "*." .. name
+                end
+                return pattern
+              end
+
+              function envoy_on_request(handle)
+                local name = (handle:headers():get(":authority") or ""):lower():gsub(":.*", ""):gsub("%.$", "")
+                local pattern = closest(name)
+                local policy = hosts[pattern]
+                if not policy or policy.domain == handle:filterContext():get("domain") then
+                  return
+                end
+                if os.time() - (told[pattern] or 0) >= 60 then
+                  told[pattern] = os.time()
+                  handle:logErr("turnike: the policy " .. policy.domain .. " is for " .. pattern .. ", but is not on the virtual host that serves " ..
+                    name:sub(1, 253):gsub("[^%w._-]", "?") .. "; spell the policy's hosts as the mesh's routes do")
+                end
+                if policy.strict then
+                  handle:respond({[":status"] = "503"}, "")
+                end
+              end
+        disabled: true
+  - type: type.googleapis.com/envoy.config.listener.v3.Listener
+    name: default/public/http
+    operation:
+      op: add
+      jsonPath: "$..http_filters[?(@.name == 'envoy.filters.http.router')]"
+      value:
         name: turnike.body
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
@@ -217,6 +260,16 @@ spec:
       value:
         "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
         disabled: true
+  - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    name: default/public/http
+    operation:
+      op: add
+      jsonPath: "$.virtual_hosts[?(@.domains[0] =~ /^.*$/)]"
+      path: "/typed_per_filter_config/turnike.strays"
+      value:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+        filter_context:
+          domain: rest
   - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
     name: default/public/http
     operation:
@@ -500,6 +553,16 @@ spec:
           on_header_present:
             metadata_namespace: turnike
             key: response.x-order-id
+  - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    name: default/public/http
+    operation:
+      op: add
+      jsonPath: "$.virtual_hosts[?(@.domains[0] =~ /^shop\\.example\\.com$/)]"
+      path: "/typed_per_filter_config/turnike.strays"
+      value:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+        filter_context:
+          domain: shop
   - type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
     name: default/public/http
     operation:

@@ -96,6 +96,55 @@ spec:
     patch:
       operation: INSERT_BEFORE
       value:
+        name: turnike.strays
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+          default_source_code:
+            inline_string: |
+              local hosts = {
+                ["shop.example.com"] = {domain = "shop", strict = false},
+              }
+              local told = {}
+
+              -- closest returns the hosts entry that Envoy would pick for a name: the name itself, or the longest wildcard.
+              local function closest(name)
+                local pattern = name
+                while name and not hosts[pattern] do
+                  name = name:match("%.(.*)")
+                  pattern = name and "*." .. name
+                end
+                return pattern
+              end
+
+              function envoy_on_request(handle)
+                local name = (handle:headers():get(":authority") or ""):lower():gsub(":.*", ""):gsub("%.$", "")
+                local pattern = closest(name)
+                local policy = hosts[pattern]
+                if not policy or policy.domain == handle:filterContext():get("domain") then
+                  return
+                end
+                if os.time() - (told[pattern] or 0) >= 60 then
+                  told[pattern] = os.time()
+                  handle:logErr("turnike: the policy " .. policy.domain .. " is for " .. pattern .. ", but is not on the virtual host that serves " ..
+                    name:sub(1, 253):gsub("[^%w._-]", "?") .. "; spell the policy's hosts as the mesh's routes do")
+                end
+                if policy.strict then
+                  handle:respond({[":status"] = "503"}, "")
+                end
+              end
+        disabled: true
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter:
+              name: envoy.filters.http.router
+    patch:
+      operation: INSERT_BEFORE
+      value:
         name: turnike.body
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
@@ -177,6 +226,10 @@ spec:
           turnike.response:
             "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
             disabled: true
+          turnike.strays:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+            filter_context:
+              domain: rest
   - applyTo: VIRTUAL_HOST
     match:
       context: GATEWAY
@@ -434,4 +487,8 @@ spec:
               on_header_present:
                 metadata_namespace: turnike
                 key: response.x-order-id
+          turnike.strays:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+            filter_context:
+              domain: shop
         request_body_buffer_limit: "262144"

@@ -225,6 +225,42 @@ func TestAMeshKeepsHostsApartAndDecidesAfterAuth(t *testing.T) {
 	}
 }
 
+func TestACallerCannotChooseItsAddressOnASidecar(t *testing.T) {
+	for _, mode := range []envoy.Mode{envoy.RLS, envoy.ExtAuthz} {
+		for hops, second := range []int{429, 200} {
+			t.Run(fmt.Sprint(mode, hops), func(t *testing.T) {
+				r := newRig(t, inlinePolicy(t, "{domain: shop, limits: {name: a, per: ip, allow: 1/day}}"))
+				e := r.ownEnvoy([]string{"*"})
+				e.applyEnvoyFilter(r.gateway(mode, func(g *envoy.Gateway) { g.TrustedHops = uint32(hops) }), true)
+				r.startEnvoy(r.edited(e.config(), "use_remote_address: true, xff_num_trusted_hops: 1", "use_remote_address: false"))
+				r.send("GET /", "x-forwarded-for: 192.0.2.1").is(200)
+				r.send("GET /", "x-forwarded-for: 192.0.2.2").is(second)
+				r.send("GET /").is(second)
+				r.awaitRemaining("a", 0, model.Request{Address: loopback, Method: "GET", Path: "/"})
+			})
+		}
+	}
+}
+
+func TestAHostOnAVirtualHostWithoutItsPolicyGetsNoDecision(t *testing.T) {
+	for _, mode := range []envoy.Mode{istioGateway, envoyGateway} {
+		t.Run(string(mode), func(t *testing.T) {
+			r := newRig(t,
+				inlinePolicy(t, "{domain: strict, hosts: [a.test, lost.test, lost.shops.test, '*.wild.test'], limits: {name: a, allow: 7/day, outage: refuse}}"),
+				inlinePolicy(t, "{domain: lax, hosts: [lax.test, '*.shops.test'], limits: {name: a, allow: 3/day}}"))
+			r.startEnvoy(r.ownEnvoy([]string{"*", "a.test", "*.shops.test", "other.test"}).add(mode).config())
+			r.send("GET /", "host: A.test").is(200, "x-ratelimit-remaining: 6")
+			r.send("GET /", "host: a.shops.test").is(200, "x-ratelimit-remaining: 2")
+			for _, host := range []string{"lost.test", "LOST.test:80", "a.test.", "lost.shops.test", "a.b.wild.test"} {
+				r.send("GET /", "host: "+host).is(503)
+			}
+			for _, host := range []string{"lax.test", "other.test", "wild.test", "not-a.test", "[::1]:80"} {
+				r.send("GET /", "host: "+host).is(200, "x-ratelimit-remaining: ")
+			}
+		})
+	}
+}
+
 func TestARedirectOfTheMeshsTakesNoSlot(t *testing.T) {
 	for _, mode := range []envoy.Mode{pasted, envoyGateway} {
 		r := generated(t, mode, inlinePolicy(t, capOfOne))

@@ -1,0 +1,28 @@
+local told = {}
+
+-- closest returns the hosts entry that Envoy would pick for a name: the name itself, or the longest wildcard.
+local function closest(name)
+  local pattern = name
+  while name and not hosts[pattern] do
+    name = name:match("%.(.*)")
+    pattern = name and "*." .. name
+  end
+  return pattern
+end
+
+function envoy_on_request(handle)
+  local name = (handle:headers():get(":authority") or ""):lower():gsub(":.*", ""):gsub("%.$", "")
+  local pattern = closest(name)
+  local policy = hosts[pattern]
+  if not policy or policy.domain == handle:filterContext():get("domain") then
+    return
+  end
+  if os.time() - (told[pattern] or 0) >= 60 then
+    told[pattern] = os.time()
+    handle:logErr("turnike: the policy " .. policy.domain .. " is for " .. pattern .. ", but is not on the virtual host that serves " ..
+      name:sub(1, 253):gsub("[^%w._-]", "?") .. "; spell the policy's hosts as the mesh's routes do")
+  end
+  if policy.strict then
+    handle:respond({[":status"] = "503"}, "")
+  end
+end
