@@ -90,6 +90,7 @@ func TestAMeshsMistakesAreNamed(t *testing.T) {
 	for want, spoil := range map[string]func(*Gateway, *Istio){
 		"gives only 429":          func(g *Gateway, _ *Istio) { g.Mode = RLS },
 		"whole name of Turnike's": func(g *Gateway, _ *Istio) { g.Limiters[0].Host = "turnike.turnike" },
+		"with the whole name":     func(g *Gateway, _ *Istio) { g.Limiters[0].Host = "turnike.turnike.svc" },
 		"secures the calls":       func(g *Gateway, _ *Istio) { g.LimiterTLS = &TLS{CA: "a"} },
 		"both for the host":       func(g *Gateway, _ *Istio) { g.Sites[0].Needs.Hosts = nil },
 		"takes one policy":        func(_ *Gateway, i *Istio) { i.Sidecar = true },

@@ -120,6 +120,11 @@ type istioPatch struct {
 	} `json:"patch"`
 }
 
+// isWholeName is false for the short names of a Service. DNS would find them, but Istio has no cluster for them.
+func isWholeName(host string) bool {
+	return kubernetesName.MatchString(host) && strings.Count(host, ".") >= 2 && !strings.HasSuffix(host, ".svc")
+}
+
 // EnvoyFilter returns YAML with Istio's resource of that name. It calls the limiter through the mesh's own cluster.
 func EnvoyFilter(g *Gateway, istio Istio) ([]byte, error) {
 	inMesh := *g
@@ -132,7 +137,7 @@ func EnvoyFilter(g *Gateway, istio Istio) ([]byte, error) {
 	m.require(len(istio.Selector) > 0, "give --selector LABEL=VALUE, such as istio=ingressgateway")
 	m.require(!istio.Sidecar || len(g.Sites) == 1, "a sidecar has one virtual host for all that comes in, and so takes one policy")
 	m.require(g.LimiterTLS == nil, "Istio secures the calls to the limiter itself; leave out --limiter-ca and the like")
-	m.require(len(g.Limiters) == 1 && !g.Limiters[0].isIP() && strings.Count(g.Limiters[0].Host, ".") >= 2,
+	m.require(len(g.Limiters) == 1 && !g.Limiters[0].isIP() && isWholeName(g.Limiters[0].Host),
 		"give one --limiter, with the whole name of Turnike's Service, such as turnike.turnike.svc.cluster.local:8081")
 	if m != nil {
 		return nil, errors.Join(m...)
