@@ -15,11 +15,17 @@ COPY --from=build /out/ /usr/local/bin/
 RUN mkdir /config /secrets && chown 65532:65532 /config /secrets
 USER 65532:65532
 
-# Turnike alone. This last stage is what `docker build .` makes.
-FROM scratch AS turnike
+FROM scratch AS base
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /image/ /
 ENV PATH=/bin XDG_STATE_HOME=/state
 VOLUME /state
 USER 65532:65532
+
+# In place of envoyproxy/ratelimit's image, with its entrypoint.
+FROM base AS ratelimit
+ENTRYPOINT ["/bin/ratelimit"]
+
+# Turnike alone. This last stage is what `docker build .` makes.
+FROM base AS turnike
 ENTRYPOINT ["turnike"]

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,6 +20,7 @@ type ratelimitCmd struct {
 	Store        string        `placeholder:"URL" help:"Where counts are kept, as for serve. The default is the Redis of REDIS_URL."`
 	APITokenFile string        `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that open /v1/…. TURNIKE_API_TOKEN may hold one itself."`
 	Drain        time.Duration `default:"5s" help:"How long calls are still served after SIGTERM, while /healthcheck fails."`
+	Action       string        `arg:"" optional:"" help:"With check, only check the variables and the config files. That opens no port, and does not call Redis."`
 }
 
 func (*ratelimitCmd) Help() string {
@@ -26,9 +29,16 @@ func (*ratelimitCmd) Help() string {
 }
 
 func (c *ratelimitCmd) Run() error {
+	// Compose adds its command, which is /bin/ratelimit, to the image's entrypoint. envoyproxy/ratelimit ignores that too.
+	if !slices.Contains([]string{"", "check", "/bin/ratelimit"}, c.Action) {
+		return errors.New("ratelimit takes no argument but check; RUNTIME_ROOT and RUNTIME_SUBDIRECTORY say where its config is")
+	}
 	settings, err := dropin.ReadSettings(os.Environ())
 	if err != nil {
 		return err
+	}
+	if c.Action == "check" {
+		return checkDropIn(settings)
 	}
 	logs := (&logFlags{LogFormat: settings.LogFormat}).config()
 	logs.EncoderConfig.TimeKey, logs.EncoderConfig.MessageKey = "@timestamp", "@message"
@@ -60,4 +70,18 @@ func (c *ratelimitCmd) Run() error {
 		err = s.Serve(calls)
 	}
 	return errors.Join(err, config.Store.Close())
+}
+
+func checkDropIn(settings *dropin.Settings) error {
+	for _, sentence := range settings.Ignored {
+		fmt.Fprintln(os.Stderr, "warning:", sentence)
+	}
+	domains, err := settings.Check()
+	for _, d := range domains {
+		for _, warning := range d.Warnings() {
+			fmt.Fprintln(os.Stderr, "warning:", warning)
+		}
+		fmt.Printf("%s: ok\n", d.Needs().Domain)
+	}
+	return err
 }

@@ -204,6 +204,23 @@ func TestRatelimitStartUp(t *testing.T) {
 	expectIn(t, d.call("/v1/check", `{"domain":"shop","descriptors":[{"entries":[{"key":"free","value":""}]}]}`), `200 {"allowed":true`)
 }
 
+func TestRatelimitChecksWhatItWouldLoad(t *testing.T) {
+	t.Parallel()
+	root, file := configFolder(t, theirConfig)
+	rewrite(t, filepath.Join(filepath.Dir(file), "more.conf"), "domain: shop")
+	run := func(argument string, variables ...string) string {
+		cmd := exec.CommandContext(t.Context(), "turnike", argument)
+		cmd.Args[0], cmd.Env = "/bin/ratelimit", variables
+		output, err := cmd.CombinedOutput()
+		return fmt.Sprint(string(output), "error: ", err)
+	}
+	expectIn(t, run("check", root, "MERGE_DOMAIN_CONFIG=true"), "warning: ignoring USE_STATSD", "a year is 365 days", "shop: ok\nerror: <nil>")
+	expectIn(t, run("check", root), "more.conf has the domain `shop` too", "exit status 1")
+	expectIn(t, run("check", root, "RUNTIME_SUBDIRECTORY=typo"), "there is no config file in", "exit status 1")
+	expectIn(t, run("config/", root), "takes no argument but check", "exit status 1")
+	expectIn(t, run("/bin/ratelimit", "BACKEND_TYPE=memcache"), "Memcached") // As Compose starts it.
+}
+
 func TestTheirFilesAreServedBesidePolicies(t *testing.T) {
 	t.Parallel()
 	ours := fileWith(t, "ours.yaml", "domain: ours\nlimits: [{name: all, per: ip, allow: 1/day}]")

@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -56,6 +57,30 @@ func (f *folder) below(dir, prefix string) (files []string, err error) {
 	return files, err
 }
 
+func readFiles(paths []string) (files []*compat.File, err error) {
+	for _, path := range paths {
+		src, readErr := policy.ReadFile(path)
+		files, err = append(files, compat.ReadYAML(path, src)), errors.Join(err, readErr)
+	}
+	return files, err
+}
+
+// Check loads the files that a server with these settings would, and fails if there are none. Config over xDS has no files.
+func (s *Settings) Check() ([]*compat.Domain, error) {
+	if s.xds != nil {
+		return nil, nil
+	}
+	paths, err := s.folder.files()
+	if len(paths) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		err = fmt.Errorf("there is no config file in %s, so every call would be allowed; see RUNTIME_ROOT and RUNTIME_SUBDIRECTORY", s.folder.path)
+	}
+	files, readErr := readFiles(paths)
+	if err := errors.Join(err, readErr); err != nil {
+		return nil, err
+	}
+	return compat.Compile(s.options, files...)
+}
+
 // watchFolder loads the files now, and again when they change.
 func (s *Server) watchFolder() error {
 	f := &s.settings.folder
@@ -68,12 +93,8 @@ func (s *Server) watchFolder() error {
 		if errors.Is(err, fs.ErrNotExist) && s.domains.Load() == nil {
 			err = nil // A sidecar may be about to make it. Later, a folder that goes takes no limits with it.
 		}
-		var files []*compat.File
-		for _, path := range paths {
-			src, readErr := policy.ReadFile(path)
-			files, err = append(files, compat.ReadYAML(path, src)), errors.Join(err, readErr)
-		}
-		commit, err := s.prepare(files, err)
+		files, readErr := readFiles(paths)
+		commit, err := s.prepare(files, errors.Join(err, readErr))
 		if err == nil && len(files) == 0 {
 			s.Log.Warn("there is no config file, so every call is allowed", zap.String("folder", f.path))
 		}

@@ -1,6 +1,7 @@
 package dropin
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -39,11 +40,18 @@ func redisURL(e *environment) string {
 		if servers[i], u.User, isSocket = written.Host, written.User, false; topology == "single" {
 			u.Path, query = written.Path, written.Query()
 		}
+		// The Redis client of envoyproxy/ratelimit takes a login from the query too.
+		if q := written.Query(); q.Has("username") || q.Has("password") {
+			password, _ := u.User.Password()
+			u.User = url.UserPassword(cmp.Or(u.User.Username(), q.Get("username")), cmp.Or(password, q.Get("password")))
+			query.Del("username")
+			query.Del("password")
+		}
 	}
 	if user, password, hasUser := strings.Cut(e.text("REDIS_AUTH", ""), ":"); hasUser {
 		u.User = url.UserPassword(user, password)
 	} else if user != "" {
-		u.User = url.UserPassword("", user)
+		u.User = url.UserPassword(u.User.Username(), user)
 	}
 	if e.flag("REDIS_TLS", false) {
 		u.Scheme = "rediss"

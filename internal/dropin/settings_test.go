@@ -48,6 +48,8 @@ func TestRedisURL(t *testing.T) {
 	for variables, want := range map[string]string{
 		tcp + "REDIS_URL=r:6379;REDIS_AUTH=p/w@":                         "redis://:p%2Fw%40@r:6379",
 		tcp + "REDIS_URL=redis://u:p@r:1/2":                              "redis://u:p@r:1/2",
+		tcp + "REDIS_URL=redis://r:1?username=u&password=p&db=2":         "redis://u:p@r:1?db=2",
+		tcp + "REDIS_URL=redis://u@r:1;REDIS_AUTH=p":                     "redis://u:p@r:1",
 		"REDIS_URL=/run/r.sock;REDIS_AUTH=u:p:q":                         "unix://u:p%3Aq@/run/r.sock",
 		tcp + "REDIS_TYPE=CLUSTER;REDIS_URL=a:1, [::1]:2":                "redis+cluster://a:1,[::1]:2",
 		"REDIS_TYPE=sentinel;REDIS_URL=m,a:1,b:2":                        "redis+sentinel://a:1,b:2/m",
