@@ -72,4 +72,6 @@ spec:
         - name: policies
           configMap: {name: turnike-policies}
         - name: secrets
-          secret: {secretName: turnike}
+          secret:
+            secretName: turnike
+            items: [{key: tokens, path: tokens}]
