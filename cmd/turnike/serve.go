@@ -28,7 +28,7 @@ type tlsFlags struct {
 
 type serveCmd struct {
 	policyFlags
-	Synced []string `placeholder:"[DOMAIN/]TABLE" help:"A table that must have been synced before the server is ready, even though there is a directory file. Repeats."`
+	Synced []string `placeholder:"[DOMAIN/]TABLE" help:"A table that may be synced although there is a directory file, and must have been before the server is ready. Repeats."`
 	storeFlags
 	GRPCAddr string `name:"grpc-addr" default:"127.0.0.1:8081" help:"Address that Envoy calls."`
 	httpAddrFlag
