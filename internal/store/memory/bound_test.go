@@ -176,3 +176,20 @@ func BenchmarkTenMillionCallers(b *testing.B) {
 		})
 	}
 }
+
+func TestWithNoBoundCallsPayForSweeps(t *testing.T) {
+	const callers = 40 * shardCount
+	c := caller{t: t, s: New()}
+	c.flood(perSecond, 0, callers)
+	for _, round := range []struct {
+		at   int64
+		kept bool
+	}{{2 * minute, true}, {longestUnswept, false}} {
+		for range shardCount {
+			c.charge(step.Counter, 0, round.at, hour)
+		}
+		if kept := c.s.Len() > callers/2; kept != round.kept {
+			t.Errorf("after %d ms it holds %d", round.at, c.s.Len())
+		}
+	}
+}

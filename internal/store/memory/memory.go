@@ -20,6 +20,8 @@ const (
 	shardCount = 1 << shardBits
 	// A shard is swept at most this often, in milliseconds of the callers' clock.
 	sweepInterval = 30_000
+	// With no bound, it is swept no faster than this many records a call, until it has gone unswept for this long.
+	recordsPerCall, longestUnswept = 8, 600_000
 	// joinPartition is no program's partition. It keeps the names of Join apart from cells.
 	joinPartition = 0xff
 )
@@ -43,6 +45,7 @@ type shard struct {
 	states table
 	sets   map[string]*timedSet
 	swept  int64
+	turns  int // that it has passed up since
 }
 
 var _ store.Store = (*Store)(nil)
@@ -176,7 +179,11 @@ func (s *Store) sweep(now int64) {
 	if since := now - sh.swept; -sweepInterval < since && since < sweepInterval {
 		return
 	}
-	sh.swept = now
+	// A replay's clock races, and it has no bound to keep. There a sweep must also be paid for by calls.
+	if sh.turns++; s.bound == math.MaxInt && sh.turns < sh.states.count/recordsPerCall && now-sh.swept < longestUnswept {
+		return
+	}
+	sh.swept, sh.turns = now, 0
 	sh.states.sweep(&s.books, now)
 	for _, set := range sh.sets {
 		set.cut(0, set.firstAfter(now-store.Slack))

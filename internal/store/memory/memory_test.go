@@ -47,7 +47,7 @@ func heap() int64 {
 
 func TestMemoryIsSmallAndComesBack(t *testing.T) {
 	const counters, survivors = 300_000, 1000
-	c := caller{t: t, s: New()}
+	c := caller{t: t, s: Bounded(1 << 30)}
 	empty := heap()
 	for id := range counters {
 		life := int64(1000)
