@@ -56,7 +56,7 @@ func countAndReport(t *testing.T, dir string) {
 			add(t, s, id, int64(n+1)-add(t, s, id, 0))
 		}
 		keep(t, s, fmt.Sprint(n), "first")
-		check(t, setRow(t, s, "shop", n, "", "row"))
+		check(t, setRow(t, s, n, "", "row"))
 		round.Store(int64(n + 1))
 		fmt.Println(n+1, flushed.Load())
 	}
@@ -145,7 +145,7 @@ func TestAFullDiskStopsNoDecisionAndIsRecoveredFrom(t *testing.T) {
 	for id := range callers {
 		add(t, s, id, 1)
 	}
-	namesRemedy("a row", setRow(t, s, "shop", 1, "", "lost"))
+	namesRemedy("a row", setRow(t, s, 1, "", "lost"))
 	_, err = s.Keep(t.Context(), "new", "lost")
 	namesRemedy("a new kept value", err)
 	if add(t, s, 0, 0) != 3 || keep(t, s, "old", "") != "value" || rows(t, s, "shop") != nil {
@@ -153,7 +153,7 @@ func TestAFullDiskStopsNoDecisionAndIsRecoveredFrom(t *testing.T) {
 	}
 	free()
 	await(t, "the store is up", s.Up)
-	check(t, setRow(t, s, "shop", 1, "", "saved"))
+	check(t, setRow(t, s, 1, "", "saved"))
 	keep(t, s, "new", "saved")
 	if all := logs.All(); !strings.Contains(all[0].Message, "not reaching the disk") || !strings.Contains(all[len(all)-1].Message, "again") {
 		t.Errorf("the log has %v", all)
@@ -172,8 +172,8 @@ func TestDamageToAHeadPageAfterACrashUndoesNoRow(t *testing.T) {
 	for page := range 2 {
 		c := config(t.TempDir())
 		s := byHand(t, c)
-		check(t, setRow(t, s, "shop", 1, "", "key"))
-		check(t, setRow(t, s, "shop", 1, "key", ""))
+		check(t, setRow(t, s, 1, "", "key"))
+		check(t, setRow(t, s, 1, "key", ""))
 		s.crash(t)
 		path := filepath.Join(c.Dir, recordsName)
 		content, err := os.ReadFile(path)
@@ -197,7 +197,7 @@ func TestADeletedFolderIsNoticed(t *testing.T) {
 	if add(t, s, 0, 1) != 2 || add(t, successor, 0, 0) != 0 {
 		t.Error("a count is wrong")
 	}
-	for _, err := range []error{setRow(t, s, "shop", 1, "", "lost"), s.Close()} {
+	for _, err := range []error{setRow(t, s, 1, "", "lost"), s.Close()} {
 		if err == nil || !strings.Contains(err.Error(), "records.db was deleted") {
 			t.Errorf("the error is %v", err)
 		}

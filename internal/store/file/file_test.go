@@ -69,8 +69,8 @@ func add(t testing.TB, s store.Store, id int, n int64) int64 {
 
 func rowKey(id int) store.Row { return store.Row(fmt.Sprintf("%0*d", store.RowKeySize, id)) }
 
-func setRow(t testing.TB, s *Store, domain string, id int, old, value store.Row) error {
-	held, err := s.SwapRows(t.Context(), domain, []store.RowSwap{{Old: rowKey(id) + old, New: rowKey(id) + value}})
+func setRow(t testing.TB, s *Store, id int, old, value store.Row) error {
+	held, err := s.SwapRows(t.Context(), "shop", []store.RowSwap{{Old: rowKey(id) + old, New: rowKey(id) + value}})
 	if held != nil {
 		t.Fatalf("row %d is %q", id, held)
 	}

@@ -66,8 +66,7 @@ func TestCallsThatWaitForAFrozenMasterGoToItsSuccessor(t *testing.T) {
 	successor := set.Master()
 	eventually(t, "the store follows the master", func() bool { return s.layout.Load().shards[successor.Addr] != nil })
 	old.Thaw()
-	<-done // Sentinel may cut the first call's connection.
-	<-done
+	_, _ = <-done, <-done // Sentinel may cut the first call's connection.
 	if n, _ := successor.Do("EXISTS", "tk1:{shop}:waiting").AsInt64(); n != 1 {
 		t.Error("the charge that waited is lost")
 	}
