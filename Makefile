@@ -1,4 +1,4 @@
-# Each target gets the tools that it needs. All but redis-server go in .tools/.
+# Each target gets the tools that it needs. All but redis-server and chromium go in .tools/.
 
 MODE ?= rls
 LINT_VERSION := v2.15.0
@@ -6,7 +6,7 @@ LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # An Envoy on PATH wins.
 ENVOY_ON_PATH := $(shell command -v envoy)
 
-.PHONY: build demo test soak race lint bench need-envoy need-redis
+.PHONY: build demo test soak race lint bench need-envoy need-redis need-chromium
 
 build:
 	go build -o bin/ ./cmd/...
@@ -16,7 +16,7 @@ demo: build need-envoy
 	@exec bin/demo run --envoy "$(or $(ENVOY_ON_PATH),.tools/envoy)" --mode "$(MODE)" $(if $(filter-out 0,$(EXIT)),--exit)
 
 # Go's test cache cannot see a change in a program that a test builds or starts.
-test: need-envoy need-redis
+test: need-envoy need-redis need-chromium
 	go test -count=1 ./...
 	cd envoy/apicheck && go test -count=1 ./...
 
@@ -39,6 +39,9 @@ need-envoy: $(if $(ENVOY_ON_PATH),,.tools/envoy)
 
 need-redis:
 	@command -v redis-server >/dev/null || scripts/apt-install.sh redis-server
+
+need-chromium:
+	@command -v chromium >/dev/null || scripts/apt-install.sh chromium
 
 .tools/envoy:
 	@scripts/get-envoy.sh

@@ -83,7 +83,7 @@ func (c *Call) ReadRLS(ws *Wirings, needs *model.Needs, descriptors []model.Desc
 	}
 
 	c.readEntries(descriptors[0].Entries[1:], rows, 0)
-	c.Outcome.Status = finalStatus(c.Outcome.Status, c.details)
+	c.Outcome.Status = FinalStatus(c.Outcome.Status, c.details)
 	if c.Purpose == Settle {
 		return c.readReceipt(first.Value)
 	}
@@ -152,9 +152,9 @@ var (
 	refusalDetails = []string{"request_rate_limited", "ext_authz_denied", "rate_limiter_error", "ext_authz_error"}
 )
 
-// finalStatus returns the status with which a request ended, or 0 if the upstream never judged it.
+// FinalStatus returns the status with which a request ended, or 0 if the upstream never judged it.
 // Of Envoy's own replies only a 5xx counts: any other, which is a 200 to a gRPC client, could earn a refund.
-func finalStatus(code int, details string) int {
+func FinalStatus(code int, details string) int {
 	cut := func(prefix string) bool { return strings.HasPrefix(details, prefix) }
 	switch {
 	case code < 200 || slices.Contains(refusalDetails, details):

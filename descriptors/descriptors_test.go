@@ -196,7 +196,7 @@ func TestOnlyTheUpstreamsJudgementIsAStatus(t *testing.T) {
 		{401, "http2.remote_reset", 401}, {200, "downstream_remote_disconnect", 200}, {408, "http2.remote_reset", 0},
 		{400, notUpgraded, 400}, {401, "stream_idle_timeout", 401}, {201, "http1.codec_error", 201},
 	} {
-		if got := finalStatus(tc.code, tc.details); got != tc.want {
+		if got := FinalStatus(tc.code, tc.details); got != tc.want {
 			t.Errorf("%d %s is the status %d, want %d", tc.code, tc.details, got, tc.want)
 		}
 	}

@@ -38,13 +38,14 @@ const (
 	IDState = "turnike.id"
 )
 
-// The keys of an answer's dynamic metadata. The first five are for users too.
+// The keys of an answer's dynamic metadata. The first six are for users too.
 const (
 	StatusKey    = "turnike_status"
 	RefusedByKey = "turnike_refused_by"
 	ShadowedKey  = "turnike_shadowed"
 	LimitKey     = "turnike_limit"
 	CallerKey    = "turnike_caller"
+	RequestKey   = "turnike_request"
 	// ReceiptKey holds base64, and FromKey and ToKey the statuses that need a report.
 	ReceiptKey = "turnike_receipt"
 	FromKey    = "turnike_from"
@@ -210,7 +211,7 @@ func (w *Wiring) EndReports(answers string) [][]Entry {
 		return nil
 	}
 	answer := "metadata.filter_metadata['" + answers + "']"
-	// Whether an end counts as a status is decided in finalStatus. Envoy reports all that might not.
+	// Whether an end counts as a status is decided in FinalStatus. Envoy reports all that might not.
 	due := fmt.Sprintf("%[1]s <= double(response.code) && double(response.code) <= %[2]s || "+
 		"(!has(response.code) || response.code < 200 || response.code_details != '%[3]s') && %[1]s == 0.0",
 		answer+"."+FromKey, answer+"."+ToKey, viaUpstream)

@@ -48,6 +48,8 @@ type Wiring struct {
 	Strips []string
 	// Logs is set if Envoy wants the deciding limit and its caller, for an access log.
 	Logs bool
+	// Replays is set if Envoy also wants the request as a recording would hold it.
+	Replays bool
 	// Claims is jwt_authn's payload_in_metadata. Empty is DefaultClaims.
 	Claims string
 	// Identity says where Envoy finds each part. The wiring's text has only a digest of it.
@@ -112,6 +114,9 @@ func (w *Wiring) String() string {
 	if w.Logs {
 		items = append(items, "log")
 	}
+	if w.Replays {
+		items = append(items, "replay")
+	}
 	if w.Claims != "" {
 		add("claims", w.Claims)
 	}
@@ -160,6 +165,8 @@ func (w *Wiring) add(word, name string) error {
 		w.Lost = true
 	case "log":
 		w.Logs = true
+	case "replay":
+		w.Replays = true
 	case "claims":
 		w.Claims = name
 	case "statuses":

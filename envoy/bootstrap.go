@@ -27,6 +27,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/internal/model"
 )
 
 // minBuffer is the smallest buffer that Envoy allows an HTTP/2 stream, rounded up.
@@ -120,7 +121,7 @@ func (b *builder) listener(g *Gateway, sites []Site, hosts []virtualHost) *liste
 		StreamFlushTimeout:    durationpb.New(time.Minute),
 		Http2ProtocolOptions:  &corev3.Http2ProtocolOptions{MaxConcurrentStreams: wrapperspb.UInt32(100)},
 	}
-	if g.AccessLog {
+	if g.AccessLog || g.ReplayLog {
 		manager.AccessLog = []*accesslogv3.AccessLog{h.accessLog()}
 	}
 	listener := &listenerv3.Listener{Name: name, Address: socketAddress(sites[0].Listen)}
@@ -145,6 +146,17 @@ func (h *hookup) accessLog() *accesslogv3.AccessLog {
 	}
 	for _, key := range []string{descriptors.LimitKey, descriptors.CallerKey, descriptors.RefusedByKey, descriptors.ShadowedKey} {
 		formats[strings.TrimPrefix(key, "turnike_")] = "%DYNAMIC_METADATA(" + h.answers() + ":" + key + ")%"
+	}
+	for _, w := range h.wirings {
+		if w.Replays {
+			formats[descriptors.RequestKey] = "%DYNAMIC_METADATA(" + h.answers() + ":" + descriptors.RequestKey + ")%"
+			formats["response_code_details"], formats["bytes_received"] = "%RESPONSE_CODE_DETAILS%", "%BYTES_RECEIVED%"
+			for _, name := range w.Names(model.FactResponseHeader) {
+				if name != "set-cookie" && !strings.Contains(name, "%") {
+					formats["response."+name] = "%RESP(" + name + ")%"
+				}
+			}
+		}
 	}
 	line := &structpb.Struct{Fields: map[string]*structpb.Value{}}
 	for key, format := range formats {

@@ -58,6 +58,8 @@ type Gateway struct {
 	FailureMode FailureMode
 	// AccessLog asks for the deciding limit and its caller with each decision, and has a bootstrap print them.
 	AccessLog bool
+	// ReplayLog is AccessLog with all that replay needs.
+	ReplayLog bool
 	// TrustedHops is the number of proxies in front of Envoy whose X-Forwarded-For is believed.
 	TrustedHops uint32
 	// MaxConnections bounds clients' connections, and with them the memory that bodies can take.

@@ -67,7 +67,7 @@ func (b *builder) hookup(g *Gateway, sites []Site, cluster string) *hookup {
 	for _, site := range sites {
 		n := site.Needs
 		w := descriptors.For(n)
-		if w.Logs = g.AccessLog; readsClaims(n) && g.claims() != descriptors.DefaultClaims {
+		if w.Logs, w.Replays = g.AccessLog || g.ReplayLog, g.ReplayLog; readsClaims(n) && g.claims() != descriptors.DefaultClaims {
 			w.Claims = g.claims()
 		}
 		if g.Mode == ExtAuthz {

@@ -43,7 +43,7 @@ func (s *server) check(ctx context.Context, x *exchange) error {
 	} else if err := s.engine.Decide(ctx, &x.call.Request, s.now(), &x.decision); err != nil {
 		return err
 	}
-	if !x.answer.check(&x.call, x.needs, &x.decision) {
+	if s.describe(x); !x.answer.check(&x.call, x.needs, &x.decision) {
 		s.logWithheld(x)
 	}
 	return nil

@@ -5,7 +5,17 @@ import (
 
 	"github.com/turnike/turnike/descriptors"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/traffic/recorded"
 )
+
+// describe gives the answer the request with no secret in it, if Envoy's log wants that.
+func (s *server) describe(x *exchange) {
+	if x.answer.request = ""; x.call.Wiring.Replays {
+		if planner, err := s.engine.Planner(x.call.Request.Domain); err == nil {
+			x.answer.request = recorded.Describe(planner, &x.call.Request)
+		}
+	}
+}
 
 // metadata writes an answer's dynamic metadata, with the named headers of the client's, unless there is nothing to say.
 func (a *answer) metadata(number byte, w *descriptors.Wiring, d *model.Decision, headers []string) {
@@ -20,6 +30,9 @@ func (a *answer) metadata(number byte, w *descriptors.Wiring, d *model.Decision,
 			a.textMember("", descriptors.LimitKey, l.Name)
 			a.textMember("", descriptors.CallerKey, string(l.Caller))
 		}
+	}
+	if w.Replays && a.request != "" {
+		a.textMember("", descriptors.RequestKey, a.request)
 	}
 	if len(d.Shadowed) > 0 {
 		m := a.openMember("", descriptors.ShadowedKey)

@@ -43,7 +43,7 @@ func (s *server) shouldRateLimit(ctx context.Context, x *exchange) (err error) {
 		s.log.Warn("Envoy's config lacks a refusal's status and gives 429 instead; generate it again",
 			zap.String("domain", x.needs.Domain), zap.Int("status", d.Status))
 	}
-	if !x.answer.rls(c, d) {
+	if s.describe(x); !x.answer.rls(c, d) {
 		s.logWithheld(x)
 	}
 	return nil

@@ -115,7 +115,11 @@ func (f *fields) textAt(path ...uint64) (text string) {
 }
 
 // answer is a protobuf message being written. Its field numbers are all below 16.
-type answer struct{ bytes []byte }
+type answer struct {
+	bytes []byte
+	// request goes in the metadata, if the wiring asks for it.
+	request string
+}
 
 func (a *answer) varint(number byte, value uint64) {
 	a.bytes = binary.AppendUvarint(append(a.bytes, number<<3|byte(varintField)), value)

@@ -21,7 +21,8 @@ var rows = [][]string{
 	{"internal/dropin", "internal/timeline"},
 	{"internal/server", "internal/explain"},
 	{"filter", "envoy", "internal/api", "internal/traffic"},
-	{"internal/traffic/wire"}, // The JSON that the API and replay share.
+	{"internal/traffic/recorded"}, // What a recording and Envoy's log both hold.
+	{"internal/traffic/wire"},     // The JSON that the API and replay share.
 	{"descriptors"},
 	{"internal/engine", "internal/rules", "internal/telemetry"},
 	{"internal/policy", "internal/compat", "internal/live"},

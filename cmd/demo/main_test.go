@@ -217,9 +217,10 @@ func TestSampleTraffic(t *testing.T) {
 		cmd := exec.Command(bin+"/turnike", "replay", "--policy=policies/"+domain+".yaml", "--directory="+sampleDirectory(domain), "testdata/"+domain+"/traffic.jsonl")
 		cmd.Dir = root
 		summary, err := cmd.CombinedOutput()
-		_, refusals, _ := strings.Cut(string(summary), "Refused by")
+		_, refusals, _ := strings.Cut(string(summary), "By limit")
+		refusals, _, _ = strings.Cut(refusals, "\n\n")
 		got := map[string]int{}
-		for _, row := range regexp.MustCompile(`(?m)^ +(\d+) +(.+)$`).FindAllStringSubmatch(refusals, -1) {
+		for _, row := range regexp.MustCompile(`(?m)^ +([1-9]\d*) .* (\S+)$`).FindAllStringSubmatch(refusals, -1) {
 			got[row[2]], _ = strconv.Atoi(row[1])
 		}
 		if err != nil || !maps.Equal(got, want) {

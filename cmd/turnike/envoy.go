@@ -24,6 +24,7 @@ type envoyCmd struct {
 	Timeout        time.Duration     `placeholder:"DURATION" help:"How long a request waits for its decision. The default is 1s, or 5s where a policy reads bodies."`
 	FailureMode    envoy.FailureMode `default:"policy" enum:"policy,pass,refuse" help:"What becomes of a request with no decision: pass, refuse (503), or policy, which refuses if a limit has outage: refuse."`
 	AccessLog      bool              `help:"Have Envoy print a line of JSON for each request, with the deciding limit and its caller."`
+	ReplayLog      bool              `help:"As --access-log, with all that turnike replay needs of a request, and credentials hashed."`
 	MaxConnections uint32            `default:"10000" help:"The most connections that clients may have open."`
 	Admin          envoy.Address     `placeholder:"IP:PORT" help:"Open Envoy's admin interface here. It has no authentication."`
 
@@ -124,7 +125,7 @@ func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
 		return nil, err
 	}
 	g := &envoy.Gateway{
-		Hosts: c.Host, Limiters: c.Limiter, Claims: c.Claims, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog,
+		Hosts: c.Host, Limiters: c.Limiter, Claims: c.Claims, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog, ReplayLog: c.ReplayLog,
 		TrustedHops: c.TrustedHops, MaxConnections: c.MaxConnections, Admin: c.Admin,
 	}
 	listen, err := forEach("--listen", c.Listen, len(policies))

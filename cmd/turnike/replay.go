@@ -2,87 +2,236 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/turnike/turnike/internal/engine"
-	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/rules"
 	"github.com/turnike/turnike/internal/traffic"
+	"github.com/turnike/turnike/internal/traffic/accesslog"
+	"github.com/turnike/turnike/internal/traffic/report"
 )
 
 type replayCmd struct {
 	policyFlags
-	Store   string `default:"memory" placeholder:"URL" help:"memory (the default), or a Redis URL. Replay uses keys of its own, and deletes them."`
-	JSON    bool   `help:"Print one decision a line, in place of the summary."`
-	Traffic string `arg:"" help:"JSON Lines, plain or gzip; - is standard input."`
+	Store   string   `default:"memory" placeholder:"URL" help:"memory (the default), or a Redis URL. Replay uses keys of its own, and deletes them."`
+	JSON    bool     `help:"Print one decision a line, in place of the summary."`
+	HTML    string   `placeholder:"FILE.html" help:"Also write the summary as one page, with charts."`
+	Top     uint16   `default:"10" placeholder:"N" help:"How many callers each list shows."`
+	Traffic []string `arg:"" help:"Recordings, access logs or JSON Lines, plain or gzip; - is standard input."`
+
+	Against          []string  `group:"Trying a change" placeholder:"OLD" help:"The policies in use, as a file or folder. Show who gains and who loses. Repeats."`
+	AgainstDirectory []string  `group:"Trying a change" placeholder:"[DOMAIN=]FILE" help:"The directory in use, if --directory is a changed one. Repeats."`
+	MaxNewlyRefused  tolerance `group:"Trying a change" placeholder:"N|P%" help:"Exit with 1 if the change refuses more than this of what was admitted before."`
+
+	Map         []string `group:"Access logs" sep:"none" placeholder:"FACT=FIELD" help:"Read a fact from a field of the log, as in header.x-api-key=api_key. Repeats."`
+	TextFormat  string   `group:"Access logs" placeholder:"FORMAT" help:"Envoy's format string, if a text log does not have a default one."`
+	Descriptor  []string `group:"Access logs" sep:"none" placeholder:"KEY=FIELD,KEY:=TEXT" help:"Give each request a descriptor with these entries. Repeats."`
+	TrustedHops uint8    `group:"Access logs" placeholder:"N" help:"Take the client from X-Forwarded-For, behind this many proxies in front of Envoy."`
 }
 
 func (*replayCmd) Help() string {
-	return `Example:
-  turnike replay --policy policy.yaml --directory directory.yaml traffic.jsonl`
+	return `Examples:
+  turnike replay --policy policy.yaml --directory directory.yaml traffic.jsonl
+  kubectl logs deploy/gateway | turnike replay --policy policy.yaml --html report.html -
+  turnike replay --policy new.yaml --against old.yaml --max-newly-refused 0.1% traffic.jsonl`
+}
+
+// tolerance is a number of requests, or a percentage of them.
+type tolerance struct {
+	text  string
+	value float64
+}
+
+func (t *tolerance) UnmarshalText(text []byte) (err error) {
+	t.text = string(text)
+	if t.value, err = strconv.ParseFloat(strings.TrimSuffix(t.text, "%"), 64); err != nil || !(t.value >= 0) ||
+		!strings.HasSuffix(t.text, "%") && strings.Trim(t.text, "0123456789") != "" {
+		return errors.New("write a whole number of requests, or a percentage such as 0.1%")
+	}
+	return nil
+}
+
+func (t *tolerance) check(r *report.Report) error {
+	most := t.value
+	if strings.HasSuffix(t.text, "%") {
+		most *= float64(r.Decided()) / 100
+	}
+	switch {
+	case t.text == "":
+	case r.Decided() == 0:
+		return errors.New("the traffic has no request for these policies, so it says nothing of the change")
+	case float64(r.NewlyRefused()) > most:
+		return fmt.Errorf("the change newly refuses %d of %d requests, and --max-newly-refused is %s", r.NewlyRefused(), r.Decided(), t.text)
+	}
+	return nil
+}
+
+func (c *replayCmd) Validate() error {
+	switch {
+	case c.MaxNewlyRefused.text != "" && len(c.Against)+len(c.AgainstDirectory) == 0:
+		return errors.New("--max-newly-refused needs --against")
+	case c.HTML != "" && !slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(c.HTML))):
+		return errors.New("--html needs the name of the page to write, ending in .html") // It could otherwise overwrite traffic.
+	}
+	return nil
 }
 
 func (c *replayCmd) Run() error {
-	r, err := c.load()
+	sets, err := c.loadSets()
 	if err != nil {
 		return err
 	}
-	lines, err := c.read()
+	bar := newProgress(c.JSON)
+	defer bar.clear()
+	input, err := c.read(sets, bar)
 	if err != nil {
 		return err
 	}
+	defer input.Close()
 
 	// From here on there are keys to delete, also when the output's reader has gone.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A write then fails, and does not end the process.
-	s, err := openScratchStore(c.Store)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if closeErr := s.Close(); closeErr != nil {
-			fmt.Fprintln(os.Stderr, "warning:", closeErr)
+	var players []*traffic.Player
+	for _, set := range sets {
+		s, err := openScratchStore(c.Store)
+		if err != nil {
+			return err
 		}
-	}()
-	e, err := engine.New(engine.Config{Store: s, Planners: r.Planners()})
-	if err != nil {
-		return err
+		defer func() {
+			if err := s.Close(); err != nil {
+				fmt.Fprintln(os.Stderr, "warning:", err)
+			}
+		}()
+		e, err := engine.New(engine.Config{Store: s, Planners: set.Planners()})
+		if err != nil {
+			return err
+		}
+		players = append(players, traffic.NewPlayer(e))
 	}
 
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	var summary traffic.Summary
-	printJSON := traffic.JSONLines(out)
-	err = traffic.Replay(ctx, e, lines, func(line *traffic.Line, d *model.Decision) error {
-		if summary.Add(line, d); c.JSON {
-			return printJSON(line, d)
-		}
-		return nil
-	})
+	out, sums := bufio.NewWriterSize(os.Stdout, 64<<10), report.New(input)
+	err = cmp.Or(c.play(ctx, input, players, sums, out, bar), input.Close())
+	bar.clear()
+	answers := sums.Finish(sets[0].Policies, players[0].Unended(), int(c.Top))
 	if err == nil && !c.JSON {
-		_, err = out.WriteString(summary.String())
+		_, err = out.WriteString(answers.Text())
 	}
 	if err = cmp.Or(err, out.Flush()); errors.Is(err, syscall.EPIPE) {
 		return context.Canceled
+	} else if err != nil {
+		return err
 	}
-	fmt.Fprint(os.Stderr, summary.Notes())
-	return err
+	fmt.Fprint(os.Stderr, answers.DoubtsText())
+	if sums.AllSkipped() {
+		return errors.New("no request in the traffic is for these policies")
+	}
+	return errors.Join(c.writePage(answers), c.MaxNewlyRefused.check(sums))
 }
 
-func (c *replayCmd) read() (iter.Seq[*traffic.Line], error) {
-	if c.Traffic == "-" {
-		return traffic.Read("stdin", os.Stdin)
+// loadSets returns the rules to try, and then the old ones if there are any.
+func (c *replayCmd) loadSets() ([]*rules.Set, error) {
+	set, err := c.load()
+	if err != nil || len(c.Against)+len(c.AgainstDirectory) == 0 {
+		return []*rules.Set{set}, err
 	}
-	f, err := os.Open(c.Traffic)
+	flags := c.policyFlags
+	if len(c.Against) > 0 {
+		flags.Policy = c.Against
+	}
+	if len(c.AgainstDirectory) > 0 {
+		flags.Directory = c.AgainstDirectory
+	}
+	old, err := flags.load()
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the traffic: %w", err)
+		return nil, fmt.Errorf("the rules of --against do not load:\n%w", err)
 	}
-	defer func() { _ = f.Close() }()
-	return traffic.Read(c.Traffic, f)
+	return []*rules.Set{set, old}, nil
+}
+
+func (c *replayCmd) read(sets []*rules.Set, bar *progress) (*traffic.Reader, error) {
+	logs := accesslog.Config{TextFormat: c.TextFormat, Map: c.Map, Descriptors: c.Descriptor, TrustedHops: int(c.TrustedHops)}
+	for _, set := range sets {
+		for _, p := range set.Planners() {
+			logs.Needs = append(logs.Needs, p.Needs())
+		}
+	}
+	input, err := traffic.NewReader(logs)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range c.Traffic {
+		if slices.Contains(c.Traffic[:i], name) {
+			err = fmt.Errorf("%s is named twice, and its requests would count twice", name)
+		} else {
+			err = readTraffic(input, name, bar)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if err = cmp.Or(err, input.Check()); err != nil {
+		return nil, errors.Join(err, input.Close())
+	}
+	return input, nil
+}
+
+func readTraffic(input *traffic.Reader, name string, bar *progress) (err error) {
+	file := os.Stdin
+	if name == "-" {
+		name = "stdin"
+	} else if file, err = os.Open(name); err != nil {
+		return fmt.Errorf("cannot read the traffic: %w", err)
+	}
+	defer file.Close()
+	return input.Read(name, bar.reading(file))
+}
+
+func (c *replayCmd) play(ctx context.Context, input *traffic.Reader, players []*traffic.Player, sums *report.Report, out *bufio.Writer, bar *progress) error {
+	decisions := report.NewDecisions(out, len(c.Traffic) > 1)
+	var old *traffic.Result
+	if len(players) > 1 {
+		old = new(traffic.Result)
+	}
+	bar.start("replaying", input.Count)
+	for line := range input.Lines() {
+		result, err := players[0].Play(ctx, line)
+		if err == nil && old != nil {
+			if *old, err = players[1].Play(ctx, line); err != nil {
+				err = fmt.Errorf("%w (under the rules of --against)", err)
+			}
+		}
+		if err == nil && c.JSON {
+			err = decisions.Write(line, result, old)
+		}
+		if err != nil {
+			return err
+		}
+		sums.Add(line, result, old)
+		bar.add(1)
+	}
+	return nil
+}
+
+func (c *replayCmd) writePage(answers *report.Answers) error {
+	if c.HTML == "" {
+		return nil
+	}
+	var page bytes.Buffer
+	if err := answers.HTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(c.HTML, page.Bytes(), 0o600) // It names customers.
 }

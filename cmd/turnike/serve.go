@@ -34,6 +34,7 @@ type serveCmd struct {
 	httpAddrFlag
 	APITokenFile string         `name:"api-token-file" placeholder:"FILE" help:"File with the bearer tokens that /v1/… then needs. TURNIKE_API_TOKEN may hold one itself."`
 	Drain        *time.Duration `placeholder:"DURATION" help:"How long calls are still served after SIGTERM, while readiness fails. The default is 5s on Redis, and otherwise 0s."`
+	recordFlags
 	logFlags
 	GRPCTLS tlsFlags `embed:"" prefix:"grpc-tls-" group:"TLS on the gRPC port:"`
 	HTTPTLS tlsFlags `embed:"" prefix:"http-tls-" group:"TLS on the HTTP port:"`
@@ -85,6 +86,11 @@ func (c *serveCmd) serve(config server.Config) error {
 	if err != nil {
 		return err
 	}
+	stopRecording, err := c.startRecording(s)
+	if err != nil {
+		return err
+	}
+	defer stopRecording()
 	calls := api.Config{Engine: s.Engine(), Directory: rows, Ready: s.Ready, Metrics: s.Metrics.Handler(), Log: s.Log}
 	if calls.Audit, err = c.auditLogger(); err != nil {
 		return err

@@ -49,6 +49,8 @@ func (p *Policy) Redact(req *model.Request) model.Request {
 	}
 	if out.Body.State = req.Body.State; r.readsBody {
 		out.Body.Text = string(r.body(req.Body.Text))
+	} else if len(req.Body.Text) > p.needs.MaxBody {
+		out.Body.State = model.BodyTooLarge
 	}
 	out.Attributes = r.attributes(req.Attributes)
 	out.Secrets = r.secrets

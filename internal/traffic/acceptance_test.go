@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/engine"
+	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/plan"
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/store"
@@ -24,6 +25,7 @@ import (
 	"github.com/turnike/turnike/internal/store/redis"
 	"github.com/turnike/turnike/internal/testbed"
 	"github.com/turnike/turnike/internal/traffic"
+	"github.com/turnike/turnike/internal/traffic/report"
 )
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -71,9 +73,11 @@ func TestAcceptance(t *testing.T) {
 
 func runCase(t *testing.T, e *engine.Engine, path string) {
 	text := must(os.ReadFile(path))(t)
-	lines := must(traffic.Read(path, bytes.NewReader(text)))(t)
 	var out bytes.Buffer
-	must(0, traffic.Replay(t.Context(), e, lines, traffic.JSONLines(&out)))(t)
+	decisions := report.NewDecisions(&out, false)
+	must(0, replay(t.Context(), t, e, string(text), func(l *traffic.Line, d *model.Decision) error {
+		return decisions.Write(l, traffic.Result{Decision: d}, nil)
+	}))(t)
 
 	if strings.HasSuffix(path, ".gz") {
 		text = must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(text)))(t)))(t)

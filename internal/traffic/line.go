@@ -2,6 +2,8 @@
 package traffic
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -11,23 +13,70 @@ import (
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/traffic/accesslog"
+	"github.com/turnike/turnike/internal/traffic/recorded"
 	"github.com/turnike/turnike/internal/traffic/wire"
 )
 
 const maxDuration = 366 * 24 * 3600 * 1000
 
-// Line is one checked line of traffic: a request, an event or a release.
+// Source is where a line comes from.
+type Source uint8
+
+// The sources.
+const (
+	Written Source = iota
+	Recording
+	AccessLog
+)
+
+// Ending says how a line's request ends, if it is admitted.
+type Ending uint8
+
+// The endings.
+const (
+	// EndKnown is with Outcome, after Duration.
+	EndKnown Ending = iota
+	// EndAssumed is for a request whose outcome nobody saw. It follows a precedent, if there is one.
+	EndAssumed
+	// EndLater is by a line with the same ID, if there is one.
+	EndLater
+	// EndNow marks that line. It asks for no decision.
+	EndNow
+	// EndLost is EndNow with the request's own facts, for one whose decision the proxy never got.
+	EndLost
+)
+
+// Verdict is what became of a request when it was live.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Unknown Verdict = iota
+	Admitted
+	Refused
+)
+
+// Line is one checked line of traffic: a request, an event, a request's end or a release.
 type Line struct {
 	File   string
 	Number int
-	// Start is in Unix nanoseconds, so that lines within one millisecond keep their order.
-	Start int64
+	Source Source
+	// Start is in Unix nanoseconds. Lines take turns in order of Start+Late.
+	Start, Late int64
 	// Release, if set, is the id to release, and Request then has only its domain.
 	Release string
 	Request model.Request
-	// Outcome comes Duration milliseconds after Start, if the request is admitted.
-	Outcome  model.Outcome
+	// Facts is nil if the line lacks nothing.
+	Facts *recorded.Facts
+
+	Ending  Ending
+	Outcome model.Outcome
+	// Duration is in milliseconds.
 	Duration int64
+
+	Live          Verdict
+	LiveRefusedBy string
 }
 
 type lineJSON struct {
@@ -50,18 +99,10 @@ func (l *Line) parse(text []byte, j *lineJSON) error {
 	if err := wire.Decode(text, j); err != nil {
 		return err
 	}
-	start, err := parseTime(j.StartTime)
-	switch {
-	case j.StartTime == "":
-		return model.BadInput("start_time is missing")
-	case err != nil:
-		return model.BadInput("start_time must be an RFC 3339 time with its zone, such as 2026-10-24T12:49:47.000Z")
-	case start.Unix() <= 0 || start.Year() >= 2200:
-		return model.BadInput("start_time must lie between 1970 and 2200")
-	case j.Duration < 0 || j.Duration > maxDuration:
-		return model.BadInput("duration must be milliseconds, from 0 to a year")
+	err := l.setTimes(j.StartTime, j.Duration)
+	if err != nil {
+		return err
 	}
-	l.Start, l.Duration = start.UnixNano(), int64(math.Ceil(j.Duration))
 	if j.Release != nil {
 		if *j.Release == "" || !j.Empty() {
 			return model.BadInput("a release has an id that is not empty, and no request or event")
@@ -75,6 +116,69 @@ func (l *Line) parse(text []byte, j *lineJSON) error {
 	l.Outcome, err = j.Outcome.Model(bodySize(&l.Request))
 	return err
 }
+
+// fromRecording fills l, but for its facts.
+func (l *Line) fromRecording(r *recorded.Line) (err error) {
+	if l.Request, err = r.Model(); err != nil {
+		return err
+	}
+	l.Source, l.Late, l.Release, l.Request.ID = Recording, r.RanAfter, r.Release, cmp.Or(r.ID, r.End)
+	l.Outcome = model.Outcome{Headers: model.Headers(r.ResponseHeaders), BytesReceived: min(r.BytesReceived, step.Max), Abandoned: r.Abandoned}
+	if r.ResponseCode != nil {
+		l.Outcome.Status = *r.ResponseCode
+	}
+	switch {
+	case r.End != "":
+		l.Ending = EndNow
+	case r.Lost:
+		l.Ending = EndLost
+	case r.Open:
+		l.Ending = EndLater
+	default:
+		l.assumeEnd()
+	}
+	if r.Allowed != nil && !r.Outage {
+		if l.Live, l.LiveRefusedBy = Refused, r.RefusedBy; *r.Allowed {
+			l.Live = Admitted
+		}
+	}
+	return l.setTimes(r.StartTime, 0)
+}
+
+func (l *Line) fromLog(e *accesslog.Entry) error {
+	l.Source, l.Request, l.Facts, l.Outcome = AccessLog, e.Request, e.Facts, e.Outcome
+	if e.Limited {
+		l.assumeEnd()
+	}
+	if e.Turnike && e.RefusedBy != "" {
+		l.Live, l.LiveRefusedBy = Refused, e.RefusedBy
+	} else if e.Turnike {
+		l.Live = Admitted
+	}
+	return l.setTimes(e.StartTime, e.Duration)
+}
+
+func (l *Line) assumeEnd() {
+	l.Ending, l.Outcome = EndAssumed, model.Outcome{Status: 200, BytesReceived: bodySize(&l.Request)}
+}
+
+func (l *Line) setTimes(startTime string, duration float64) error {
+	start, err := parseTime(startTime)
+	switch {
+	case startTime == "":
+		return model.BadInput("start_time is missing")
+	case err != nil:
+		return model.BadInput("start_time must be an RFC 3339 time with its zone, such as 2026-10-24T12:49:47.000Z")
+	case start.Unix() <= 0 || start.Year() >= 2200:
+		return model.BadInput("start_time must lie between 1970 and 2200")
+	case !(0 <= duration && duration <= maxDuration):
+		return model.BadInput("duration must be milliseconds, from 0 to a year")
+	}
+	l.Start, l.Duration = start.UnixNano(), int64(math.Ceil(duration))
+	return nil
+}
+
+func (l *Line) locate(err error) error { return fmt.Errorf("%s:%d: %w", l.File, l.Number, err) }
 
 // parseTime also takes RFC 3339 as databases and strftime write it: with a space for the T, and a zone of +03 or +0300.
 func parseTime(text string) (t time.Time, err error) {

@@ -2,9 +2,13 @@ package traffic
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/traffic/accesslog"
 	"github.com/turnike/turnike/internal/traffic/wire"
 )
 
@@ -27,13 +32,108 @@ const (
 `
 )
 
+func read(text string, chunkSize int) (lines []*Line, r *Reader, err error) {
+	r, _ = NewReader(accesslog.Config{})
+	r.sorter.chunkSize = chunkSize
+	if err = r.Read("t.jsonl", strings.NewReader(text)); err == nil {
+		for line := range r.Lines() {
+			lines = append(lines, new(*line))
+			*line = Line{} // The next must not reuse its memory.
+		}
+	}
+	return lines, r, errors.Join(err, r.Close())
+}
+
 func mustRead(t testing.TB, text string) []*Line {
 	t.Helper()
-	lines, err := Read("t.jsonl", strings.NewReader(text))
+	lines, _, err := read(text, 1<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.Collect(lines)
+	return lines
+}
+
+func TestSortingThroughAFileIsStableAndLeavesNothing(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	var text strings.Builder
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 3000 {
+		fmt.Fprintf(&text, `{"start_time":"2026-10-24T12:00:%02dZ","release":"%d"}`+"\n", random.IntN(60), i+1)
+	}
+	lines, r, err := read(text.String(), 2000)
+	sorted := slices.IsSortedFunc(lines, func(a, b *Line) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.Number-b.Number) })
+	left, _ := os.ReadDir(dir)
+	if err != nil || !sorted || len(r.sorter.runs) < 20 || len(left) > 0 || len(lines) != 3000 || !reflect.DeepEqual(lines, mustRead(t, text.String())) {
+		t.Errorf("%v: %d lines in %d runs, sorted %v, leaving %v", err, len(lines), len(r.sorter.runs), sorted, left)
+	}
+	t.Setenv("TMPDIR", dir+"/absent")
+	if _, _, err := read(text.String(), 2000); !strings.Contains(fmt.Sprint(err), "set TMPDIR") {
+		t.Errorf("with no folder: %v", err)
+	}
+}
+
+// A field that is added to Line or to model.Request fails this test until it is packed.
+func TestPackingKeepsEveryField(t *testing.T) {
+	var fill func(v reflect.Value)
+	n := 0
+	fill = func(v reflect.Value) {
+		switch n++; v.Interface().(type) {
+		case netip.Addr:
+			v.Set(reflect.ValueOf(netip.MustParseAddr("::ffff:192.0.2.1")))
+		case *model.Wiring: // A line has its wiring in Facts.
+		case map[string]string:
+			v.Set(reflect.ValueOf(map[string]string{"a": "b", "c": "d"}))
+		default:
+			switch v.Kind() {
+			case reflect.Struct:
+				for _, field := range v.Fields() {
+					fill(field)
+				}
+			case reflect.Pointer:
+				v.Set(reflect.New(v.Type().Elem()))
+				fill(v.Elem())
+			case reflect.Slice:
+				v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+				fill(v.Index(0))
+				fill(v.Index(1))
+			case reflect.String:
+				v.SetString(fmt.Sprint("\xff", n))
+			case reflect.Bool:
+				v.SetBool(true)
+			default:
+				v.Set(reflect.ValueOf(-n).Convert(v.Type()))
+			}
+		}
+	}
+	var want, got Line
+	var p packer
+	fill(reflect.ValueOf(&want).Elem())
+	p.line(&want)
+	p.in, p.unpacking = string(p.out), true
+	if p.line(&got); !reflect.DeepEqual(got, want) || p.in != "" {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestDamageInLogsAndRecordingsIsCountedAndNamed(t *testing.T) {
+	const release = `{"recording":1,"start_time":"2026-10-24T12:00:00Z","domain":"d","release":"a","later":1}`
+	const logged = `[2026-10-24T12:00:00.000Z] "GET /SECRET HTTP/1.1" 200 - 0 2 3 1 "192.0.2.1" "curl" "id" "h" "10.0.0.1:80"`
+	for text, want := range map[string]string{
+		release + "\n" + release[:40] + "\n" + release[:5] + "\n" + `{"recording":1,"start_time":"2026-10-24T12:00:00Z","dropped":7}`: "1 7 2 the recorded line is cut short or damaged (t.jsonl:2, t.jsonl:3)",
+		`{"domain":"d","recording":1,"release":"a","start_time":"2026-10-24T12:00:00Z"}`:                                              "1 0",
+		strings.Repeat("starting\n", 30) + `{"level":"info","time":"now"}` + "\n" + logged + "\n" + logged[:70] + "\n" + strings.Replace(logged, "2026-10-24", "2026-99-24", 1): "1 0 " +
+			"1 not in a default format of Envoy or Istio, or in that of --text-format (t.jsonl:33) 1 start_time must be an RFC 3339 time with its zone, such as 2026-10-24T12:49:47.000Z (t.jsonl:34) " +
+			"31 not an access log's line (t.jsonl:1, t.jsonl:2, t.jsonl:3, …)",
+	} {
+		lines, r, err := read(text, 1<<20)
+		if got := strings.Join(strings.Fields(fmt.Sprintln(len(lines), r.Dropped, r.Unreadable, r.Ignored)), " "); err != nil || got != want {
+			t.Errorf("got  %s, %v\nwant %s", got, err, want)
+		}
+	}
+	if _, _, err := read(strings.Replace(release, ":1,", ":2,", 1), 1<<20); !strings.Contains(fmt.Sprint(err), "t.jsonl:1: the recording is of version 2") {
+		t.Errorf("a newer recording gives %v", err)
+	}
 }
 
 func gzipped(text string) string {
@@ -66,6 +166,7 @@ func TestReadSortsAndConverts(t *testing.T) {
 		}
 	}
 	own := got[3].Request
+	own.Wiring = &got[3].Facts.Wiring
 	if own.Descriptors[0].Hits != -2 || own.Address.String() != "198.51.100.7" || own.Wiring.Sends(model.Fact{Kind: model.FactPath}) {
 		t.Errorf("descriptors alone give %+v", own)
 	}
@@ -136,7 +237,7 @@ func TestBadLines(t *testing.T) {
 		start + `"expect":` + strings.Repeat("[", 1<<20):                       "exceeded max depth",
 		strings.Repeat("x", wire.MaxSize+10):                                   "longer than 4 MiB",
 	} {
-		_, err := Read("t.jsonl", strings.NewReader(request+"}\n\n"+line+"\n"))
+		_, _, err := read(request+"}\n\n"+line+"\n", 1<<20)
 		if text := fmt.Sprint(err); !strings.HasPrefix(text, "t.jsonl:3: ") || !strings.Contains(text, want) || strings.Contains(text, "SECRET") {
 			t.Errorf("%.150s\n got %.300s\nwant %s", line, text, want)
 		}
@@ -145,8 +246,8 @@ func TestBadLines(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	whole := gzipped(sample)
-	for text, want := range map[string]string{whole[:len(whole)-9]: "unexpected EOF", strings.Repeat("x\n", 99): "stopped reading after 20 bad lines"} {
-		if _, err := Read("t.jsonl", strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {
+	for text, want := range map[string]string{whole[:len(whole)-9]: "unexpected EOF", strings.Repeat("x\n", 99): "stopped reading after 20 bad lines", "{}\r{}": "carriage return alone"} {
+		if _, _, err := read(text, 1<<20); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -155,9 +256,16 @@ func TestBadFiles(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(sample)
 	f.Add(gzipped(sample))
+	for _, name := range []string{"recordings/format-1.jsonl", "logs/istio.log", "logs/envoy-gateway.json", "logs/turnike.log"} {
+		text, err := os.ReadFile("../../testdata/" + name)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(string(text[max(len(text)-2500, 0):]))
+	}
 	f.Add(request + `,"headers":{"a":["b"],"A":"c"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		lines, err := Read("t.jsonl", strings.NewReader(text))
+		lines, _, err := read(text, 1<<20)
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "t.jsonl:") {
 				t.Fatalf("the error has no place: %v", err)
@@ -165,11 +273,11 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		var last int64
-		for line := range lines {
-			if line.Start < last || line.Duration < 0 || line.Outcome.BytesReceived < 0 {
+		for _, line := range lines {
+			if line.Start+line.Late < last || line.Duration < 0 || line.Outcome.BytesReceived < 0 {
 				t.Fatalf("%+v comes after %d", line, last)
 			}
-			last = line.Start
+			last = line.Start + line.Late
 		}
 	})
 }

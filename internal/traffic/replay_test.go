@@ -1,21 +1,26 @@
 package traffic_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/turnike/turnike/internal/engine"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/rules"
 	"github.com/turnike/turnike/internal/store/memory"
 	"github.com/turnike/turnike/internal/store/redis"
 	"github.com/turnike/turnike/internal/testbed"
 	"github.com/turnike/turnike/internal/traffic"
+	"github.com/turnike/turnike/internal/traffic/accesslog"
+	"github.com/turnike/turnike/internal/traffic/report"
 )
 
 var noon = time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC)
@@ -30,8 +35,22 @@ func chat(millis, duration int) string {
 }
 
 func replay(ctx context.Context, t testing.TB, e *engine.Engine, text string, observe traffic.Observer) error {
-	return traffic.Replay(ctx, e, must(traffic.Read("t.jsonl", strings.NewReader(text)))(t), observe)
+	return traffic.Replay(ctx, e, read(t, e, accesslog.Config{}, text).Lines(), observe)
 }
+
+func read(t testing.TB, e *engine.Engine, c accesslog.Config, files ...string) *traffic.Reader {
+	for _, domain := range e.Domains() {
+		c.Needs = append(c.Needs, must(e.Needs(domain))(t))
+	}
+	r := must(traffic.NewReader(c))(t)
+	t.Cleanup(func() { must(0, r.Close())(t) })
+	for _, text := range files {
+		must(0, r.Read("t.jsonl", strings.NewReader(text)))(t)
+	}
+	return r
+}
+
+func ignore(*traffic.Line, *model.Decision) error { return nil }
 
 func TestRequestsEndOnTheRecordingsClock(t *testing.T) {
 	var got []string
@@ -42,6 +61,21 @@ func TestRequestsEndOnTheRecordingsClock(t *testing.T) {
 	}))(t)
 	if want := "[2 true 3 true 4 false 1 true 5 true 6 false]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestARequestThatWasRefusedLiveTakesAsLongAsTheLastOne(t *testing.T) {
+	logged := func(millis int, flags string, duration int) string {
+		return line(millis, fmt.Sprintf(`"method":"POST","path":"/v1/chat","authorization":"Bearer oauth-tiny","status":200,"flags":%q,"duration":%d`, flags, duration))
+	}
+	var got []bool
+	text := logged(0, "-", 100) + logged(10, "RL", 0) + logged(20, "RL", 0) + logged(100, "RL", 0)
+	must(0, replay(t.Context(), t, shipped(t, memory.New(), "plans"), text, func(_ *traffic.Line, d *model.Decision) error {
+		got = append(got, d.Allowed)
+		return nil
+	}))(t)
+	if !slices.Equal(got, []bool{true, true, false, true}) {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -73,70 +107,83 @@ func TestReplayStops(t *testing.T) {
 		line(0, `"domain":"x","release":"a"`):       `t.jsonl:1: no policy has the domain "x"`,
 		line(0, `"domain":"plans","event":"never"`): "never",
 	} {
-		if err := replay(t.Context(), t, both, text, traffic.JSONLines(io.Discard)); !strings.Contains(fmt.Sprint(err), want) {
+		if err := replay(t.Context(), t, both, text, ignore); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
 
-func TestReports(t *testing.T) {
-	var out bytes.Buffer
-	var summary traffic.Summary
-	printJSON := traffic.JSONLines(&out)
-	for i, d := range []*model.Decision{
-		{Allowed: true, Shadowed: []string{"trial"}, Limits: []model.LimitState{{Name: "trial", Shadow: true}}, Notes: []model.Note{{Limit: "a", Text: "no luck"}}},
-		{Status: 429, Body: `"`, RefusedBy: "a", Headers: model.Headers{{Name: "retry-after", Value: "2"}}, Limits: []model.LimitState{{Name: "a", Limit: 5, ResetAfter: 1250}}},
-		nil,
-	} {
-		l := &traffic.Line{Number: i + 1, Start: noon.Add(time.Duration(i) * time.Minute).UnixNano()}
-		summary.Add(l, d)
-		must(0, printJSON(l, d))(t)
-	}
-	const want = `{"line":1,"allowed":true,"headers":{},"upstream_headers":{},"limits":[],"shadowed":["trial"]}
-{"line":2,"allowed":false,"status":429,"headers":{"retry-after":"2"},"body":"\"","upstream_headers":{},"limits":[{"name":"a","limit":5,"remaining":0,"reset_after":1.25}]}
-{"line":3,"allowed":true}
-Replayed 2m0s from 2026-10-24T12:00:00Z
-        2  decided
-        1  admitted
-        1  refused (50.0%)
-        1  released
+func load(t testing.TB, paths rules.Paths) *engine.Engine {
+	return must(engine.New(engine.Config{Store: memory.New(), Planners: must(paths.Load())(t).Planners()}))(t)
+}
 
-Refused by
-        1  a
-
-Would be refused by (shadow mode)
-        1  trial
-
-Limits that could not do their whole job
-        1  a: no luck
-`
-	if got := out.String() + summary.String() + summary.Notes(); got != want {
-		t.Errorf("got\n%s\nwant\n%s", got, want)
+// These were made by TestRecordingThroughEnvoyReplaysAsItWasDecided, and hold no request that lost a race.
+func TestStoredRecordingsReplayAsTheyWereDecided(t *testing.T) {
+	for _, domain := range []string{"accounts", "plans", "bots"} {
+		e := load(t, rules.Paths{Policy: []string{"../../policies/" + domain + ".yaml"}, Directory: []string{"../../testdata/" + domain + "/directory.yaml"}})
+		var files []string
+		for _, name := range must(filepath.Glob("../../testdata/recordings/" + domain + "-*.jsonl"))(t) {
+			files = append(files, string(must(os.ReadFile(name))(t)))
+		}
+		compared := 0
+		must(0, traffic.Replay(t.Context(), e, read(t, e, accesslog.Config{}, files...).Lines(), func(l *traffic.Line, d *model.Decision) error {
+			if d == nil {
+				return nil
+			}
+			if compared++; d.Allowed != (l.Live == traffic.Admitted) || d.RefusedBy != l.LiveRefusedBy || len(d.Notes) > 0 {
+				t.Errorf("%s: line %d was refused by %q, and gets %+v", domain, l.Number, l.LiveRefusedBy, d)
+			}
+			return nil
+		}))(t)
+		if compared < 96 {
+			t.Errorf("%s has %d decisions", domain, compared)
+		}
 	}
 }
 
-// BenchmarkReplay reads, sorts and decides 100,000 lines from 10,000 addresses, half of them signed in.
+// BenchmarkReplay reads, sorts, decides and adds up 100,000 lines from 10,000 addresses, half of them signed in.
 func BenchmarkReplay(b *testing.B) {
 	const count = 100_000
-	for domain, key := range map[string]string{"accounts": "key-custom", "plans": "key-pro-1"} {
+	sample := func(name string) string {
+		lines := strings.Split(string(must(os.ReadFile("../../testdata/"+name))(b)), "\n")
+		text := lines[slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "GET") && strings.Contains(l, "198.51.100.1") })]
+		text = regexp.MustCompile(`20\d\d-[\d-]+T[\d:.]+Z`).ReplaceAllString(text, "TIME")
+		return strings.ReplaceAll(text, "198.51.100.1", "ADDRESS")
+	}
+	written := `{"start_time":"TIME","method":"GET","host":"api.example.com","path":"/api/v1/invoices/1","remote_address":"ADDRESS","headers":{"authorization":"Bearer KEY"},"duration":12}`
+	for _, c := range []struct{ name, domain, line, key string }{
+		{"written/accounts", "accounts", written, "fake-key-bob"}, {"written/plans", "plans", written, "fake-key-acme"},
+		{"recording/accounts", "accounts", strings.Replace(sample("recordings/accounts-1.jsonl"), `,"open":true`, "", 1), ""},
+		{"text-log/shop", "", sample("logs/istio.log"), ""}, {"json-log/shop", "", sample("logs/istio.json"), ""},
+		{"text-log/accounts", "accounts", sample("logs/istio.log"), ""},
+	} {
 		var text strings.Builder
 		for i := range count {
 			n := i * 7919 % 10_000
-			text.WriteString(line(i*100-n%300, fmt.Sprintf(
-				`"method":"GET","host":"api.example.com","path":"/api/v1/invoices/%d","remote_address":"10.0.%d.%d","headers":{"authorization":"Bearer %s"},"response_code":200,"duration":12`,
-				i, n/256, n%256, []string{key, "unknown"}[i%2])))
+			at := noon.Add(time.Duration(i*100-n%300) * time.Millisecond).Format(time.RFC3339Nano)
+			line := strings.ReplaceAll(strings.ReplaceAll(c.line, "TIME", at), "ADDRESS", fmt.Sprintf("10.0.%d.%d", n/256, n%256))
+			text.WriteString(strings.Replace(line, "KEY", []string{c.key, "unknown"}[i%2], 1) + "\n")
 		}
-		var summary traffic.Summary
-		for output, observe := range map[string]traffic.Observer{
-			"json":    traffic.JSONLines(io.Discard),
-			"summary": func(l *traffic.Line, d *model.Decision) error { summary.Add(l, d); return nil },
-		} {
-			b.Run(domain+"/"+output, func(b *testing.B) {
-				for b.Loop() {
-					must(0, replay(b.Context(), b, shipped(b, memory.New(), domain), text.String(), observe))(b)
+		paths := rules.Paths{Policy: []string{"../../testdata/logs/policy.yaml"}}
+		if c.domain != "" {
+			paths = rules.Paths{Policy: []string{"../../policies/" + c.domain + ".yaml"}, Directory: []string{"../../testdata/" + c.domain + "/directory.yaml"}}
+		}
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				e := load(b, paths)
+				input := read(b, e, accesslog.Config{TrustedHops: 1}, text.String())
+				player, sums := traffic.NewPlayer(e), report.New(input)
+				for line := range input.Lines() {
+					result, err := player.Play(b.Context(), line)
+					if sums.Add(line, result, nil); err != nil {
+						b.Fatal(err)
+					}
 				}
-				b.ReportMetric(float64(b.N*count)/b.Elapsed().Seconds(), "lines/s")
-			})
-		}
+				if sums.Decided() != count {
+					b.Fatalf("%d were decided\n%s", sums.Decided(), input.Unreadable)
+				}
+			}
+			b.ReportMetric(float64(b.N*count)/b.Elapsed().Seconds(), "lines/s")
+		})
 	}
 }

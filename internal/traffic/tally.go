@@ -1,0 +1,59 @@
+package traffic
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const placesNamed = 3
+
+// Tally counts lines by a cause, of which there are few, and names the first lines of each.
+type Tally []Cause
+
+// Cause is one row of a Tally.
+type Cause struct {
+	Text   string
+	Count  int64
+	Places []string
+}
+
+// Add counts a line.
+func (t *Tally) Add(cause string, l *Line) {
+	c := t.find(cause)
+	if c.Count++; len(c.Places) < placesNamed {
+		c.Places = append(c.Places, fmt.Sprintf("%s:%d", l.File, l.Number))
+	}
+}
+
+func (t *Tally) find(cause string) *Cause {
+	i := slices.IndexFunc(*t, func(c Cause) bool { return c.Text == cause })
+	if i < 0 {
+		i, *t = len(*t), append(*t, Cause{Text: cause})
+	}
+	return &(*t)[i]
+}
+
+func (t *Tally) merge(other Tally) {
+	for _, more := range other {
+		c := t.find(more.Text)
+		c.Count, c.Places = c.Count+more.Count, append(c.Places, more.Places...)
+		c.Places = c.Places[:min(len(c.Places), placesNamed)]
+	}
+}
+
+func (c Cause) String() string {
+	places := strings.Join(c.Places, ", ")
+	if c.Count > int64(len(c.Places)) {
+		places += ", …"
+	}
+	return c.Text + " (" + places + ")"
+}
+
+func (t Tally) String() string {
+	var b strings.Builder
+	for _, c := range t {
+		fmt.Fprintf(&b, "%9d  %s\n", c.Count, c)
+	}
+	return b.String()
+}

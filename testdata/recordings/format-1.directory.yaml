@@ -1,0 +1,2 @@
+keys:
+  hush-key-1: {account: alice}
