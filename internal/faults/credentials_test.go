@@ -130,14 +130,15 @@ func scan(t *testing.T, places map[string][]byte) {
 
 // serveAndCollect runs a replica until it has had all the traffic and stopped, and returns what it gave out.
 func serveAndCollect(t *testing.T, store string, lines []line) map[string][]byte {
-	traces := new(sink)
+	traces, recording := new(sink), t.TempDir()
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // The spans are counted.
 		_, _ = traces.Write(body)
 	}))
 	defer collector.Close()
 	settings := []string{
-		"--store=" + store, "--log-level=debug", "--synced=plans/credentials", "TURNIKE_API_TOKEN=" + mark + "token",
+		"--store=" + store, "--log-level=debug", "--synced=plans/credentials", "--record=" + filepath.Join(recording, "traffic.jsonl"),
+		"TURNIKE_API_TOKEN=" + mark + "token",
 		"--policy=" + fileWith(t, "canary.yaml", "domain: "+canary+"\nlimits: {name: all, allow: 9/24h, window: first-use}"),
 		"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_MAX_QUEUE_SIZE=100000", "OTEL_BSP_SCHEDULE_DELAY=100", "OTEL_EXPORTER_OTLP_TIMEOUT=60000",
 	}
@@ -162,7 +163,7 @@ func serveAndCollect(t *testing.T, store string, lines []line) map[string][]byte
 		}
 	}
 	r.stop()
-	return map[string][]byte{"the log": []byte(r.log()), "the metrics": []byte(page), "the traces": traces.bytes()}
+	return map[string][]byte{"the log": []byte(r.log()), "the metrics": []byte(page), "the traces": traces.bytes(), "the recording": filesIn(t, recording)}
 }
 
 // operate makes an operator's calls with credentials in the clear, in which KEY stands for the mark. Some are mistakes.
