@@ -87,7 +87,7 @@ func (l *loader) mistake(at position, format string, args ...any) {
 	if at.line > 0 {
 		where = fmt.Sprintf("%s:%d:%d", l.path, at.line, at.column)
 	}
-	l.mistakes = append(l.mistakes, fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...)))
+	l.mistakes = append(l.mistakes, fmt.Errorf("%s: %w", where, fmt.Errorf(format, args...)))
 }
 
 func (l *loader) file(file File) {
@@ -105,9 +105,9 @@ func (l *loader) file(file File) {
 	if bad, ok := errors.AsType[*syntaxError](err); ok {
 		l.mistake(bad.at, "%s", bad.cause)
 	} else if bad, ok := errors.AsType[*os.PathError](err); ok {
-		l.mistake(position{}, "cannot read the directory file: %v", bad.Err)
+		l.mistake(position{}, "cannot read the directory file: %w", bad.Err)
 	} else if err != nil {
-		l.mistake(position{}, "%v", err)
+		l.mistake(position{}, "%w", err)
 	}
 }
 

@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -74,4 +76,21 @@ func pick(first bool, a, b string) string {
 		return a
 	}
 	return b
+}
+
+// The watcher tries again only if it finds the system's error.
+func TestAnUnreadableDirectoryGivesTheSystemsError(t *testing.T) {
+	for _, next := range []string{shop, "domain: ["} {
+		dir := t.TempDir()
+		policy, rows := filepath.Join(dir, "shop.yaml"), filepath.Join(dir, "rows.yaml")
+		err := errors.Join(os.WriteFile(policy, []byte(shop), 0o600), os.WriteFile(rows, []byte("accounts: {}"), 0o600))
+		paths := Paths{Policy: []string{policy}, Directory: []string{rows}}
+		old, loadErr := paths.Load()
+		if err := errors.Join(err, loadErr, os.WriteFile(policy, []byte(next), 0o600), os.Remove(rows), os.Symlink(rows, rows)); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := paths.Reload(old); !errors.Is(err, syscall.ELOOP) {
+			t.Errorf("the error is %v", err)
+		}
+	}
 }
