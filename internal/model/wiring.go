@@ -68,6 +68,8 @@ type Wiring struct {
 	Facts []Fact
 	// All lists the kinds that are sent whatever their name.
 	All []FactKind
+	// Past is set for traffic that is replayed. What it lacks is no outage, and refuses nothing.
+	Past bool
 }
 
 // Sends reports whether the proxy sends a fact. A nil Wiring sends everything.

@@ -233,10 +233,11 @@ func (w *pageWriter) writeHeaders() {
 			names = append(names, l.name)
 		}
 		text := "These describe whichever of %s applies and has the least left."
-		if set == ietfSet {
+		switch set {
+		case ietfSet:
 			text = "These list each of %s that applies, as the IETF draft \"RateLimit header fields for HTTP\" has it: `q` is the allowance and " +
 				"`w` its window in seconds; `r` is what is left and `t` the seconds until it resets."
-		} else if set == trioSet {
+		case trioSet:
 			text += " The reset is in seconds from now."
 		}
 		p := w.example(limits[max(slices.IndexFunc(limits, func(l *limit) bool { return l.kind <= sliding }), 0)])

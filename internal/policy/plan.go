@@ -260,7 +260,8 @@ func (p *planning) unjudgeable(r *rule, err error) (applies bool) {
 		switch {
 		case isUnknown:
 			p.notes = append(p.notes, l.note("%v, so this limit follows its outage setting; %s", unknown, unknown.Remedy))
-			if rejection = builtIn.unavailable; !l.strict {
+			rejection = builtIn.unavailable
+			if w := p.frame.Request.Wiring; !l.strict || w != nil && w.Past {
 				continue
 			}
 		case errors.Is(err, errTwoCallers):

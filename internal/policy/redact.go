@@ -85,6 +85,9 @@ func (p *Policy) RedactOutcome(outcome *model.Outcome) model.Outcome {
 	return out
 }
 
+// Reads lists the query parameters, descriptor entries and JSON keys that Redact keeps.
+func (p *Policy) Reads() []string { return p.env.Reads() }
+
 type redaction struct {
 	env *expr.Env
 	// doubtful holds what is (true) or could be (false) a credential in this request.

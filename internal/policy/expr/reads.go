@@ -27,6 +27,21 @@ func (e *Env) Names(entryKey, value string) {
 	e.reads.entries[entryKey], e.reads.literals[value] = true, true
 }
 
+// Reads lists, in order, the parts of a request that a recording keeps only if the policy reads them:
+// query.KEY, entry.KEY, json.KEY, and json for the text of JSON strings. Users' recordings hold these words.
+func (e *Env) Reads() (parts []string) {
+	for kind, keys := range map[string]map[string]bool{"query.": e.reads.query, "entry.": e.reads.entries, "json.": e.reads.jsonKeys} {
+		for key := range keys {
+			parts = append(parts, kind+key)
+		}
+	}
+	if e.reads.jsonText {
+		parts = append(parts, "json")
+	}
+	slices.Sort(parts)
+	return parts
+}
+
 // ReadsQuery reports whether the policy reads a query parameter.
 func (e *Env) ReadsQuery(key string) bool { return e.reads.query[key] }
 

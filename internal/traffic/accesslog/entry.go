@@ -172,7 +172,7 @@ func (p *Parser) findFacts(e *Entry, own *recorded.Request) (err error) {
 	if e.Facts = p.facts[string(p.factKey)]; e.Facts != nil {
 		return nil
 	}
-	e.Facts = new(recorded.Facts)
+	e.Facts = &recorded.Facts{Wiring: model.Wiring{Past: true}}
 	if s[described].value != "" {
 		if e.Facts, err = recorded.ParseFacts(own.Facts); err != nil {
 			return err

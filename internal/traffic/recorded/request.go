@@ -138,7 +138,8 @@ func (r *Request) Model() (model.Request, error) {
 
 // factsOf lists what the proxy sent and redaction keeps.
 func factsOf(p plan.Planner, wiring *model.Wiring) jsontext.Value {
-	if _, ok := p.(*policy.Policy); !ok {
+	own, ok := p.(*policy.Policy)
+	if !ok {
 		return nil
 	}
 	facts := []model.Fact{{Kind: model.FactAddress}, {Kind: model.FactMethod}, {Kind: model.FactHost}, {Kind: model.FactPath}}
@@ -148,7 +149,7 @@ func factsOf(p plan.Planner, wiring *model.Wiring) jsontext.Value {
 			words = append(words, word)
 		}
 	}
-	text, _ := json.Marshal(words, lenient) // It cannot fail on strings.
+	text, _ := json.Marshal(append(words, own.Reads()...), lenient) // It cannot fail on strings.
 	return text
 }
 
@@ -167,7 +168,7 @@ func ParseFacts(list []byte) (*Facts, error) {
 	if len(list) > 0 && json.Unmarshal(list, &words) != nil {
 		return nil, model.BadInput("the recorded request's facts are damaged")
 	}
-	f := &Facts{Redacted: true}
+	f := &Facts{Wiring: model.Wiring{Past: true}, Redacted: true}
 	for _, word := range words {
 		first, name, _ := strings.Cut(word, ".")
 		if kind := slices.Index(factWords, first); kind >= 0 {

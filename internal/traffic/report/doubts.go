@@ -31,6 +31,8 @@ func listed(title string, counts map[string]int64) Table {
 	return t
 }
 
+var partWords = strings.NewReplacer("query.", "the query parameter ", "entry.", "the descriptor entry ", "json.", "the JSON key ", "json", "the text of JSON strings")
+
 func (a *Answers) lacking(policies []*rules.Policy) Table {
 	counts := map[string]int64{}
 	for key, lines := range a.report.facts {
@@ -49,6 +51,12 @@ func (a *Answers) lacking(policies []*rules.Policy) Table {
 				fallthrough
 			default:
 				lacks[fact.String()] = true
+			}
+		}
+		for _, part := range policies[i].Own.Reads() {
+			if key.facts.Redacted && !slices.Contains(key.facts.Parts, part) {
+				kind, name, _ := strings.Cut(part, ".")
+				lacks[partWords.Replace(part[:min(len(part), len(kind)+1)])+name+", which the recording left out and limits read as absent"] = true
 			}
 		}
 		for text := range lacks {
