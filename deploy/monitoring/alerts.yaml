@@ -51,7 +51,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The store of {{ $labels.instance }} fails. With Redis, limits follow their outage setting; the embedded store cannot save its counts.
-          action: Bring Redis back, or free the disk; the log has the cause. Turnike recovers by itself, so do not restart it.
+          action: Bring Redis back, finish its slot migration, or mend the disk or the state folder; the log has the cause. Turnike recovers by itself, so do not restart it.
       - alert: TurnikeCallsUndecided
         expr: sum by (job, cause) (increase(turnike_undecided_total[5m])) > 0
         for: 6m
