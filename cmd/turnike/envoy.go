@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/envoy"
-	"github.com/turnike/turnike/internal/policy"
+	"github.com/turnike/turnike/internal/rules"
 )
 
 type envoyCmd struct {
@@ -120,10 +120,11 @@ func (c *envoyCmd) generate(g *envoy.Gateway) ([]byte, error) {
 }
 
 func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
-	policies, err := policy.Load(c.Policy...)
+	set, err := rules.Paths{Policy: c.Policy}.Load()
 	if err != nil {
 		return nil, err
 	}
+	policies := set.Policies
 	g := &envoy.Gateway{
 		Hosts: c.Host, Limiters: c.Limiter, Claims: c.Claims, Timeout: c.Timeout, FailureMode: c.FailureMode, AccessLog: c.AccessLog, ReplayLog: c.ReplayLog,
 		TrustedHops: c.TrustedHops, MaxConnections: c.MaxConnections, Admin: c.Admin,
@@ -137,7 +138,11 @@ func (c *envoyCmd) gateway() (*envoy.Gateway, error) {
 		return nil, err
 	}
 	for i, p := range policies {
-		g.Sites = append(g.Sites, envoy.Site{Needs: p.Needs(), Listen: listen[i], Upstream: upstream[i]})
+		if p.Own == nil {
+			return nil, fmt.Errorf("the policy %q is in envoyproxy/ratelimit's language, which does not say how a request becomes descriptors; "+
+				"keep the Envoy config that you have, and point its rate limit service at Turnike", p.Domain)
+		}
+		g.Sites = append(g.Sites, envoy.Site{Needs: p.Own.Needs(), Listen: listen[i], Upstream: upstream[i]})
 	}
 	if c.verifiesTokens() {
 		g.JWT = &envoy.JWT{Issuer: c.JWTIssuer, Audiences: c.JWTAudience, JWKS: c.JWKS, CA: c.JWKSCA, Optional: c.JWTOptional}

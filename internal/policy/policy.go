@@ -5,11 +5,7 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -100,24 +96,21 @@ func Parse(name string, src []byte) (*Policy, error) {
 // Its error tells of the mistakes in all of them.
 func Load(paths ...string) ([]*Policy, error) {
 	var policies []*Policy
-	var errs []error
-	for _, path := range paths {
-		files, err := FilesAt(path)
-		errs = append(errs, err)
-		for _, file := range files {
-			var p *Policy
-			src, err := ReadFile(file)
-			if err == nil {
-				p, err = Parse(file, src)
-			}
-			if err == nil {
-				err = p.Clash(policies)
-			}
-			if err == nil {
-				policies = append(policies, p)
-			}
-			errs = append(errs, err)
+	files, err := FilesAt(paths...)
+	errs := []error{err}
+	for _, file := range files {
+		var p *Policy
+		src, err := ReadFile(file)
+		if err == nil {
+			p, err = Parse(file, src)
 		}
+		if err == nil {
+			err = p.Clash(policies)
+		}
+		if err == nil {
+			policies = append(policies, p)
+		}
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -135,36 +128,4 @@ func (p *Policy) Clash(others []*Policy) error {
 		}
 	}
 	return nil
-}
-
-// FilesAt returns a file itself, or the .yaml and .yml files in a folder.
-func FilesAt(path string) ([]string, error) {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // Opening the file gives the error.
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
-	var files []string
-	for _, entry := range entries {
-		// A Kubernetes mount keeps hidden copies of its files, and NAME.test.yaml is a timeline.
-		if name := entry.Name(); name[0] != '.' && !strings.Contains(strings.ToLower(name), ".test.y") && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
-			files = append(files, filepath.Join(path, name))
-		}
-	}
-	if len(files) == 0 {
-		return nil, fmt.Errorf("the folder %s holds no .yaml or .yml file", path)
-	}
-	return files, nil
-}
-
-// ReadFile reads no more of a file than it takes to tell that it is too large.
-func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, source.MaxSize+1))
 }

@@ -56,11 +56,7 @@ type text struct{ path, content string }
 
 // Files lists every file that the paths stand for now.
 func (p Paths) Files() []string {
-	var files []string
-	for _, path := range p.Policy {
-		found, _ := policy.FilesAt(path) // Loading gives the error.
-		files = append(files, found...)
-	}
+	files, _ := policy.FilesAt(p.Policy...) // Loading gives the error.
 	return append(files, p.DirectoryFiles()...)
 }
 
@@ -108,14 +104,11 @@ func (p Paths) ReloadRows(old *Set) (*Set, error) {
 }
 
 func (p Paths) read() (texts []text, err error) {
-	for _, path := range p.Policy {
-		files, listErr := policy.FilesAt(path)
-		err = errors.Join(err, listErr)
-		for _, file := range files {
-			content, readErr := policy.ReadFile(file)
-			if err = errors.Join(err, readErr); readErr == nil {
-				texts = append(texts, text{file, string(content)})
-			}
+	files, err := policy.FilesAt(p.Policy...)
+	for _, file := range files {
+		content, readErr := policy.ReadFile(file)
+		if err = errors.Join(err, readErr); readErr == nil {
+			texts = append(texts, text{file, string(content)})
 		}
 	}
 	return texts, err

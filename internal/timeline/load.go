@@ -6,9 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/turnike/turnike/internal/policy"
@@ -19,8 +17,6 @@ import (
 
 // mostSteps bounds a test, with its repeats written out.
 const mostSteps = 1_000_000
-
-var timelineName = regexp.MustCompile(`(?i)\.test\.ya?ml$`)
 
 // defaultStart opens a minute, a day, a week and a month in UTC.
 var defaultStart = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
@@ -54,10 +50,10 @@ func Find(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if !info.IsDir() {
-		beside := strings.TrimSuffix(path, filepath.Ext(path)) + ".test" + filepath.Ext(path)
+		beside := policy.TimelineOf(path)
 		if _, err := os.Stat(beside); err == nil {
 			path = beside
-		} else if !timelineName.MatchString(path) {
+		} else if policy.TestedBy(path) == "" {
 			return nil, fmt.Errorf("%s has no timeline; write one in %s", path, beside)
 		}
 		return []string{filepath.Clean(path)}, nil
@@ -68,7 +64,7 @@ func Find(path string) (files []string, err error) {
 			return fmt.Errorf("in %s: %w", path, err)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
-		case !hidden && !entry.IsDir() && timelineName.MatchString(name):
+		case !hidden && !entry.IsDir() && policy.TestedBy(name) != "":
 			files = append(files, filepath.Join(path, name))
 		}
 		return nil
@@ -143,9 +139,7 @@ func (l *loader) loadRules(spec *fileSpec) error {
 		}
 		return []string{name}
 	}
-	extension := filepath.Ext(l.Name)
-	stem := strings.TrimSuffix(filepath.Base(l.Name), extension)
-	name := strings.TrimSuffix(stem, filepath.Ext(stem)) + extension
+	name := policy.TestedBy(filepath.Base(l.Name))
 	if spec.Policy.Set() {
 		name = spec.Policy.Text()
 	}
