@@ -56,6 +56,8 @@ limits:
 		{own, "GET /hooks/hush"},
 		{own, "GET / | k: plain"},
 		{own, "[user=hush,kind=write,password=hush]"},
+		{own, "GET /?key=hush,a"},
+		{own, "[user=hush a,kind=write]"},
 		{bots, "POST /api/v1/channels/large/messages | authorization: Bot token-1 | body " + large},
 		{bots, "POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body " + large},
 		{bots, "POST /api/v1/channels/large/messages | authorization: Bot token-1 | body " + large[1:]},
@@ -85,5 +87,21 @@ limits:
 	}
 	if got := l.policy.Redact(request("GET / | k: v1.hush-cut-out")); len(redacted.Secrets) != 1 || strings.Contains(fmt.Sprint(got), "hush") {
 		t.Errorf("got %+v and %+v", redacted, got)
+	}
+}
+
+func TestRedactedRequestsShareTheCountsThatTheyDid(t *testing.T) {
+	for per, requests := range map[string][]string{
+		"query.email.lowerAscii()":                      {"GET /?email=Hush@example.com", "GET /?email=hush@example.com", "GET /?email=HUSH@example.com"},
+		"query.user.trim().upperAscii()":                {"GET /?user=Hush", "GET /?user=+hush", "GET /?user=HUSH"},
+		"headers.cookie.split('sid=')[1].split(';')[0]": {"GET / | cookie: sid=hush", "GET / | cookie: hush=1; sid=hush", "GET / | cookie: sid=hush; hush"},
+	} {
+		l := start(t, fmt.Sprintf("limits: {name: a, per: %q, allow: 2/minute}", per), "{}")
+		for i, text := range requests {
+			redacted := l.policy.Redact(request(text))
+			if d := l.decide(&redacted); d.RefusedBy != []string{"", "", "a"}[i] || strings.Contains(strings.ToLower(fmt.Sprint(redacted)), "hush") {
+				t.Errorf("%s is recorded as %+v, and refused by %q", text, redacted, d.RefusedBy)
+			}
+		}
 	}
 }

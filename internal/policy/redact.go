@@ -192,12 +192,32 @@ var (
 	pathBreak = regexp.MustCompile(`(?i)[/\\]|%2f|%5c`)
 )
 
+// counted returns text as the policy counts it or looks it up, if that only changes its case or trims it.
+// All spellings then get one stand-in, and share a count in a replay as they did live.
+func (r *redaction) counted(text string) string {
+	trimmed := strings.TrimSpace(text)
+	for _, form := range []string{text, trimmed, strings.ToLower(text), strings.ToLower(trimmed), strings.ToUpper(text), strings.ToUpper(trimmed)} {
+		if _, ok := r.doubtful[form]; ok && r.isSecret(form) {
+			return form
+		}
+	}
+	return text
+}
+
 // words hides the credentials in text. If one is cut out of it in a way that cannot be followed, all of it is hidden.
 func (r *redaction) words(text string) string {
-	if !strings.Contains(text, ",") && r.isSecret(text) {
-		return r.hide(text)
+	if counted := r.counted(text); r.isSecret(counted) {
+		if strings.Contains(counted, ",") {
+			return listItem.ReplaceAllStringFunc(counted, r.hide) // Any item may be a credential of its own.
+		}
+		return r.hide(counted)
 	}
-	lower := strings.ToLower(listItem.ReplaceAllStringFunc(text, func(word string) string { return map[bool]string{false: word}[r.isSecret(word)] }))
+	lower := strings.ToLower(listItem.ReplaceAllStringFunc(text, func(word string) string {
+		if r.isSecret(word) {
+			return ""
+		}
+		return word
+	}))
 	for word := range r.doubtful {
 		if len(word) >= shortestSecret && strings.Contains(lower, strings.ToLower(word)) && r.isSecret(word) {
 			return listItem.ReplaceAllStringFunc(text, r.hide)
@@ -209,6 +229,11 @@ func (r *redaction) words(text string) string {
 func (r *redaction) header(h model.Header) string {
 	parts := strings.Split(h.Value, ",")
 	_, countsPer := r.doubtful[h.Value]
+	if h.Name == "cookie" && !countsPer {
+		if kept := r.cutOutCookies(h.Value); kept != "" {
+			return kept
+		}
+	}
 	switch {
 	case h.Name == "authorization" || h.Name == "proxy-authorization":
 		for i, part := range parts {
@@ -226,6 +251,18 @@ func (r *redaction) header(h model.Header) string {
 		return r.words(h.Value)
 	}
 	return strings.Join(parts, ",")
+}
+
+// cutOutCookies returns only the cookies whose value the policy cuts out of the header, each with its name and a stand-in.
+func (r *redaction) cutOutCookies(header string) string {
+	var kept []string
+	for pair := range strings.SplitSeq(header, ";") {
+		name, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
+		if _, cutOut := r.doubtful[value]; cutOut && value != "" {
+			kept = append(kept, r.words(name)+"="+r.hide(value))
+		}
+	}
+	return strings.Join(kept, "; ")
 }
 
 var authScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,19}$`)
