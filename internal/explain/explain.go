@@ -4,6 +4,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -101,7 +102,7 @@ func New(p *rules.Policy, req *model.Request, now int64, d *model.Decision) (*Re
 		}
 		r.Limits = append(r.Limits, limit)
 	}
-	err = r.addFacts(p.Own, req, now)
+	err = r.addFacts(p.Own, req, now, e.Values)
 	return r, err
 }
 
@@ -109,8 +110,11 @@ func stateOf(s model.LimitState) *State {
 	return &State{s.Limit, s.Remaining, float64(s.ResetAfter) / 1000, s.Full}
 }
 
+// holdsNoText matches a bool and a row, in which is nothing that the client wrote.
+var holdsNoText = regexp.MustCompile(`^(true$|false$|\{id: |\(not in )`)
+
 // addFacts shows the request as a recording would hold it, with stand-ins for what could be a credential.
-func (r *Report) addFacts(p *policy.Policy, sent *model.Request, now int64) error {
+func (r *Report) addFacts(p *policy.Policy, sent *model.Request, now int64, values []model.Entry) error {
 	req := p.Redact(sent)
 	add := func(name, value string) {
 		if value != "" {
@@ -160,6 +164,10 @@ func (r *Report) addFacts(p *policy.Policy, sent *model.Request, now int64) erro
 		r.Values = append(r.Values, Fact{"route", route})
 	}
 	for _, value := range e.Values {
+		// A stand-in fails a test that the credential passes, such as for a prefix.
+		if actual, _ := (&model.Descriptor{Entries: values}).Get(value.Key); holdsNoText.MatchString(actual) {
+			value.Value = actual
+		}
 		r.Values = append(r.Values, Fact{value.Key, value.Value})
 	}
 	return nil
