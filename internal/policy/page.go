@@ -207,13 +207,14 @@ func (s scope) String() string {
 }
 
 func (w *pageWriter) walk(list *ruleList, outer scope) {
+	shownBefore := len(w.shown)
 	for i := range list.rules {
 		r := &list.rules[i]
 		if r.hidden || r.limit != nil && always(r.limit.shadow) {
 			continue
 		}
 		s := w.narrow(outer, r)
-		if list.first && i > 0 && len(r.routes) == 0 {
+		if list.first && len(w.shown) > shownBefore && len(r.routes) == 0 {
 			s.terms = append(s.terms, "if none above applies")
 		}
 		around := w.sections[len(w.sections)-1]

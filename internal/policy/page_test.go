@@ -30,3 +30,15 @@ limits:
 		t.Errorf("%s\nwith no words for %q", page, wordless)
 	}
 }
+
+func TestPageRefersToNoHiddenLimit(t *testing.T) {
+	page, _ := start(t, `
+limits:
+  - {name: all, allow: 9/s}
+  - first:
+      - {name: staff, hidden: true, when: "ip.within('10.0.0.0/8')", allow: 1000/s}
+      - {name: rest, per: ip, allow: 5/s}`, "{}").policy.Page()
+	if !strings.Contains(page, "| `rest` | every request |") {
+		t.Error(page)
+	}
+}
