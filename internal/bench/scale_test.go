@@ -1,0 +1,130 @@
+//go:build linux
+
+package bench_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/turnike/turnike/internal/model"
+)
+
+var localStores = []string{"memory", "file"}
+
+// underBothLoads reports the cost of a request under a busy load, and the slowest waits at 20,000 requests a second.
+func underBothLoads(b *testing.B, s *server, site *site, seconds int) {
+	const perSecond, busyRequests = 20_000, 100_000
+	must(busy(s.grpc, site.rlsCalls())(warmUp))(b)
+	calm := measure(b, s, steady(s.grpc, site.rlsCalls(), perSecond), seconds*perSecond)
+	measure(b, s, busy(s.grpc, site.rlsCalls()), busyRequests)
+	b.ReportMetric(calm.wait(0.5), "steady-p50-µs")
+	b.ReportMetric(calm.wait(0.999), "steady-p99.9-µs")
+	b.ReportMetric(calm.wait(1), "steady-max-µs")
+}
+
+// BenchmarkRoutes spreads its requests over all the routes of a policy.
+func BenchmarkRoutes(b *testing.B) {
+	for _, kind := range localStores {
+		for _, n := range []int{10, 1000} {
+			site := routes(n).write(b)
+			b.Run(kind+"/"+site.name, func(b *testing.B) {
+				underBothLoads(b, serve(b, site.flags("--store", newStore(b, kind))...), site, 1)
+			})
+		}
+	}
+}
+
+// BenchmarkCallers gives every caller a live count for the month. Each request then takes from one of those, and from
+// a count for the second, which keeps expiry at work. peak-B/caller is all that the process has had resident.
+func BenchmarkCallers(b *testing.B) {
+	const perCall = 50
+	for _, kind := range localStores {
+		for _, n := range []int{1000, 10_000_000} {
+			b.Run(fmt.Sprint(kind, "/callers=", n), func(b *testing.B) {
+				site, seen := four(b).write(b), 0
+				s := serve(b, site.flags("--store", newStore(b, kind), "--max-counters", "20000000")...)
+				site.next = func() *request {
+					r := &request{entries: make([]model.Entry, perCall)}
+					for i := range r.entries {
+						r.entries[i] = model.Entry{Key: "org_month", Value: strconv.Itoa(seen)}
+						seen++
+					}
+					return r
+				}
+				must(runPipe(s.grpc, site.rlsCalls(), n/perCall, inFlight, 0))(b)
+				if live := s.metric(b, "turnike_store_counters "); live != float64(n) {
+					b.Fatalf("%v counters are live", live)
+				}
+				site.next = func() *request {
+					caller := strconv.Itoa(rand.IntN(n))
+					return &request{entries: []model.Entry{{Key: "key", Value: caller}, {Key: "org_month", Value: caller}}}
+				}
+				if underBothLoads(b, s, site, 4); n > callers {
+					b.ReportMetric(s.peakMemory(b)/float64(n), "peak-B/caller")
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkReplay is the whole command, on 1,000 requests for each second of its traffic.
+func BenchmarkReplay(b *testing.B) {
+	const lines = 300_000
+	noon := time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC)
+	for _, w := range []work{accounts(b, callers), plans(b), bots(b)} {
+		b.Run(w.name, func(b *testing.B) {
+			var text strings.Builder
+			for i := range lines {
+				r, at := w.next(), noon.Add(time.Duration(i-rand.IntN(50))*time.Millisecond)
+				fmt.Fprintf(&text, `{"start_time":"%s",%s,%s,"duration":%d}`+"\n", at.Format(time.RFC3339Nano), r.json(), r.outcomeJSON(), rand.IntN(50))
+			}
+			args := append([]string{"replay", fileWith(b, "traffic.jsonl", text.String())}, w.write(b).flags()...)
+			must(program())(b)
+			for b.Loop() {
+				turnike(b, args...)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(b.N*lines)/b.Elapsed().Seconds(), "lines/s")
+		})
+	}
+}
+
+// BenchmarkLoading is accounts.yaml with more limits and its directory, at a usual size and at ten times that.
+// A reload is from SIGHUP until the new version is in use.
+func BenchmarkLoading(b *testing.B) {
+	for _, times := range []int{1, 10} {
+		b.Run(fmt.Sprintf("limits=%d/credentials=%d", 100*times, callers*times), func(b *testing.B) {
+			w := accounts(b, callers*times)
+			w.policy = strings.Replace(w.policy, "\nlimits:\n", "\nlimits:\n"+routeLimits(100*times), 1)
+			site := w.write(b)
+			timed := func(unit string, do func()) {
+				began := time.Now()
+				do()
+				b.ReportMetric(time.Since(began).Seconds()*1000, unit)
+			}
+			must(program())(b)
+			timed("check-policy-ms", func() { turnike(b, "check", site.policyFile) })
+			timed("check-both-ms", func() { turnike(b, "check", site.policyFile, "--directory", site.directoryFile) })
+			var s *server
+			timed("start-ms", func() { s = serve(b, site.flags("--store", newStore(b, "file"))...) })
+			reload := func(unit, path, text string) {
+				check(b, os.WriteFile(path, []byte(text), 0o600))
+				before := s.logged(b, "loaded a policy")
+				timed(unit, func() {
+					check(b, s.process.Signal(syscall.SIGHUP))
+					await(b, "the server reloads", func() bool { return s.logged(b, "loaded a policy") > before })
+				})
+			}
+			reload("reload-policy-ms", site.policyFile, strings.Replace(w.policy, "1000/minute", "999/minute", 1))
+			reload("reload-directory-ms", site.directoryFile, strings.Replace(w.directory, token(0), "another", 1))
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(s.peakMemory(b)/(1<<20), "peak-MiB")
+		})
+	}
+}
