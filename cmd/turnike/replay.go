@@ -33,6 +33,7 @@ type replayCmd struct {
 	Against          []string  `group:"Trying a change" placeholder:"OLD" help:"The policies in use, as a file or folder. Show who gains and who loses. Repeats."`
 	AgainstDirectory []string  `group:"Trying a change" placeholder:"[DOMAIN=]FILE" help:"The directory in use, if --directory is a changed one. Repeats."`
 	MaxNewlyRefused  tolerance `group:"Trying a change" placeholder:"N|P%" help:"Exit with 1 if the change refuses more than this of what was admitted before."`
+	AllowUnjudged    bool      `group:"Trying a change" help:"Let --max-newly-refused pass although the traffic lacks what some limit needs."`
 
 	Map         []string `group:"Access logs" sep:"none" placeholder:"FACT=FIELD" help:"Read a fact from a field of the log, as in header.x-api-key=api_key. Repeats."`
 	TextFormat  string   `group:"Access logs" placeholder:"FORMAT" help:"Envoy's format string, if a text log does not have a default one."`
@@ -62,7 +63,7 @@ func (t *tolerance) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-func (t *tolerance) check(r *report.Report) error {
+func (t *tolerance) check(r *report.Report, blind bool) error {
 	most := t.value
 	if strings.HasSuffix(t.text, "%") {
 		most *= float64(r.Decided()) / 100
@@ -73,6 +74,8 @@ func (t *tolerance) check(r *report.Report) error {
 		return errors.New("the traffic has no request for these policies, so it says nothing of the change")
 	case float64(r.NewlyRefused()) > most:
 		return fmt.Errorf("the change newly refuses %d of %d requests, and --max-newly-refused is %s", r.NewlyRefused(), r.Decided(), t.text)
+	case blind:
+		return errors.New("the traffic lacks what some limits need, so it cannot show whom they would refuse; if the change is not to those, add --allow-unjudged")
 	}
 	return nil
 }
@@ -138,7 +141,7 @@ func (c *replayCmd) Run() error {
 	if sums.AllSkipped() {
 		return errors.New("no request in the traffic is for these policies")
 	}
-	return errors.Join(c.writePage(answers), c.MaxNewlyRefused.check(sums))
+	return errors.Join(c.writePage(answers), c.MaxNewlyRefused.check(sums, answers.Blind && !c.AllowUnjudged))
 }
 
 // loadSets returns the rules to try, and then the old ones if there are any.

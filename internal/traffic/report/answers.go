@@ -22,6 +22,8 @@ type Answers struct {
 	Tables        []Table
 	// Doubts say where the replay may differ from what would have happened.
 	Doubts []Table
+	// Blind is set if the traffic lacks something that a limit decides by.
+	Blind bool
 
 	report *Report
 	limits []*limit

@@ -57,6 +57,7 @@ func (a *Answers) lacking(policies []*rules.Policy) Table {
 			if key.facts.Redacted && !slices.Contains(key.facts.Parts, part) {
 				kind, name, _ := strings.Cut(part, ".")
 				lacks[partWords.Replace(part[:min(len(part), len(kind)+1)])+name+", which the recording left out and limits read as absent"] = true
+				a.Blind = true
 			}
 		}
 		for text := range lacks {
@@ -77,6 +78,7 @@ func (a *Answers) unjudged(policies []*rules.Policy) Table {
 	counts, noted := map[string]int64{}, map[name]bool{}
 	for n, count := range a.report.notes {
 		counts[a.name(n.domain, n.Limit)+": "+noteWords.Replace(n.Text)] += count
+		a.Blind = a.Blind || strings.HasSuffix(n.Text, expr.Rewire)
 		noted[name{n.domain, n.Limit}], noted[name{domain: n.domain}] = true, true
 	}
 	t := listed("Limits that could not do their whole job", counts)
