@@ -16,11 +16,16 @@ local read = call('MGET', unpack(KEYS, 1, min(#KEYS, CHUNK)))
 for k = CHUNK + 1, #KEYS do read[k] = call('MGET', KEYS[k])[1] end
 
 -- By key: its state; and once that has changed, how long it matters, or true if its TTL stands.
-local times, useds, extras, lives, trims = {}, {}, {}, {}, {}
-local counts, absent, damaged, ends = {}, {}, false, {}
+-- A table that starts at its size is spared growing.
+local function sized() return {unpack(read, 1, min(#KEYS, CHUNK))} end
+local times, useds, extras, lives, trims = sized(), sized(), {}, sized(), {}
+local counts, absent, damaged, ends, firstWith = {}, {}, false, {}, {}
 for k = 1, #KEYS do
   local value, kind, time, used, ok = read[k], kinds[k] or COUNTER, 0, 0, true
-  if kind == LEASES then
+  local twin = kind == COUNTER and firstWith[value]
+  if twin then
+    time, used = times[twin], useds[twin] -- Small counts in one window are often the same text.
+  elseif kind == LEASES then
     local type = call('TYPE', KEYS[k]).ok
     ok, read[k] = type == 'zset' or type == 'none', ''
   elseif value then
@@ -29,6 +34,7 @@ for k = 1, #KEYS do
     if known then
       time, used = known, (match(value, '^%d+$', 15) or MAX + 1) + 0
       ok = used <= MAX
+      if ok then firstWith[value] = k end
     else
       local a, b, c = match(value, PATTERNS[kind])
       if a then time, used = a + 0, b + 0 end
@@ -221,12 +227,16 @@ while programs[at] do
 end
 
 -- The keys that open together mostly get the same value and TTL, so each is formatted once.
-local ttls, lastTime, lastUsed, lastValue = {}
+local ttls, digits, lastTime, lastUsed, lastValue = {}, {}
 for k = 1, #KEYS do
   local life, kind, time = lives[k], kinds[k] or COUNTER, times[k]
   if life == true then
     -- SETRANGE costs less than SET, and will do if the new count covers the old.
-    local used = format('%d', useds[k])
+    local used = digits[useds[k]]
+    if not used then
+      used = format('%d', useds[k])
+      digits[useds[k]] = used
+    end
     if time >= 1e12 and time < 1e13 and 14 + #used >= #read[k] then
       call('SETRANGE', KEYS[k], '14', used)
     else
