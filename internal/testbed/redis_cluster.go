@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 const clusterShards, clusterSlots = 3, 16384
@@ -114,8 +115,15 @@ func (c *RedisCluster) FailOver(slot int) *RedisServer {
 	old := c.Master(slot)
 	for _, node := range running(c.Nodes) {
 		if node.follows(old) {
-			node.Do("CLUSTER", "FAILOVER")
-			awaitRedis(c.t, "the failover", func() bool { return c.Master(slot) == node })
+			var asked time.Time
+			awaitRedis(c.t, "the failover", func() bool {
+				// Redis gives a manual failover up after 5 s, and does not try again.
+				if time.Since(asked) > 6*time.Second && node.follows(old) {
+					node.Do("CLUSTER", "FAILOVER")
+					asked = time.Now()
+				}
+				return c.Master(slot) == node
+			})
 			return node
 		}
 	}
