@@ -25,8 +25,8 @@ limits:
   - {name: b, descriptor: user=hush, cooldown: "bearer == 'hush' ? 1 : 2"}
   - {name: hush, allow: 1/s, hidden: true}
   - {name: hush-trial, allow: 1/s, shadow: true}
-  - {name: c, allow: 7/90s, window: sliding}`, "keys: {hush: {customer: hush}}\ncustomers: {hush: {n: 31337}}").policy.Page()
-	if strings.Contains(page, "hush") || strings.Contains(page, "31337") || !strings.Contains(page, "7 in any 90 seconds") || !slices.Contains(wordless, "customer.n") {
+  - {name: c, allow: 7/90s, window: sliding, cost: 5, charge: 1}`, "keys: {hush: {customer: hush}}\ncustomers: {hush: {n: 31337}}").policy.Page()
+	if strings.Contains(page, "hush") || strings.Contains(page, "31337") || !strings.Contains(page, "7 in any 90 seconds") || !strings.Contains(page, "costs 5.") || !slices.Contains(wordless, "customer.n") {
 		t.Errorf("%s\nwith no words for %q", page, wordless)
 	}
 }

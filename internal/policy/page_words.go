@@ -130,7 +130,7 @@ func (w *pageWriter) particulars(l *limit) (notes []string) {
 		return "It follows the calendar, in " + l.clock.Zone.String() + "."
 	})
 	about(l.cost, "A request costs ", "an amount that depends on it")
-	add(l.cost != nil && l.cost.Constant() && l.charge == nil, func() string { return "A request costs " + w.amount(l, l.cost) + "." })
+	add(l.cost != nil && l.cost.Constant() && w.amount(l, l.cost) != "0", func() string { return "A request costs " + w.amount(l, l.cost) + "." })
 	add(l.charge != nil, func() string {
 		if l.charge.Source == w.env.Source(unmeasuredBytes) {
 			return "One that gives no length costs the bytes that it sent."

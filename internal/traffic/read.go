@@ -10,6 +10,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -58,6 +59,7 @@ func NewReader(c accesslog.Config) (*Reader, error) {
 type file struct {
 	name           string
 	decided, isLog bool
+	isRecording    bool
 	mistakes       []error
 	// ignored has the lines that came before that.
 	ignored Tally
@@ -123,8 +125,18 @@ func (r *Reader) readLine(f *file, text []byte) (err error) {
 				r.Forwarded++
 			}
 		}
-	case isRecorded || recorded.Opens(text) && f.decided:
-		f.decided, err = true, r.readRecorded(text)
+	case isRecorded:
+		if !f.decided {
+			// What came before was cut off a recording, as tail does.
+			for i := range f.ignored {
+				f.ignored[i].Text = "not a recorded line"
+			}
+			r.Unreadable.merge(f.ignored)
+			f.mistakes = nil
+		}
+		f.decided, f.isRecording, err = true, true, r.readRecorded(text)
+	case f.isRecording && !jsontext.Value(text).IsValid():
+		err = r.readRecorded(text)
 	default:
 		return r.readWritten(f, text)
 	}
@@ -152,8 +164,9 @@ func (r *Reader) readRecorded(text []byte) (err error) {
 	}
 	list := r.recorded.Facts
 	if r.line.Facts = r.facts[string(list)]; r.line.Facts == nil {
-		r.line.Facts, err = recorded.ParseFacts(list)
-		r.facts[string(list)] = r.line.Facts
+		if r.line.Facts, err = recorded.ParseFacts(list); err == nil {
+			r.facts[string(list)] = r.line.Facts
+		}
 	}
 	return err
 }

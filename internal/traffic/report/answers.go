@@ -199,7 +199,9 @@ func (a *Answers) changed(title string, sign float64) Table {
 
 func (a *Answers) closest() Table {
 	all, _ := a.rank(func(l *limit) *ranking { return &l.peaks }, func(r ranked) bool {
-		return r.limit.refusedCallers.scores[r.caller] == nil && r.limit.shadowedCallers.scores[r.caller] == nil
+		refused, shadowed := &r.limit.refusedCallers, &r.limit.shadowedCallers
+		// A caller that a ranking has forgotten may have been refused, unless it never filled the limit.
+		return refused.scores[r.caller] == nil && shadowed.scores[r.caller] == nil && (!refused.forgets && !shadowed.forgets || r.used < r.allowed)
 	})
 	t := Table{Title: "Closest to a limit that never refused them", Columns: []string{"peak", "used", "limit", "caller"}, Figures: 2}
 	for _, r := range all[:min(len(all), a.top)] {
