@@ -12,42 +12,42 @@ import (
 )
 
 // check handles an ext_authz call, which is always a request to decide.
-func (s *server) check(ctx context.Context, x *exchange) error {
-	if x.check.Method == "" {
+func (s *server) check(ctx context.Context, r *rpc) error {
+	if r.check.Method == "" {
 		return model.InputError("the call describes no HTTP request; " +
 			"Turnike serves ext_authz's HTTP filter, not its network filter")
 	}
-	domain, err := s.domainOfCheck(ctx, x)
+	domain, err := s.domainOfCheck(ctx, r)
 	if err != nil {
 		return err
 	}
-	x.domain = domain
+	r.domain = domain
 	needs := domain.Planner.Needs()
-	if err := s.readCall(ctx, x, needs); err != nil {
+	if err := s.readCall(ctx, r, needs); err != nil {
 		return err
 	}
 
-	d := &x.decision
+	d := &r.decision
 	if grpcMetadata(ctx, descriptors.ClusterMetadata) == descriptors.NoCluster {
 		// Envoy answers this request itself, as with a redirect. No end report would follow,
 		// and over RLS Envoy would not have asked.
 		d.Reset()
 		d.Allowed = true
-	} else if err := s.decide(ctx, x); err != nil {
+	} else if err := s.decide(ctx, r); err != nil {
 		return err
 	}
 
-	s.describeRequest(x)
-	if withheld := x.answer.check(&x.call, needs, d); withheld {
-		s.logWithheldHeaders(x)
+	s.describeRequest(r)
+	if withheld := r.answer.check(&r.call, needs, d); withheld {
+		s.logWithheldHeaders(r)
 	}
 	return nil
 }
 
 // domainOfCheck finds the domain of an ext_authz call, which has no field for one.
 // A call that names none gets the server's only policy, or else the one for its host.
-func (s *server) domainOfCheck(ctx context.Context, x *exchange) (engine.Domain, error) {
-	check := &x.check
+func (s *server) domainOfCheck(ctx context.Context, r *rpc) (engine.Domain, error) {
+	check := &r.check
 	if check.Domain != "" {
 		return s.Engine.Domain(check.Domain)
 	}
@@ -61,7 +61,7 @@ func (s *server) domainOfCheck(ctx context.Context, x *exchange) (engine.Domain,
 	if check.Host != "" {
 		// A host with no policy must not pass: at a sidecar or a waypoint, any host reaches the application.
 		domain, err := s.domainOfHost(check.Host)
-		x.unplaced = err != nil
+		r.unplaced = err != nil
 		return domain, err
 	}
 	return engine.Domain{}, model.BadInput(
@@ -69,17 +69,17 @@ func (s *server) domainOfCheck(ctx context.Context, x *exchange) (engine.Domain,
 		descriptors.DomainExtension, descriptors.DomainMetadata, strings.Join(names, ", "))
 }
 
-// readCall fills x.call from the CheckRequest and its gRPC metadata.
-func (s *server) readCall(ctx context.Context, x *exchange, needs *model.Needs) error {
-	check := &x.check
+// readCall fills r.call from the CheckRequest and its gRPC metadata.
+func (s *server) readCall(ctx context.Context, r *rpc, needs *model.Needs) error {
+	check := &r.check
 	readGRPCMetadata(ctx, check)
-	if err := x.call.ReadCheck(&s.wirings, needs, check); err != nil {
+	if err := r.call.ReadCheck(&s.wirings, needs, check); err != nil {
 		return err
 	}
 
 	if len(needs.Identity) > 0 {
 		dynamicMetadata := received{bytes: []byte(check.Metadata), text: check.Metadata}
-		x.call.ReadIdentity(needs, func(path []string, isList bool) string {
+		r.call.ReadIdentity(needs, func(path []string, isList bool) string {
 			if isList {
 				return listText(metadataValue(&dynamicMetadata, path))
 			}

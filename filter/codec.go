@@ -31,10 +31,10 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	switch v := v.(type) {
-	case *exchange:
+	case *rpc:
 		buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
 		defer buffer.Free()
-		// An error stays in the exchange, so that the handler can name its cause to the caller.
+		// An error stays in the rpc, so that the handler can name its cause to the caller.
 		v.read(buffer.ReadOnlyData())
 		return nil
 	case *healthpb.HealthCheckRequest:

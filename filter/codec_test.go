@@ -49,15 +49,15 @@ func FuzzReadRLS(f *testing.F) {
 	} {
 		f.Add(marshal(f, parse(f, new(rls.RateLimitRequest), text)))
 	}
-	x := new(exchange) // Each input meets what the last one left.
+	r := new(rpc) // Each input meets what the last one left.
 	f.Fuzz(func(t *testing.T, message []byte) {
-		x.read(message)
+		r.read(message)
 		var want rls.RateLimitRequest
 		if proto.Unmarshal(message, &want) != nil || len(message) > 2*descriptors.MaxDescriptors {
 			return
 		}
-		if x.message.err != nil || x.rls.domain != want.GetDomain() || len(x.rls.descriptors) != len(want.GetDescriptors()) {
-			t.Fatalf("got %+v, %v; want %v", x.rls, x.message.err, &want)
+		if r.message.err != nil || r.rls.domain != want.GetDomain() || len(r.rls.descriptors) != len(want.GetDescriptors()) {
+			t.Fatalf("got %+v, %v; want %v", r.rls, r.message.err, &want)
 		}
 		for i, d := range want.GetDescriptors() {
 			hits := int64(max(1, want.GetHitsAddend()))
@@ -78,7 +78,7 @@ func FuzzReadRLS(f *testing.F) {
 					override.Unit = model.Unit(unit)
 				}
 			}
-			if got := x.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Override, override) || !slices.Equal(got.Entries, entries) {
+			if got := r.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Override, override) || !slices.Equal(got.Entries, entries) {
 				t.Fatalf("descriptor %d is %+v, want %v", i, got, d)
 			}
 		}
@@ -96,18 +96,18 @@ func FuzzReadCheck(f *testing.F) {
 	} {
 		f.Add(marshal(f, parse(f, new(auth.CheckRequest), text)))
 	}
-	x := &exchange{protocol: checkProtocol}
+	r := &rpc{protocol: checkProtocol}
 	f.Fuzz(func(t *testing.T, message []byte) {
-		x.read(message)
+		r.read(message)
 		var call auth.CheckRequest
 		if proto.Unmarshal(message, &call) != nil || len(message) > descriptors.MaxHeaders {
 			return
 		}
-		if x.message.err != nil {
-			t.Fatalf("%v was refused: %v", &call, x.message.err)
+		if r.message.err != nil {
+			t.Fatalf("%v was refused: %v", &call, r.message.err)
 		}
 		// Values are compared on the message as an encoder writes it, with no field given twice.
-		x.read(marshal(t, &call))
+		r.read(marshal(t, &call))
 		a := call.GetAttributes()
 		http := a.GetRequest().GetHttp()
 		want := descriptors.Check{
@@ -122,7 +122,7 @@ func FuzzReadCheck(f *testing.F) {
 		for _, h := range http.GetHeaderMap().GetHeaders() {
 			want.Headers = append(want.Headers, model.Header{Name: h.GetKey(), Value: cmp.Or(string(h.GetRawValue()), h.GetValue())})
 		}
-		got := x.check
+		got := r.check
 		got.Metadata = "" // FuzzValueAt reads it.
 		if len(got.Headers) == 0 {
 			got.Headers = nil

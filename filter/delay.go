@@ -20,9 +20,9 @@ var errHungUp = status.Error(codes.Canceled, "the client left while its request 
 // decideAndWait decides a request whose policy has a `delay`, and returns when the request's turn has come.
 //
 // A request is never given a turn past its call's deadline, since Envoy would pass it before then.
-func (s *server) decideAndWait(ctx context.Context, x *exchange) error {
+func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 	now := s.Now()
-	req := &x.call.Request
+	req := &r.call.Request
 
 	hasPlace := s.waiting.Add(1) <= maxWaiting
 	defer s.waiting.Add(-1)
@@ -32,15 +32,15 @@ func (s *server) decideAndWait(ctx context.Context, x *exchange) error {
 		req.LatestTurn = now + (time.Until(deadline) - answerTime).Milliseconds()
 	}
 
-	if err := x.domain.Decide(ctx, req, now, &x.decision); err != nil || x.decision.Delay == 0 {
+	if err := r.domain.Decide(ctx, req, now, &r.decision); err != nil || r.decision.Delay == 0 {
 		return err
 	}
-	return s.awaitTurn(ctx, x, now+x.decision.Delay)
+	return s.awaitTurn(ctx, r, now+r.decision.Delay)
 }
 
 // awaitTurn waits until a time in Unix milliseconds. If the client hangs up first, it frees the request's slots.
 // The request's tokens stay spent, because those behind it already have their turns.
-func (s *server) awaitTurn(ctx context.Context, x *exchange, turn int64) error {
+func (s *server) awaitTurn(ctx context.Context, r *rpc, turn int64) error {
 	// Waiting is no work, and must not keep other calls from being read.
 	s.Intake.leave()
 	defer s.Intake.enter()
@@ -49,7 +49,7 @@ func (s *server) awaitTurn(ctx context.Context, x *exchange, turn int64) error {
 	case <-time.After(time.Duration(turn-s.Now()) * time.Millisecond):
 		return nil
 	case <-ctx.Done():
-		x.domain.Abandon(&x.decision, s.Now())
+		r.domain.Abandon(&r.decision, s.Now())
 		return errHungUp
 	}
 }

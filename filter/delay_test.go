@@ -28,9 +28,9 @@ func delayingServer(t *testing.T) (s *server, ask func(context.Context) (allowed
 	ask = func(ctx context.Context) (bool, error) {
 		s.Intake.enter()
 		defer s.Intake.leave()
-		x := &exchange{domain: domain}
-		err := s.decide(ctx, x)
-		return x.decision.Allowed, err
+		r := &rpc{domain: domain}
+		err := s.decide(ctx, r)
+		return r.decision.Allowed, err
 	}
 	if allowed, err := ask(t.Context()); !allowed || err != nil {
 		t.Fatal("the first request was not admitted:", err)

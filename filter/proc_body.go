@@ -39,8 +39,8 @@ type transportStream interface {
 
 // receiveBody is like receive, for the part that should hold the request's body. It returns errNoRoom if the request
 // must be refused. Otherwise the caller must call releaseBody.
-func (s *server) receiveBody(stream grpc.ServerStream, x *exchange) error {
-	x.resetAnswer()
+func (s *server) receiveBody(stream grpc.ServerStream, r *rpc) error {
+	r.resetAnswer()
 	transport := grpc.ServerTransportStreamFromContext(stream.Context()).(transportStream)
 	var header [5]byte // A flag for compression, and the size.
 	if err := transport.ReadMessageHeader(header[:]); err != nil {
@@ -50,9 +50,9 @@ func (s *server) receiveBody(stream grpc.ServerStream, x *exchange) error {
 
 	if size > maxSmallBody {
 		if !s.bodies.take(size) {
-			return s.shedBody(transport, x, size)
+			return s.shedBody(transport, r, size)
 		}
-		x.heldBytes = size
+		r.heldBytes = size
 	}
 
 	message := make([]byte, size)
@@ -64,13 +64,13 @@ func (s *server) receiveBody(stream grpc.ServerStream, x *exchange) error {
 		piece.CopyTo(message[start:])
 		piece.Free()
 	}
-	x.read(message)
+	r.read(message)
 	return nil
 }
 
 // shedBody deals with a body that has no room. In shadow no client may notice, so it is skipped as too large to read.
-func (s *server) shedBody(transport transportStream, x *exchange, size int) error {
-	needs := x.domain.Planner.Needs()
+func (s *server) shedBody(transport transportStream, r *rpc, size int) error {
+	needs := r.domain.Planner.Needs()
 	s.Log.Warn("too many large bodies at once; some are not read", zap.String("domain", needs.Domain))
 	if !needs.ShadowBodies {
 		return errNoRoom
@@ -83,14 +83,14 @@ func (s *server) shedBody(transport transportStream, x *exchange, size int) erro
 		}
 		piece.Free()
 	}
-	x.part = descriptors.Part{Phase: descriptors.RequestBody, Skipped: true}
+	r.part = descriptors.Part{Phase: descriptors.RequestBody, Skipped: true}
 	return nil
 }
 
-// releaseBody gives back the room that an exchange's body took, if any.
-func (s *server) releaseBody(x *exchange) {
-	if x.heldBytes > 0 {
-		s.bodies.release(x.heldBytes)
-		x.heldBytes = 0
+// releaseBody gives back the room that an rpc's body took, if any.
+func (s *server) releaseBody(r *rpc) {
+	if r.heldBytes > 0 {
+		s.bodies.release(r.heldBytes)
+		r.heldBytes = 0
 	}
 }

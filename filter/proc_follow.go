@@ -24,25 +24,25 @@ const settleTimeout = 10 * time.Second
 
 // followsResponse reports whether a decided request's response must be seen: to settle the request, or to give the
 // client headers that Envoy's config does not write.
-func followsResponse(x *exchange) bool {
-	d := &x.decision
-	unwritten := func(h model.Header) bool { return !slices.Contains(x.call.Wiring.MetadataHeaders, h.Name) }
-	return d.Allowed && (d.Receipt.AwaitsEnd() || lacksReceipt(x) || slices.ContainsFunc(d.Headers, unwritten))
+func followsResponse(r *rpc) bool {
+	d := &r.decision
+	unwritten := func(h model.Header) bool { return !slices.Contains(r.call.Wiring.MetadataHeaders, h.Name) }
+	return d.Allowed && (d.Receipt.AwaitsEnd() || lacksReceipt(r) || slices.ContainsFunc(d.Headers, unwritten))
 }
 
 // lacksReceipt reports whether a request must be settled from its own facts, because the store failed. A program that
 // timed out may still have taken a slot.
-func lacksReceipt(x *exchange) bool {
-	d := &x.decision
-	return d.Outage != nil && !d.Receipt.AwaitsEnd() && x.domain.Planner.Needs().ReportWithoutReceipt
+func lacksReceipt(r *rpc) bool {
+	d := &r.decision
+	return d.Outage != nil && !d.Receipt.AwaitsEnd() && r.domain.Planner.Needs().ReportWithoutReceipt
 }
 
 // follower answers the parts of a stream that come after the decision, and notes how the request ends.
 type follower struct {
-	// mu is held while a part is handled. Once stopped is set, the follower leaves the exchange alone.
+	// mu is held while a part is handled. Once stopped is set, the follower leaves the rpc alone.
 	mu      sync.Mutex
 	stopped bool
-	x       *exchange
+	r       *rpc
 	// requestBody is how Envoy sends what is left of the request's body.
 	requestBody procfilter.ProcessingMode_BodySendMode
 	// body is nil unless the response's body is being read.
@@ -51,12 +51,12 @@ type follower struct {
 
 // follow stays with an admitted request until its response ends, either side hangs up, or the server closes.
 // It then settles the request.
-func (s *server) follow(stream grpc.ServerStream, x *exchange) {
-	f := &follower{x: x}
-	if x.part.Phase == descriptors.RequestHeaders {
-		f.requestBody = requestBodyMode(x)
+func (s *server) follow(stream grpc.ServerStream, r *rpc) {
+	f := &follower{r: r}
+	if r.part.Phase == descriptors.RequestHeaders {
+		f.requestBody = requestBodyMode(r)
 	}
-	s.dropLargeBody(x)
+	s.dropLargeBody(r)
 
 	// Only returning from the handler ends a stream cleanly, so the handler cannot be the one that waits for parts.
 	ended := make(chan struct{})
@@ -73,20 +73,20 @@ func (s *server) follow(stream grpc.ServerStream, x *exchange) {
 	f.stopped = true
 	f.mu.Unlock()
 
-	s.settleStream(stream.Context(), x)
+	s.settleStream(stream.Context(), r)
 }
 
 // dropLargeBody lets go of a decided request's body, since its stream can last for minutes. A request that lacks a
 // receipt is settled from its body, so it keeps that, and its room in the budget.
-func (s *server) dropLargeBody(x *exchange) {
-	if len(x.message.text) <= maxPooledCall {
+func (s *server) dropLargeBody(r *rpc) {
+	if len(r.message.text) <= maxPooledCall {
 		return
 	}
-	x.message, x.part, x.answer = received{}, descriptors.Part{}, answer{}
-	x.decision.UpstreamBody = ""
-	if !lacksReceipt(x) {
-		x.call.Request.Body.Text = ""
-		s.releaseBody(x)
+	r.message, r.part, r.answer = received{}, descriptors.Part{}, answer{}
+	r.decision.UpstreamBody = ""
+	if !lacksReceipt(r) {
+		r.call.Request.Body.Text = ""
+		s.releaseBody(r)
 	}
 }
 
@@ -98,8 +98,8 @@ func (s *server) logFault() {
 
 // answerParts returns when there is no more to see. It does not count as a call in progress, since it mostly waits.
 func (f *follower) answerParts(stream grpc.ServerStream) {
-	// The codec decodes into an exchange, and f.x may be in other hands by the time that a part arrives.
-	next := &exchange{protocol: procProtocol}
+	// The codec decodes into an rpc, and f.r may be in other hands by the time that a part arrives.
+	next := &rpc{protocol: procProtocol}
 	for more := true; more; {
 		next.resetAnswer()
 		if stream.RecvMsg(next) != nil || next.message.err != nil || next.part.Phase == 0 {
@@ -120,24 +120,24 @@ func (f *follower) handle(part *descriptors.Part, a *answer) (more bool) {
 		return false
 	}
 
-	x := f.x
+	r := f.r
 	switch part.Phase {
 	case descriptors.ResponseHeaders:
-		x.call.ReadResponseHeaders(part)
-		a.responseHeaders(x.domain.Planner.Needs(), x.decision.Headers)
-		if paths := x.decision.Receipt.ResponsePaths; len(paths) > 0 && x.call.Outcome.Status != 0 {
+		r.call.ReadResponseHeaders(part)
+		a.responseHeaders(r.domain.Planner.Needs(), r.decision.Headers)
+		if paths := r.decision.Receipt.ResponsePaths; len(paths) > 0 && r.call.Outcome.Status != 0 {
 			f.body = jsonstream.NewReader(paths)
 			streamed := procfilter.ProcessingMode_STREAMED
 			a.modeOverride(wanted{requestBody: f.requestBody, responseBody: streamed, response: true})
 		}
-		return !part.Last && (x.decision.Receipt.AwaitsEnd() || lacksReceipt(x))
+		return !part.Last && (r.decision.Receipt.AwaitsEnd() || lacksReceipt(r))
 	case descriptors.ResponseBody, descriptors.ResponseTrailers:
 		f.readResponseBody(part)
-		x.call.ReadTrailers(part.Headers)
+		r.call.ReadTrailers(part.Headers)
 		a.unchanged(part.Phase)
 		return !part.Last
 	default:
-		x.call.Outcome.BytesReceived += int64(len(part.Body))
+		r.call.Outcome.BytesReceived += int64(len(part.Body))
 		a.unchanged(part.Phase)
 		return true
 	}
@@ -151,15 +151,15 @@ func (f *follower) readResponseBody(part *descriptors.Part) {
 	}
 	f.body.Write(part.Body)
 	if part.Last {
-		f.x.call.Outcome.Values = f.body.End()
+		f.r.call.Outcome.Values = f.body.End()
 	}
 }
 
 // settleStream settles a request whose stream has ended. The engine logs a failure, and there is nobody else to tell.
-func (s *server) settleStream(ctx context.Context, x *exchange) {
-	receipt, outcome := &x.decision.Receipt, &x.call.Outcome
+func (s *server) settleStream(ctx context.Context, r *rpc) {
+	receipt, outcome := &r.decision.Receipt, &r.call.Outcome
 	isDue := receipt.AwaitsEnd() && receipt.From <= outcome.Status && outcome.Status <= receipt.To
-	if !isDue && !lacksReceipt(x) {
+	if !isDue && !lacksReceipt(r) {
 		return
 	}
 
@@ -167,11 +167,11 @@ func (s *server) settleStream(ctx context.Context, x *exchange) {
 	defer s.Intake.leave()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
-	x.call.EndStream()
+	r.call.EndStream()
 	if isDue {
-		_ = x.domain.Settle(ctx, receipt.Data, outcome, s.Now())
+		_ = r.domain.Settle(ctx, receipt.Data, outcome, s.Now())
 	} else {
-		_ = x.domain.SettleLost(ctx, &x.call.Request, outcome, s.Now())
+		_ = r.domain.SettleLost(ctx, &r.call.Request, outcome, s.Now())
 	}
 }
 

@@ -17,15 +17,15 @@ func FuzzReadPart(f *testing.F) {
 	f.Add([]byte("a\xff\x00"), true)
 	f.Add([]byte("\x12\x04\x0a\x02\x0a\x7f"), false)
 	f.Fuzz(func(t *testing.T, data []byte, last bool) {
-		x := &exchange{protocol: procProtocol}
-		x.read(data)
+		r := &rpc{protocol: procProtocol}
+		r.read(data)
 		read := func(request *proc.ProcessingRequest) descriptors.Part {
 			message, err := proto.Marshal(request)
-			x.read(message)
-			if err != nil || x.message.err != nil {
-				t.Fatal(err, x.message.err)
+			r.read(message)
+			if err != nil || r.message.err != nil {
+				t.Fatal(err, r.message.err)
 			}
-			return x.part
+			return r.part
 		}
 
 		headers := &core.HeaderMap{Headers: []*core.HeaderValue{{Key: "a", RawValue: data}}}

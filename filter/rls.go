@@ -12,14 +12,14 @@ import (
 )
 
 // shouldRateLimit handles an RLS call, which is a request to decide or an end report.
-func (s *server) shouldRateLimit(ctx context.Context, x *exchange) error {
-	domain, err := s.Engine.Domain(x.rls.domain)
+func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
+	domain, err := s.Engine.Domain(r.rls.domain)
 	if err != nil {
 		return err
 	}
-	x.domain = domain
-	call := &x.call
-	if err := call.ReadRLS(&s.wirings, domain.Planner.Needs(), x.rls.descriptors); err != nil {
+	r.domain = domain
+	call := &r.call
+	if err := call.ReadRLS(&s.wirings, domain.Planner.Needs(), r.rls.descriptors); err != nil {
 		return err
 	}
 
@@ -29,26 +29,26 @@ func (s *server) shouldRateLimit(ctx context.Context, x *exchange) error {
 	case descriptors.SettleLost:
 		err = domain.SettleLost(ctx, &call.Request, &call.Outcome, s.Now())
 	default:
-		return s.decideRLS(ctx, x)
+		return s.decideRLS(ctx, r)
 	}
-	x.answer.varint(rlsOverallCode, rlsCode(true))
-	return errors.Join(err, s.countAddedDescriptors(ctx, x))
+	r.answer.varint(rlsOverallCode, rlsCode(true))
+	return errors.Join(err, s.countAddedDescriptors(ctx, r))
 }
 
 // countAddedDescriptors counts the descriptors that a user has added to an end report. Envoy sends them as a call of
 // their own when no report is due, and they count just as they would then.
-func (s *server) countAddedDescriptors(ctx context.Context, x *exchange) error {
-	added := x.rls.descriptors[1:]
+func (s *server) countAddedDescriptors(ctx context.Context, r *rpc) error {
+	added := r.rls.descriptors[1:]
 	if len(added) == 0 {
 		return nil
 	}
-	x.call.ReadAdded(x.domain.Planner.Needs(), added)
-	return x.domain.Decide(ctx, &x.call.Request, s.Now(), &x.decision)
+	r.call.ReadAdded(r.domain.Planner.Needs(), added)
+	return r.domain.Decide(ctx, &r.call.Request, s.Now(), &r.decision)
 }
 
-func (s *server) decideRLS(ctx context.Context, x *exchange) error {
-	d := &x.decision
-	if err := s.decide(ctx, x); err != nil {
+func (s *server) decideRLS(ctx context.Context, r *rpc) error {
+	d := &r.decision
+	if err := s.decide(ctx, r); err != nil {
 		return err
 	}
 
@@ -57,17 +57,17 @@ func (s *server) decideRLS(ctx context.Context, x *exchange) error {
 		if d.Outage != nil {
 			return errUndecided
 		}
-		x.answer.rlsWithStatuses(d)
+		r.answer.rlsWithStatuses(d)
 		return nil
 	}
 
-	if !d.Allowed && !canAnswerWith(x.call.Wiring, d.Status) {
+	if !d.Allowed && !canAnswerWith(r.call.Wiring, d.Status) {
 		s.Log.Warn("Envoy's config lacks a refusal's status and gives 429 instead; generate it again",
-			zap.String("domain", x.domain.Name), zap.Int("status", d.Status))
+			zap.String("domain", r.domain.Name), zap.Int("status", d.Status))
 	}
-	s.describeRequest(x)
-	if withheld := x.answer.rls(&x.call, d); withheld {
-		s.logWithheldHeaders(x)
+	s.describeRequest(r)
+	if withheld := r.answer.rls(&r.call, d); withheld {
+		s.logWithheldHeaders(r)
 	}
 	return nil
 }

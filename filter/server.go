@@ -64,8 +64,8 @@ type Config struct {
 type server struct {
 	Config
 	wirings descriptors.Wirings
-	// exchanges holds the *exchange values that are free for reuse.
-	exchanges sync.Pool
+	// rpcs holds the *rpc values that are free for reuse.
+	rpcs sync.Pool
 	// waiting counts the requests that are waiting for their turn, or may be about to.
 	waiting atomic.Int64
 	bodies  bodyBudget
@@ -84,7 +84,7 @@ func newServer(c Config) *server {
 	c.Log = c.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, logInterval, 1, 0)
 	}))
-	return &server{Config: c, exchanges: sync.Pool{New: func() any { return new(exchange) }}}
+	return &server{Config: c, rpcs: sync.Pool{New: func() any { return new(rpc) }}}
 }
 
 // NewServer returns a server of RLS v3, ext_authz v3, ext_proc v3 and gRPC health.
@@ -122,10 +122,10 @@ func NewServer(c Config) *grpc.Server {
 func RLS(c Config) func(ctx context.Context, call []byte) ([]byte, error) {
 	s := newServer(c)
 	return func(ctx context.Context, call []byte) ([]byte, error) {
-		x := &exchange{protocol: rlsProtocol}
-		x.read(call)
-		err := s.respond(ctx, x)
-		return x.answer.bytes, err
+		r := &rpc{protocol: rlsProtocol}
+		r.read(call)
+		err := s.respond(ctx, r)
+		return r.answer.bytes, err
 	}
 }
 
@@ -148,8 +148,8 @@ func (s *server) register(grpcServer *grpc.Server, service, method string, p pro
 	}, nil)
 }
 
-// exchange is one call and its answer, in each form that they take. Its memory is reused for later calls.
-type exchange struct {
+// rpc is one call and its answer, in each form that they take. Its memory is reused for later calls.
+type rpc struct {
 	// unplaced is set if the call fails because its host had to choose a policy, and could not.
 	unplaced bool
 
@@ -175,26 +175,26 @@ type answer struct {
 	describedRequest string
 }
 
-// read decodes a message, and keeps no reference to it. It leaves any error in x.message.
-func (x *exchange) read(message []byte) {
-	x.message = newReceived(message)
-	switch x.protocol {
+// read decodes a message, and keeps no reference to it. It leaves any error in r.message.
+func (r *rpc) read(message []byte) {
+	r.message = newReceived(message)
+	switch r.protocol {
 	case rlsProtocol:
-		x.rls.read(x.message.reader())
+		r.rls.read(r.message.reader())
 	case procProtocol:
-		readPart(&x.part, x.message.reader())
+		readPart(&r.part, r.message.reader())
 	default:
-		readCheck(&x.check, x.message.reader())
+		readCheck(&r.check, r.message.reader())
 	}
-	x.message.bytes = nil
+	r.message.bytes = nil
 }
 
 // resetAnswer empties the answer, and keeps its memory.
-func (x *exchange) resetAnswer() { x.answer = answer{writer: writer{bytes: x.answer.bytes[:0]}} }
+func (r *rpc) resetAnswer() { r.answer = answer{writer: writer{bytes: r.answer.bytes[:0]}} }
 
 // serve serves one call or one stream.
 func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
-	x := s.exchanges.Get().(*exchange)
+	r := s.rpcs.Get().(*rpc)
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.Log.Error("a call met a fault in Turnike", zap.Any("fault", fault), zap.Stack("stack"))
@@ -203,40 +203,40 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 		if err != nil && s.Failed != nil && !errors.Is(err, errUndecided) && !errors.Is(err, errHungUp) {
 			s.Failed(status.Code(err))
 		}
-		if err != nil && s.mustRefuse(x, err) {
-			err = stream.SendMsg(undecidedAnswer(x))
+		if err != nil && s.mustRefuse(r, err) {
+			err = stream.SendMsg(undecidedAnswer(r))
 		}
 	}()
 
-	x.protocol = p
+	r.protocol = p
 	if p == procProtocol {
-		err = s.process(stream, x)
+		err = s.process(stream, r)
 	} else {
-		err = s.serveCall(stream, x)
+		err = s.serveCall(stream, r)
 	}
-	if err == nil && len(x.message.text) <= maxPooledCall {
-		s.exchanges.Put(x)
+	if err == nil && len(r.message.text) <= maxPooledCall {
+		s.rpcs.Put(r)
 	}
 	return err
 }
 
 // serveCall receives one call, and sends its answer.
-func (s *server) serveCall(stream grpc.ServerStream, x *exchange) error {
-	if err := s.receive(stream, x); err != nil {
+func (s *server) serveCall(stream grpc.ServerStream, r *rpc) error {
+	if err := s.receive(stream, r); err != nil {
 		return err
 	}
 	s.Intake.enter()
 	defer s.Intake.leave()
-	if err := s.respond(stream.Context(), x); err != nil {
+	if err := s.respond(stream.Context(), r); err != nil {
 		return err
 	}
-	return s.send(stream, x)
+	return s.send(stream, r)
 }
 
-// receive waits for a message, has the codec call x.read, and empties the answer.
-func (s *server) receive(stream grpc.ServerStream, x *exchange) error {
-	x.resetAnswer()
-	err := stream.RecvMsg(x)
+// receive waits for a message, has the codec call r.read, and empties the answer.
+func (s *server) receive(stream grpc.ServerStream, r *rpc) error {
+	r.resetAnswer()
+	err := stream.RecvMsg(r)
 	if status.Code(err) == codes.ResourceExhausted {
 		s.Log.Warn("a call is too large", zap.Error(err))
 	}
@@ -244,50 +244,50 @@ func (s *server) receive(stream grpc.ServerStream, x *exchange) error {
 }
 
 // send sends an answer. If a decision cannot be sent, no end report will follow, so send frees its slots.
-func (s *server) send(stream grpc.ServerStream, x *exchange) error {
-	err := stream.SendMsg(&x.answer)
-	if err != nil && x.call.Purpose == descriptors.Decide {
-		x.domain.Abandon(&x.decision, s.Now())
+func (s *server) send(stream grpc.ServerStream, r *rpc) error {
+	err := stream.SendMsg(&r.answer)
+	if err != nil && r.call.Purpose == descriptors.Decide {
+		r.domain.Abandon(&r.decision, s.Now())
 	}
 	return err
 }
 
-// respond fills x.answer, or returns a gRPC error.
-func (s *server) respond(ctx context.Context, x *exchange) error {
-	if s.AfterRLS == nil || x.protocol != rlsProtocol {
-		return s.grpcError(s.handle(ctx, x))
+// respond fills r.answer, or returns a gRPC error.
+func (s *server) respond(ctx context.Context, r *rpc) error {
+	if s.AfterRLS == nil || r.protocol != rlsProtocol {
+		return s.grpcError(s.handle(ctx, r))
 	}
 	start := time.Now()
-	err := s.grpcError(s.handle(ctx, x))
-	x.answer.bytes = s.AfterRLS(x.message.text, x.answer.bytes, time.Since(start), err)
+	err := s.grpcError(s.handle(ctx, r))
+	r.answer.bytes = s.AfterRLS(r.message.text, r.answer.bytes, time.Since(start), err)
 	return err
 }
 
-func (s *server) handle(ctx context.Context, x *exchange) error {
-	if x.message.err != nil {
-		return x.message.err
+func (s *server) handle(ctx context.Context, r *rpc) error {
+	if r.message.err != nil {
+		return r.message.err
 	}
-	if x.protocol == rlsProtocol {
-		return s.shouldRateLimit(ctx, x)
+	if r.protocol == rlsProtocol {
+		return s.shouldRateLimit(ctx, r)
 	}
-	return s.check(ctx, x)
+	return s.check(ctx, r)
 }
 
-// decide fills x.decision, unless Envoy has already given up on the call.
-func (s *server) decide(ctx context.Context, x *exchange) error {
+// decide fills r.decision, unless Envoy has already given up on the call.
+func (s *server) decide(ctx context.Context, r *rpc) error {
 	if ctx.Err() != nil {
 		return errTooLate
 	}
 	var err error
-	if x.domain.Planner.Needs().MaxDelay > 0 {
-		err = s.decideAndWait(ctx, x)
+	if r.domain.Planner.Needs().MaxDelay > 0 {
+		err = s.decideAndWait(ctx, r)
 	} else {
-		err = x.domain.Decide(ctx, &x.call.Request, s.Now(), &x.decision)
+		err = r.domain.Decide(ctx, &r.call.Request, s.Now(), &r.decision)
 	}
 	if err != nil {
 		return err
 	}
-	adaptToGRPC(&x.call.Request, &x.decision)
+	adaptToGRPC(&r.call.Request, &r.decision)
 	return nil
 }
 
@@ -308,14 +308,14 @@ func (s *server) grpcError(err error) error {
 }
 
 // describeRequest gives the answer the redacted request, if Envoy's access log wants that.
-func (s *server) describeRequest(x *exchange) {
-	if x.call.Wiring.Replays && s.Describe != nil {
-		x.answer.describedRequest = s.Describe(x.domain.Planner, &x.call.Request)
+func (s *server) describeRequest(r *rpc) {
+	if r.call.Wiring.Replays && s.Describe != nil {
+		r.answer.describedRequest = s.Describe(r.domain.Planner, &r.call.Request)
 	}
 }
 
-func (s *server) logWithheldHeaders(x *exchange) {
-	needs := x.domain.Planner.Needs()
+func (s *server) logWithheldHeaders(r *rpc) {
+	needs := r.domain.Planner.Needs()
 	s.Log.Warn("Envoy's config does not remove a header from clients' requests, "+
 		"so the upstream does not get it from the policy; use the config of `turnike envoy`",
 		zap.String("domain", needs.Domain), zap.Strings("headers", needs.UpstreamHeaders))

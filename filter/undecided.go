@@ -21,8 +21,8 @@ var undecidedRefusal = model.Decision{
 
 // mustRefuse reports whether a call that failed gets a refusal in place of its gRPC error, after which generated config
 // would pass the request. Hand-written config gets the error, and follows the failure mode that its author chose.
-func (s *server) mustRefuse(x *exchange, err error) bool {
-	if x.unplaced {
+func (s *server) mustRefuse(r *rpc, err error) bool {
+	if r.unplaced {
 		return s.enforcesAny()
 	}
 	code := status.Code(err)
@@ -30,29 +30,29 @@ func (s *server) mustRefuse(x *exchange, err error) bool {
 		return false
 	}
 
-	domainName, generated := x.check.Domain, x.check.Wiring != ""
-	if x.protocol == rlsProtocol {
-		domainName, generated = x.rls.domain, descriptors.AsksForDecision(x.rls.descriptors)
+	domainName, generated := r.check.Domain, r.check.Wiring != ""
+	if r.protocol == rlsProtocol {
+		domainName, generated = r.rls.domain, descriptors.AsksForDecision(r.rls.descriptors)
 	}
 	domain, err := s.Engine.Domain(domainName)
 	inShadow := err == nil && domain.Planner.Needs().Shadow
 	return generated && !inShadow
 }
 
-// undecidedAnswer returns undecidedRefusal in the form of an exchange's protocol.
-func undecidedAnswer(x *exchange) *answer {
-	contentType := model.Headers(x.check.Headers).Get("content-type")
-	switch x.protocol {
+// undecidedAnswer returns undecidedRefusal in the form of an rpc's protocol.
+func undecidedAnswer(r *rpc) *answer {
+	contentType := model.Headers(r.check.Headers).Get("content-type")
+	switch r.protocol {
 	case rlsProtocol:
-		contentType = descriptors.ContentType(x.rls.descriptors)
+		contentType = descriptors.ContentType(r.rls.descriptors)
 	case procProtocol:
-		contentType = x.part.Headers.Get("content-type")
+		contentType = r.part.Headers.Get("content-type")
 	}
 	d := fixedRefusal(undecidedRefusal, contentType)
 
 	call := &descriptors.Call{Wiring: &descriptors.Wiring{Generated: true}}
 	refusal := new(answer)
-	switch x.protocol {
+	switch r.protocol {
 	case rlsProtocol:
 		refusal.rls(call, d)
 	case procProtocol:

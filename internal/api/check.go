@@ -73,7 +73,7 @@ func (s *server) check(c *call) error {
 
 	answer := checkAnswer{
 		RefusedBy: decision.RefusedBy,
-		Outage:    decision.Outage != nil || decision.Alone,
+		Outage:    decision.Outage != nil || decision.DecidedAlone,
 		Notes:     notesFor(&input, &decision),
 	}
 	answer.Set(&decision)

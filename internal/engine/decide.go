@@ -84,7 +84,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 		d.Outage = dom.runRounds(ctx, multiPlan, program.Now)
 	}
 
-	d.Alone = result.Basis.IsGuess()
+	d.DecidedAlone = result.Basis.IsGuess()
 
 	refused := d.Outage == nil && result.Answer != step.Admitted
 	// A slow store may yet run this try. Undoing that would then free the slot that a second try had taken.

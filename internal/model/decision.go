@@ -39,8 +39,8 @@ type Decision struct {
 	Receipt Receipt
 	// Outage is the store's error, if the store failed and no count decided. That is for `outage: pass` and `refuse`.
 	Outage error
-	// Alone is set if the replica decided from its own copy of the counts, because the store was slow or down.
-	Alone bool
+	// DecidedAlone is set if the replica decided from its own copy of the counts, because the store was slow or down.
+	DecidedAlone bool
 	// Notes are for the operator, and never reach the client.
 	Notes []Note
 	// Notices has the thresholds that the request's callers have reached, now or earlier.

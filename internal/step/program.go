@@ -20,8 +20,8 @@ type Program struct {
 	// Partition is the part of the domain that holds all the program's cells, from 1 to Partitions.
 	// It is 0 if the domain is not partitioned.
 	Partition uint8
-	// Alone says when a replica may run the program without the store.
-	Alone Alone
+	// CopyDecides says when a replica may run the program without the store.
+	CopyDecides CopyDecides
 	// Settles is set if the program decides nothing, and only records what has happened, such as a request's end.
 	Settles bool
 	// Durable has a store that writes behind put all changes so far on its disk before Run returns.

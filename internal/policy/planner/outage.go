@@ -5,7 +5,8 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's Alone and its tests' PassInOutage.
+// setOutageRules turns the `outage` of each limit that applies into the program's CopyDecides
+// and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefuses, anyDecides bool
 	for i := range p.applied {
@@ -28,11 +29,11 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefuses:
-		p.program.Alone = step.OnlyToRefuse
+		p.program.CopyDecides = step.OnlyToRefuse
 	case anyDecides:
-		p.program.Alone = step.Always
+		p.program.CopyDecides = step.Always
 	default:
-		p.program.Alone = step.UnlessDown
+		p.program.CopyDecides = step.UnlessDown
 	}
 }
 

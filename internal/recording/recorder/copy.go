@@ -59,11 +59,11 @@ func recordedPartOf(decision *model.Decision) *model.Decision {
 		limits[i].Limit = decision.Limits[i].Limit
 	}
 	return &model.Decision{
-		Allowed:   decision.Allowed,
-		RefusedBy: decision.RefusedBy,
-		Outage:    decision.Outage,
-		Limits:    limits,
-		Alone:     decision.Alone,
+		Allowed:      decision.Allowed,
+		RefusedBy:    decision.RefusedBy,
+		Outage:       decision.Outage,
+		Limits:       limits,
+		DecidedAlone: decision.DecidedAlone,
 		Receipt: model.Receipt{
 			Data: slices.Clone(decision.Receipt.Data),
 			From: decision.Receipt.From,

@@ -31,7 +31,7 @@ import (
 
 // Config holds the settings of a Store.
 type Config struct {
-	// MaxCells is the most cells that the copy holds, apart from those in which calls in flight have reserved.
+	// MaxCells is the most cells that the copy holds, apart from those that calls in flight will take from.
 	MaxCells int
 	// Now gives Unix milliseconds, on the clock that programs use.
 	Now func() int64
@@ -50,9 +50,9 @@ type Store struct {
 	calls sync.Pool
 
 	// mu guards the four fields below it, and the progress of every call.
-	mu         sync.Mutex
-	table      table
-	unreserved unreserved
+	mu        sync.Mutex
+	table     table
+	uncounted uncountedCalls
 	// decidedAlone counts the requests whose answer came from the copy, by step.Basis.
 	decidedAlone [step.Bases]uint64
 	// tooLateLogged is how much of the table's tooLate the log has told of.
@@ -93,7 +93,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 	}
 }
 
-// Run implements store.Store. It fails only if the program's Alone forbids the answer that the copy gives.
+// Run implements store.Store. It fails only if the program's CopyDecides forbids the answer that the copy gives.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
 	if !c.begin(program, result, s.patienceOf(ctx, program)) {
@@ -132,7 +132,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 // for the answer's way back. It is 0 if the program waits for the remote's own timeout, or that comes first.
 func (s *Store) patienceOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.Alone == step.Never {
+	if !hasDeadline || program.CopyDecides == step.Never {
 		return 0
 	}
 	patience := time.Until(deadline) * 2 / 3

@@ -68,7 +68,7 @@ func TestACallThatMayHaveRunIsNeverAddedAgain(t *testing.T) {
 
 func TestWhatMayBeDecidedAlone(t *testing.T) {
 	for _, c := range []struct {
-		alone   step.Alone
+		alone   step.CopyDecides
 		trouble health
 		limit   int64
 		decides bool
@@ -80,7 +80,7 @@ func TestWhatMayBeDecidedAlone(t *testing.T) {
 		withReplica(t, func(r *replica) {
 			cell := hourly(step.Counter, "c")
 			program := take(cell, c.limit)
-			program.Alone = c.alone
+			program.CopyDecides = c.alone
 			r.remote.become(c.trouble)
 			if _, err := r.try(program); (err == nil) != c.decides {
 				t.Errorf("%+v gave %v", c, err)
@@ -337,7 +337,7 @@ func TestRandomFaults(t *testing.T) {
 				r.remote.become([]health{healthy, healthy, down, busy, frozen, frozen}[random.IntN(6)])
 				for range random.IntN(6) {
 					program := take(cell, limit)
-					program.Alone = []step.Alone{step.Always, step.UnlessDown, step.OnlyToRefuse}[random.IntN(3)]
+					program.CopyDecides = []step.CopyDecides{step.Always, step.UnlessDown, step.OnlyToRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
 						if err == nil && result.Answer == step.Admitted {
@@ -357,8 +357,8 @@ func TestRandomFaults(t *testing.T) {
 				t.Errorf("seed %d: %d were admitted, and the store has %d", seed, admitted.Load(), stored)
 			}
 			for _, e := range r.table.entries {
-				if e.reserved != 0 {
-					t.Errorf("seed %d: %d is still reserved", seed, e.reserved)
+				if e.inFlight != 0 {
+					t.Errorf("seed %d: %d is still in flight", seed, e.inFlight)
 				}
 			}
 		})
@@ -371,7 +371,7 @@ func TestAnOperatorsProgramsOnlyUpdateTheCopy(t *testing.T) {
 		r.wantAdmitted(1, 1, take(known, 10))
 		for _, cell := range []step.Cell{known, unseen} {
 			program := take(cell, 10)
-			program.Alone = step.Never
+			program.CopyDecides = step.Never
 			r.wantAdmitted(3, 3, program)
 		}
 		if counters := r.Stats().Counters; counters != 1 {
@@ -393,7 +393,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		spend := &step.Program{Domain: topUp.Domain, Alone: step.OnlyToRefuse}
+		spend := &step.Program{Domain: topUp.Domain, CopyDecides: step.OnlyToRefuse}
 		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Limit: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 

@@ -20,11 +20,11 @@ type call struct {
 	store *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
-	// reserved has, for each cell, the call's share of entry.reserved. It is all zeros while the call is unreserved.
-	// table.run also uses it as scratch memory, when the call holds no share.
-	reserved []int64
+	// takes is what the call adds to each of its cells, by the copy's forecast. It is the call's part of each cell's
+	// entry.inFlight, and is all zeros until the copy has counted the call.
+	takes []int64
 
-	// place is the call's index among the store's unreserved calls, or notListed.
+	// place is the call's index in Store.uncounted, or notListed.
 	place int
 
 	// program is memory for a program that the call owns: an exchange's, or a clone of the request's. The clone is
@@ -37,8 +37,8 @@ type call struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// remote is Redis's result. local is the copy's: at first only a forecast, by which the call reserves, and after
-	// decideAlone the result that was acted on. Its answer is Undecided if the program forbade the copy's answer.
+	// remote is Redis's result, and local is the copy's. While the call is in flight, local is only the forecast behind
+	// takes. After decideAlone it is what the request was told, or Undecided if the copy was not allowed to decide.
 	remote, local step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
@@ -86,7 +86,7 @@ func (c *call) begin(program *step.Program, result *step.Result, patience time.D
 
 	c.jobs = append(c.jobs, &c.job)
 	// A settlement, and what the copy may not admit, are sent however far behind Redis is.
-	if program.Alone != step.OnlyToRefuse && !program.Settles {
+	if program.CopyDecides != step.OnlyToRefuse && !program.Settles {
 		c.job.Patience = patience
 	}
 	return true
@@ -94,7 +94,7 @@ func (c *call) begin(program *step.Program, result *step.Result, patience time.D
 
 func (c *call) identify(program *step.Program) {
 	c.ids = appendIDs(c.ids[:0], program)
-	c.reserved = slices.Grow(c.reserved[:0], len(c.ids))[:len(c.ids)]
+	c.takes = slices.Grow(c.takes[:0], len(c.ids))[:len(c.ids)]
 }
 
 // cloneProgram gives the job a program that the call owns.
@@ -112,14 +112,14 @@ func (c *call) mustAsk(program *step.Program, result *step.Result) (ask bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	// A program that only Redis may run, such as an operator's or a ticket's, reserves nothing in the copy.
-	if program.Alone != step.Never {
+	// A program that only Redis may run, such as an operator's or a ticket's, is not counted in flight.
+	if program.CopyDecides != step.Never {
 		if c.decideWithoutAsking(program, result) {
 			return false
 		}
-		s.unreserved.add(c)
+		s.uncounted.add(c)
 	}
-	clear(c.reserved)
+	clear(c.takes)
 	c.awaited = true
 	if len(s.table.backlogs) > 0 {
 		for _, id := range c.ids {
@@ -137,8 +137,8 @@ func (c *call) decideWithoutAsking(program *step.Program, result *step.Result) b
 		return false
 	}
 
-	c.store.reserveInFlight()
-	table.run(c.ids, program, result, c.reserved)
+	c.store.countCallsInFlight()
+	table.run(c.ids, program, result, c.takes) // The call is not in flight yet, so takes is free to overwrite.
 	switch {
 	case synced:
 		table.keepInSync(c.ids, program)
@@ -197,7 +197,7 @@ func (c *call) collect(result *step.Result) error {
 	return err
 }
 
-// giveUp decides from the copy, unless the job has just finished. The job goes on, so what it takes stays reserved.
+// giveUp decides from the copy, unless the job has just finished. The job goes on, so it still counts as in flight.
 func (c *call) giveUp(result *step.Result) (gaveUp bool, err error) {
 	s := c.store
 	s.mu.Lock()
@@ -207,10 +207,10 @@ func (c *call) giveUp(result *step.Result) (gaveUp bool, err error) {
 	}
 
 	c.awaited = false
-	s.reserveInFlight()
-	s.table.release(c.ids, c.reserved)
+	s.countCallsInFlight()
+	s.table.removeInFlight(c.ids, c.takes)
 	err = c.decideAlone(errNoAnswer)
-	s.table.reserve(c.ids, c.reserved)
+	s.table.addInFlight(c.ids, c.takes)
 	result.Set(&c.local)
 	return true, err
 }
@@ -227,25 +227,25 @@ func (c *call) decideAlone(cause error) error {
 	}
 
 	program := c.job.Program
-	c.store.reserveInFlight()
-	c.store.table.run(c.ids, program, &c.local, c.reserved)
-	if !program.Alone.Allows(basis, c.local.Answer) {
+	c.store.countCallsInFlight()
+	c.store.table.run(c.ids, program, &c.local, c.takes)
+	if !program.CopyDecides.Allows(basis, c.local.Answer) {
 		c.local.Reset(program)
 		c.local.Answer = step.Undecided
-		clear(c.reserved)
+		clear(c.takes)
 		return cause
 	}
 	c.recordBasis(program, &c.local, basis)
 	return nil
 }
 
-// finish is the job's Done. It releases what the call has reserved, and wakes the request, which frees the call.
+// finish is the job's Done. It stops counting the call as in flight, and wakes the request, which frees the call.
 // If no request is waiting, finish frees it.
 func (c *call) finish() {
 	s := c.store
 	s.mu.Lock()
-	s.unreserved.remove(c)
-	s.table.release(c.ids, c.reserved)
+	s.uncounted.remove(c)
+	s.table.removeInFlight(c.ids, c.takes)
 	if c.job.Err == nil {
 		c.finishWithAnswer()
 	} else {
@@ -292,7 +292,7 @@ func (c *call) finishWithFailure() {
 		table.save(c.ids, program, &c.local)
 	} else {
 		// The copy may have changed since c.local was worked out, so only what that took is added.
-		table.add(c.ids, program, c.reserved)
+		table.add(c.ids, program, c.takes)
 	}
 
 	switch {

@@ -98,8 +98,8 @@ func (t *table) postpone(id cellID, now int64) {
 
 // appendExchange takes a cell's backlog, if it has one, and appends the job that sends it. The lock must be held.
 //
-// An exchange is a call whose result has been acted on already. It reserves its additions at once, for as long as it is
-// in flight, and they return to the backlog if Redis surely did not run it.
+// An exchange is a call whose result has been acted on already. Its additions count as in flight from the start,
+// and they return to the backlog if Redis surely did not run it.
 func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
@@ -110,16 +110,16 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 	program := &c.program.Program
 	t.takeBacklog(id, now, program)
 	c.identify(program)
-	t.run(c.ids, program, &c.local, c.reserved)
+	t.run(c.ids, program, &c.local, c.takes)
 
-	// The entry's state has the additions, and must not count them a second time while they are reserved.
+	// The entry's state has the additions, and must not count them a second time while they are in flight.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
-	c.reserved[0] = min(c.reserved[0], state.Used)
-	state.Used -= c.reserved[0]
+	c.takes[0] = min(c.takes[0], state.Used)
+	state.Used -= c.takes[0]
 	e.setState(&program.Cells[0], state)
 	t.put(id, e)
-	t.reserve(c.ids, c.reserved)
+	t.addInFlight(c.ids, c.takes)
 
 	if inFlight != nil {
 		inFlight.Add(1)

@@ -2,20 +2,20 @@ package cache
 
 import "slices"
 
-// notListed is the place of a call that is not among the unreserved.
+// notListed is the place of a call that is not in Store.uncounted.
 const notListed = -1
 
-// unreserved lists, oldest first, the calls in flight that have not yet reserved what they will take.
+// uncountedCalls lists, oldest first, the calls in flight that no entry.inFlight counts yet.
 //
-// The copy must count those calls before it decides, or it would give their room to others too. But it seldom decides,
-// so a call reserves nothing when it starts. It joins this list, and reserves when the copy is next about to decide.
-type unreserved struct {
+// The copy must count the calls in flight before it decides, or it would give their room to others too. But it seldom
+// decides, so a call that starts only joins this list. The list is counted when the copy is next about to decide.
+type uncountedCalls struct {
 	// calls has nil in place of each call that has finished.
 	calls []*call
 	count int
 }
 
-func (u *unreserved) add(c *call) {
+func (u *uncountedCalls) add(c *call) {
 	const slack = 64
 	if len(u.calls) > 4*u.count+slack {
 		u.closeGaps()
@@ -25,7 +25,7 @@ func (u *unreserved) add(c *call) {
 	u.count++
 }
 
-func (u *unreserved) closeGaps() {
+func (u *uncountedCalls) closeGaps() {
 	u.calls = slices.DeleteFunc(u.calls, func(c *call) bool { return c == nil })
 	for place, c := range u.calls {
 		c.place = place
@@ -33,7 +33,7 @@ func (u *unreserved) closeGaps() {
 }
 
 // remove does nothing if the call is not listed.
-func (u *unreserved) remove(c *call) {
+func (u *uncountedCalls) remove(c *call) {
 	if c.place != notListed {
 		u.calls[c.place] = nil
 		c.place = notListed
@@ -41,15 +41,15 @@ func (u *unreserved) remove(c *call) {
 	}
 }
 
-// reserveInFlight has each listed call reserve what it would take from the copy, and empties the list.
+// countCallsInFlight adds what each uncounted call would take to its cells' inFlight, and empties the list.
 // It overwrites each one's local. The lock must be held.
-func (s *Store) reserveInFlight() {
-	for _, c := range s.unreserved.calls {
+func (s *Store) countCallsInFlight() {
+	for _, c := range s.uncounted.calls {
 		if c != nil {
-			s.unreserved.remove(c)
-			s.table.run(c.ids, c.job.Program, &c.local, c.reserved)
-			s.table.reserve(c.ids, c.reserved)
+			s.uncounted.remove(c)
+			s.table.run(c.ids, c.job.Program, &c.local, c.takes)
+			s.table.addInFlight(c.ids, c.takes)
 		}
 	}
-	s.unreserved.calls = s.unreserved.calls[:0]
+	s.uncounted.calls = s.uncounted.calls[:0]
 }

@@ -30,8 +30,8 @@ type entry struct {
 	state step.State
 	// expiry is when state reads as empty.
 	expiry int64
-	// reserved is what calls in flight will take, if Redis decides as the copy did. It leaves out the unreserved calls.
-	reserved int64
+	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out Store.uncounted.
+	inFlight int64
 	// order is the store.Job.Order of the result that state came from, or 0 if Redis has not been heard.
 	order uint64
 	// spent keeps the entry from being evicted. It is set if the cell had no room for another request.
@@ -82,7 +82,7 @@ func (t *table) put(id cellID, e entry) {
 	}
 	// Go starts a range over a map at a random place.
 	for otherID, other := range t.entries {
-		if otherID != id && !other.spent && other.reserved == 0 && t.backlogs[otherID] == nil {
+		if otherID != id && !other.spent && other.inFlight == 0 && t.backlogs[otherID] == nil {
 			delete(t.entries, otherID)
 			return
 		}
@@ -106,13 +106,13 @@ func (e *entry) setState(cell *step.Cell, state step.State) {
 	}
 }
 
-// run runs a program on the copy, as if all that is reserved had been taken, and changes nothing in the table.
-// It sets taken[i] to what the program adds to cell i. To count every call in flight, call reserveInFlight first.
+// run runs a program on the copy, as if the calls in flight had run, and changes nothing in the table.
+// It sets taken[i] to what the program adds to cell i. To count every call in flight, call countCallsInFlight first.
 func (t *table) run(ids []cellID, program *step.Program, result *step.Result, taken []int64) {
 	result.Reset(program)
 	for i, id := range ids {
 		e := t.entries[id]
-		result.Cells[i].State = e.stateAt(&program.Cells[i], program.Now, e.reserved)
+		result.Cells[i].State = e.stateAt(&program.Cells[i], program.Now, e.inFlight)
 		taken[i] = -result.Cells[i].Used
 	}
 	step.Run(program, result)
@@ -121,15 +121,15 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 	}
 }
 
-// reserve holds amounts for a call in flight, and release gives them up.
-func (t *table) reserve(ids []cellID, amounts []int64) { t.changeReserved(ids, amounts, 1) }
-func (t *table) release(ids []cellID, amounts []int64) { t.changeReserved(ids, amounts, -1) }
+// addInFlight counts what a call in flight will take from each of its cells, and removeInFlight undoes that.
+func (t *table) addInFlight(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
+func (t *table) removeInFlight(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
 
-func (t *table) changeReserved(ids []cellID, amounts []int64, sign int64) {
+func (t *table) changeInFlight(ids []cellID, amounts []int64, sign int64) {
 	for i, id := range ids {
 		if amounts[i] != 0 {
 			e := t.entries[id]
-			e.reserved = min(max(e.reserved+sign*amounts[i], 0), step.Max)
+			e.inFlight = min(max(e.inFlight+sign*amounts[i], 0), step.Max)
 			t.put(id, e)
 		}
 	}
@@ -142,7 +142,7 @@ func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 		if result.Cells[i].Changed || cell.Kind == step.Leases && writesRan(program, result, i) {
 			e := t.entries[id]
 			state := result.Cells[i].State
-			state.Used = max(state.Used-e.reserved, 0)
+			state.Used = max(state.Used-e.inFlight, 0)
 			e.setState(cell, state)
 			t.put(id, e)
 		}
@@ -174,7 +174,7 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 // learn takes in a result from Redis, unless a later one has overtaken it.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, order uint64) {
 	// An export or an import would fill the copy with callers who are not calling, so it only updates what is there.
-	byOperator := program.Alone == step.Never
+	byOperator := program.CopyDecides == step.Never
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if order < e.order || byOperator && !known {
@@ -250,7 +250,7 @@ func (s *Store) sweep() {
 
 	seen := 0
 	for id, e := range t.entries {
-		if e.expiry <= now && e.reserved == 0 {
+		if e.expiry <= now && e.inFlight == 0 {
 			delete(t.entries, id)
 			if e.spent {
 				t.spentCount--

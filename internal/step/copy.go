@@ -1,12 +1,12 @@
 package step
 
-// Alone says when a replica may run a program on its own copy of the cells, in place of a store that replicas share.
+// CopyDecides says when a replica may run a program on its own copy of the cells, in place of the shared store.
 // A store inside the process ignores it.
-type Alone uint8
+type CopyDecides uint8
 
 const (
 	// Never is for a program that only the store may run, such as an operator's.
-	Never Alone = iota
+	Never CopyDecides = iota
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
 	// UnlessDown lets the copy decide, except in an outage.
@@ -16,14 +16,14 @@ const (
 )
 
 // Allows reports whether an answer from a replica's copy may stand.
-func (a Alone) Allows(basis Basis, answer Ref) bool {
-	switch a {
+func (c CopyDecides) Allows(basis Basis, answer Ref) bool {
+	switch c {
 	case OnlyToRefuse:
 		return answer != Admitted
 	case UnlessDown:
 		return basis != Outage
 	default:
-		return a == Always
+		return c == Always
 	}
 }
 
