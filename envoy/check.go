@@ -91,10 +91,15 @@ func (m *mistakes) checkDistinctHosts(sites []Site) {
 	}
 }
 
-// checkForeignRoutes checks a gateway whose filters are added to a listener and routes that someone else configures.
-func (m *mistakes) checkForeignRoutes(g *Gateway) {
+// checkOneListener checks a gateway whose sites all share a listener.
+func (m *mistakes) checkOneListener(g *Gateway) {
 	m.checkFilterChain(g)
 	m.checkDistinctHosts(g.Sites)
+}
+
+// checkForeignRoutes checks a gateway whose filters are added to a listener and routes that someone else configures.
+func (m *mistakes) checkForeignRoutes(g *Gateway) {
+	m.checkOneListener(g)
 	for _, site := range g.Sites {
 		m.require(g.Claims != "" || !readsClaims(site.Needs),
 			"%s reads claims; give --claims, which is jwt_authn's payload_in_metadata", site.Needs.Domain)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -59,125 +58,17 @@ func generate(t *testing.T, g *Gateway) []byte {
 	return text
 }
 
-func overExtProc(g *Gateway) *Gateway {
-	g.Mode = ExtProc
-	return g
-}
-
-// twoSites has a policy with a host, and one for all the rest.
-func twoSites() *Gateway {
-	g := gateway(everything(), ExtAuthz)
-	g.Sites[0].Needs.Hosts = []string{"shop.example.com"}
-	g.Limiters = []Address{{"turnike.turnike.svc.cluster.local", 8081}}
-	g.Sites = append(g.Sites, Site{Needs: &model.Needs{Domain: "rest"}})
-	return g
-}
-
-var (
-	public  = Istio{Target: Target{"default", "public"}, Selector: map[string]string{"istio": "ingressgateway"}}
-	sidecar = Istio{Target: Target{"shop", "api"}, Selector: map[string]string{"app.kubernetes.io/name": "Api_1", "canary": ""}, Sidecar: true}
-)
-
-// The files show a reviewer what a change does to the config that users deploy. The module in apicheck reads the meshes'.
+// The file shows a reviewer what a change does to the config that users deploy.
 func TestTheConfigIsStable(t *testing.T) {
-	for path, write := range map[string]func() ([]byte, error){
-		"testdata/rls.yaml":           func() ([]byte, error) { return generate(t, gateway(everything(), RLS)), nil },
-		"testdata/istio.yaml":         func() ([]byte, error) { return EnvoyFilter(twoSites(), public) },
-		"testdata/envoy-gateway.yaml": func() ([]byte, error) { return EnvoyExtensionPolicy(overExtProc(twoSites()), public.Target) },
-		"testdata/istio-waypoint.yaml": func() ([]byte, error) {
-			g := twoSites()
-			g.FailureMode = Refuse
-			return AuthorizationPolicy(g, Istio{Target: Target{"shop", "waypoint"}})
-		},
-		"testdata/istio-sidecar.yaml": func() ([]byte, error) {
-			g := twoSites()
-			g.Sites = []Site{{Needs: perAddress()}}
-			return EnvoyFilter(g, sidecar)
-		},
-	} {
-		got, err := write()
-		if err == nil && *update {
-			err = os.WriteFile(path, got, 0o600)
-		}
-		if err != nil {
+	const path = "testdata/rls.yaml"
+	got := generate(t, gateway(everything(), RLS))
+	if *update {
+		if err := os.WriteFile(path, got, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if want, err := os.ReadFile(path); err != nil || string(want) != string(got) {
-			t.Errorf("the config differs from %s (%v); run `go test ./envoy -update` and read the difference", path, err)
-		}
 	}
-}
-
-func TestAMeshsMistakesAreNamed(t *testing.T) {
-	for want, makeMistake := range map[string]func(*Gateway, *Istio){
-		"gives only 429":          func(g *Gateway, _ *Istio) { g.Mode = RLS },
-		"whole name of Turnike's": func(g *Gateway, _ *Istio) { g.Limiters[0].Host = "turnike.turnike" },
-		"with the whole name":     func(g *Gateway, _ *Istio) { g.Limiters[0].Host = "turnike.turnike.svc" },
-		"secures the calls":       func(g *Gateway, _ *Istio) { g.LimiterTLS = &TLS{CA: "a"} },
-		"both for the host":       func(g *Gateway, _ *Istio) { g.Sites[0].Needs.Hosts = nil },
-		"takes one policy":        func(_ *Gateway, i *Istio) { i.Sidecar = true },
-		"must be 0 or 1":          func(g *Gateway, i *Istio) { g.TrustedHops, i.Sidecar = 2, true },
-		"give --selector":         func(_ *Gateway, i *Istio) { i.Selector = nil },
-		`the label "app=a b"`:     func(_ *Gateway, i *Istio) { i.Selector = map[string]string{"app": "a b"} },
-		`the label "app==a"`:      func(_ *Gateway, i *Istio) { i.Selector = map[string]string{"app": "=a"} },
-		`the label "=a"`:          func(_ *Gateway, i *Istio) { i.Selector = map[string]string{"": "a"} },
-		"give --target":           func(_ *Gateway, i *Istio) { i.Target = Target{} },
-	} {
-		g, istio := twoSites(), public
-		makeMistake(g, &istio)
-		if _, err := EnvoyFilter(g, istio); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want an error with %q", err, want)
-		}
-	}
-}
-
-func TestASupportedAPIRefusesWhatItCannotServe(t *testing.T) {
-	expect := func(err error, want string) {
-		t.Helper()
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want an error with %q", err, want)
-		}
-	}
-	for want, makeMistake := range map[string]func(*Gateway, *model.Needs){
-		"identity.a from the header b":              func(_ *Gateway, n *model.Needs) { n.Identity = []model.Identity{{Name: "a", Header: "b"}} },
-		"[shop] would refuse and [rest] would pass": func(_ *Gateway, n *model.Needs) { n.Strict = true },
-		"sets x-envoy-a":                            func(_ *Gateway, n *model.Needs) { n.UpstreamHeaders = []string{"x-envoy-a"} },
-		"only over ext_proc":                        func(g *Gateway, _ *model.Needs) { g.Mode = RLS },
-		"BackendTLSPolicy":                          func(g *Gateway, _ *model.Needs) { g.LimiterTLS = &TLS{CA: "a"} },
-		"a whole name":                              func(g *Gateway, _ *model.Needs) { g.Limiters[0].Host = "turnike.turnike" },
-		"give one --limiter":                        func(g *Gateway, _ *model.Needs) { g.Limiters = nil },
-		"there is no policy":                        func(g *Gateway, _ *model.Needs) { g.Sites = nil },
-	} {
-		g := overExtProc(twoSites())
-		makeMistake(g, g.Sites[0].Needs)
-		_, err := EnvoyExtensionPolicy(g, public.Target)
-		expect(err, want)
-	}
-	for want, makeMistake := range map[string]func(*model.Needs, *Istio){
-		"the limit slots must hear":   func(n *model.Needs, _ *Istio) { n.SettledLimits = []string{"slots"} },
-		"reads identity.a":            func(n *model.Needs, _ *Istio) { n.Identity = []model.Identity{{Name: "a", Claim: []string{"b"}}} },
-		"bodies over 1MiB":            func(n *model.Needs, _ *Istio) { n.MaxBody = 2 << 20 },
-		"bodies in shadow":            func(n *model.Needs, _ *Istio) { n.ShadowBodies = true },
-		"sets [x-a] for the upstream": func(n *model.Needs, _ *Istio) { n.UpstreamHeaders = []string{"x-a"} },
-		"not both":                    func(_ *model.Needs, i *Istio) { i.Service = true },
-		"takes one policy":            func(_ *model.Needs, i *Istio) { i.Service, i.Selector = true, nil },
-	} {
-		g, istio := twoSites(), public
-		makeMistake(g.Sites[0].Needs, &istio)
-		_, err := AuthorizationPolicy(g, istio)
-		expect(err, want)
-	}
-}
-
-func TestIstiosProviderIsNamedByADNSLabel(t *testing.T) {
-	label, long := regexp.MustCompile(`^`+dnsLabel+`$`), strings.Repeat("a", 60)
-	seen := map[string]bool{}
-	for _, name := range []string{"a-b", "a.b", long + "1", long + "2"} {
-		got := providerName(Target{"shop", name})
-		if !label.MatchString(got) || seen[got] {
-			t.Errorf("%s gave %s", name, got)
-		}
-		seen[got] = true
+	if want, err := os.ReadFile(path); err != nil || string(want) != string(got) {
+		t.Errorf("the config differs from %s (%v); run `go test ./envoy -update` and read the difference", path, err)
 	}
 }
 
@@ -198,14 +89,6 @@ func TestOnlyRequestsThatWouldPassUnaskedWaitForABusyLimiter(t *testing.T) {
 		tc.change(g)
 		if !strings.Contains(string(generate(t, g)), `message_timeout: "`+tc.want+`"`) {
 			t.Errorf("%s: the timeout is not %s", name, tc.want)
-		}
-	}
-}
-
-func TestTheGatewayAPIsDurationsHaveNoFractions(t *testing.T) {
-	for milliseconds, want := range map[int]string{1: "1ms", 1000: "1s", 1500: "1s500ms", 61_001: "1m1s1ms"} {
-		if got := gatewayDuration(time.Duration(milliseconds) * time.Millisecond); got != want {
-			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (c *filterChain) enableExtProc(config perFilterConfig, needs *model.Needs) 
 	asItIs := &procv3.ExtProcPerRoute_Overrides{Overrides: new(procv3.ExtProcOverrides)}
 	config[extProcFilter(needs.Domain)] = c.typedConfig(&procv3.ExtProcPerRoute{Override: asItIs})
 
-	isStrict := c.gateway.refusesUndecided(needs)
+	isStrict := c.gateway.RefusesUndecided(needs)
 	if isStrict {
 		mark := []*mutationrulesv3.HeaderMutation{setHeaderMutation(descriptors.UndecidedHeader, "true")}
 		mutations := &mutationv3.Mutations{RequestMutations: mark}

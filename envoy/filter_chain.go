@@ -192,7 +192,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	}
 
 	decide := c.typedConfig(c.decidePerRoute(needs.Domain, wiring))
-	if c.gateway.refusesUndecided(needs) {
+	if c.gateway.RefusesUndecided(needs) {
 		config[strictFilter] = decide
 	} else {
 		config[decideFilter] = decide
@@ -289,7 +289,7 @@ func (c *filterChain) answerNamespace() string {
 func maxBody(sites []Site) int {
 	largest := 0
 	for _, site := range sites {
-		if sendsBodies(descriptors.For(site.Needs)) {
+		if site.ReadsBodies() {
 			largest = max(largest, bodyBuffer(site.Needs))
 		}
 	}

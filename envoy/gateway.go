@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/turnike/turnike/descriptors"
 	"github.com/turnike/turnike/internal/model"
 )
 
@@ -57,6 +58,11 @@ type Site struct {
 	Listen, Upstream Address
 }
 
+// ReadsBodies says whether Envoy must send the limiter any request's body.
+func (s Site) ReadsBodies() bool {
+	return sendsBodies(descriptors.For(s.Needs))
+}
+
 // Mode is the filter through which Envoy asks for decisions. A client gets the same answers in every mode.
 type Mode string
 
@@ -81,8 +87,8 @@ const (
 	AsPolicy FailureMode = "policy"
 )
 
-// refusesUndecided says whether Envoy must refuse a request that gets no decision from the policy with these needs.
-func (g *Gateway) refusesUndecided(needs *model.Needs) bool {
+// RefusesUndecided says whether Envoy must refuse a request that gets no decision from the policy with these needs.
+func (g *Gateway) RefusesUndecided(needs *model.Needs) bool {
 	switch g.FailureMode {
 	case Refuse:
 		return true

@@ -38,7 +38,7 @@ func (c *filterChain) filterTimeout(sites []Site) time.Duration {
 
 // waitsForBusyLimiter says whether a timeout would pass a policy's requests, though the user did not ask for that.
 func (g *Gateway) waitsForBusyLimiter(needs *model.Needs) bool {
-	return g.Timeout == 0 && g.FailureMode != Pass && !g.refusesUndecided(needs) && !needs.Shadow
+	return g.Timeout == 0 && g.FailureMode != Pass && !g.RefusesUndecided(needs) && !needs.Shadow
 }
 
 // decisionTimeout returns how long a request to one of these sites waits for its decision, and then for its turn.

@@ -1,8 +1,6 @@
 package envoy
 
 import (
-	"bytes"
-	"errors"
 	"regexp"
 	"strings"
 
@@ -13,24 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// YAML writes a message as Envoy reads it. The same message always gives the same text.
-func YAML(config proto.Message) ([]byte, error) {
-	b := new(builder)
-	return b.yaml(b.json(config))
-}
-
-// json returns a message as JSON, with the field names that Envoy's documentation uses.
-func (b *builder) json(config proto.Message) jsontext.Value {
-	text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(config)
-	b.err = errors.Join(b.err, err)
-	return text
-}
-
-// yaml finishes an output. It returns any value that has a JSON form as YAML, or else the builder's errors.
-func (b *builder) yaml(value any) ([]byte, error) {
-	if b.err != nil {
-		return nil, b.err
-	}
+// YAML writes a message as Envoy reads it, or any value that has a JSON form, with the messages in it.
+// The same value always gives the same text.
+func YAML(value any) ([]byte, error) {
 	text, err := marshalJSON(value)
 	if err != nil {
 		return nil, err
@@ -47,22 +30,13 @@ func (b *builder) yaml(value any) ([]byte, error) {
 	return yaml.Dump(&document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(true), yaml.WithLineWidth(noLineLimit))
 }
 
-// yamlDocuments is yaml for several values, each in a document of its own.
-func (b *builder) yamlDocuments(values []any) ([]byte, error) {
-	var documents [][]byte
-	for _, value := range values {
-		document, err := b.yaml(value)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
-	return bytes.Join(documents, []byte("---\n")), nil
-}
+// messageMarshalers write a message with the field names that Envoy's documentation uses.
+var messageMarshalers = json.MarshalFunc[proto.Message](protojson.MarshalOptions{UseProtoNames: true}.Marshal)
 
 // marshalJSON returns JSON that is the same from run to run, and that a YAML parser reads correctly.
 func marshalJSON(value any) ([]byte, error) {
 	return json.Marshal(value,
+		json.WithMarshalers(messageMarshalers),
 		json.Deterministic(true),
 		jsontext.EscapeForJS(true),      // YAML would read a bare U+2028 or U+2029 as a line break.
 		jsontext.AllowInvalidUTF8(true), // Such bytes become U+FFFD.

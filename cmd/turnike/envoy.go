@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/envoy"
+	"github.com/turnike/turnike/envoy/mesh"
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/textio"
 )
@@ -51,7 +52,7 @@ type envoyCmd struct {
 
 	Output   string            `group:"Your own Envoy, or a mesh" default:"bootstrap" enum:"bootstrap,filters,istio,istio-gateway,istio-sidecar,envoy-gateway" help:"What to print: ${enum}."`
 	Claims   string            `group:"Your own Envoy, or a mesh" placeholder:"KEY" help:"Where your jwt_authn keeps claims: its payload_in_metadata."`
-	Target   envoy.Target      `group:"Your own Envoy, or a mesh" placeholder:"NAMESPACE/NAME" help:"The Gateway or waypoint. With --selector, the pods' namespace and a name for them."`
+	Target   mesh.Target       `group:"Your own Envoy, or a mesh" placeholder:"NAMESPACE/NAME" help:"The Gateway or waypoint. With --selector, the pods' namespace and a name for them."`
 	Selector map[string]string `group:"Your own Envoy, or a mesh" mapsep:"," placeholder:"LABEL=VALUE" help:"Istio: the pods' labels."`
 	Service  bool              `group:"Your own Envoy, or a mesh" help:"Istio: the target is a Service that has a waypoint."`
 
@@ -109,7 +110,7 @@ func (c *envoyCmd) checkFlags() error {
 		{flags: "--auth and the flags for tokens", given: c.Auth != "" || c.hasJWTFlags(), used: isBootstrap},
 		{flags: "--claims", given: c.Claims != "", used: hasOwnFilters && !isBootstrap},
 		{flags: "--access-log and --replay-log", given: c.AccessLog || c.ReplayLog, used: hasOwnFilters},
-		{flags: "--target", given: c.Target != envoy.Target{}, used: isIstio || isEnvoyGateway},
+		{flags: "--target", given: c.Target != mesh.Target{}, used: isIstio || isEnvoyGateway},
 		{flags: "--selector", given: len(c.Selector) > 0, used: isIstio},
 		{flags: "--service", given: c.Service, used: c.Output == outputIstio},
 	}
@@ -127,13 +128,13 @@ func (c *envoyCmd) generate(gateway *envoy.Gateway) ([]byte, error) {
 	case outputFilters:
 		return envoy.Filters(gateway)
 	case outputIstioGateway, outputIstioSidecar:
-		istio := envoy.Istio{Target: c.Target, Selector: c.Selector, Sidecar: c.Output == outputIstioSidecar}
-		return envoy.EnvoyFilter(gateway, istio)
+		istio := mesh.Istio{Target: c.Target, Selector: c.Selector, Sidecar: c.Output == outputIstioSidecar}
+		return mesh.EnvoyFilter(gateway, istio)
 	case outputIstio:
-		istio := envoy.Istio{Target: c.Target, Selector: c.Selector, Service: c.Service}
-		return envoy.AuthorizationPolicy(gateway, istio)
+		istio := mesh.Istio{Target: c.Target, Selector: c.Selector, Service: c.Service}
+		return mesh.AuthorizationPolicy(gateway, istio)
 	case outputEnvoyGateway:
-		return envoy.EnvoyExtensionPolicy(gateway, c.Target)
+		return mesh.EnvoyExtensionPolicy(gateway, c.Target)
 	default:
 		bootstrap, err := envoy.Bootstrap(gateway)
 		if err != nil {

@@ -90,7 +90,7 @@ func TestResourcesDecodeStrictly(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(readFile(t, manifests+"/kustomization.yaml")), &kustomization); err != nil || len(kustomization.Resources) == 0 {
 		t.Fatalf("the kustomization lists no resources (%v)", err)
 	}
-	paths := []string{"../testdata/istio.yaml", "../testdata/istio-sidecar.yaml", "../testdata/istio-waypoint.yaml", "../testdata/envoy-gateway.yaml"}
+	paths := []string{"../mesh/testdata/istio.yaml", "../mesh/testdata/istio-sidecar.yaml", "../mesh/testdata/istio-waypoint.yaml", "../mesh/testdata/envoy-gateway.yaml"}
 	for _, name := range kustomization.Resources {
 		paths = append(paths, filepath.Join(manifests, name))
 	}
@@ -109,7 +109,7 @@ func TestResourcesDecodeStrictly(t *testing.T) {
 
 func TestIstiosSettingsDecodeStrictly(t *testing.T) {
 	var comment strings.Builder
-	for line := range strings.Lines(readFile(t, "../testdata/istio-waypoint.yaml")) {
+	for line := range strings.Lines(readFile(t, "../mesh/testdata/istio-waypoint.yaml")) {
 		if setting, ok := strings.CutPrefix(line, "#   "); ok {
 			comment.WriteString(setting)
 		}

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/turnike/turnike/envoy"
+	"github.com/turnike/turnike/envoy/mesh"
 )
 
 type object = map[string]any
@@ -156,7 +157,7 @@ func (e *ownEnvoy) applyEnvoyFilter(g *envoy.Gateway, sidecar bool) {
 		e.manager["use_remote_address"], e.manager["xff_num_trusted_hops"] = false, 0
 	}
 	g.Limiters = []envoy.Address{{Host: limiterService, Port: 8081}}
-	e.decode(envoy.EnvoyFilter(g, envoy.Istio{Target: envoy.Target{Namespace: "a", Name: "b"}, Selector: map[string]string{"c": "d"}, Sidecar: sidecar}))(&filter)
+	e.decode(mesh.EnvoyFilter(g, mesh.Istio{Target: mesh.Target{Namespace: "a", Name: "b"}, Selector: map[string]string{"c": "d"}, Sidecar: sidecar}))(&filter)
 	for _, p := range filter.Spec.Patches {
 		want := p.Match.Routes.Vhost.Domain
 		switch p.Patch.Operation {

@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/envoy"
+	"github.com/turnike/turnike/envoy/mesh"
 )
 
-var someTarget = envoy.Target{Namespace: "default", Name: "public"}
+var someTarget = mesh.Target{Namespace: "default", Name: "public"}
 
 // applyExtensionPolicy makes the filter and the buffers that Envoy Gateway makes of Turnike's resources.
 func (e *ownEnvoy) applyExtensionPolicy(g *envoy.Gateway) {
@@ -44,7 +45,7 @@ func (e *ownEnvoy) applyExtensionPolicy(g *envoy.Gateway) {
 			} `yaml:"extProc"`
 		}
 	}
-	text, err := envoy.EnvoyExtensionPolicy(g, someTarget)
+	text, err := mesh.EnvoyExtensionPolicy(g, someTarget)
 	for document := range bytes.SplitSeq(text, []byte("---\n")) {
 		e.decode(document, err)(&resources)
 	}
@@ -93,7 +94,7 @@ func (e *ownEnvoy) applyAuthorizationPolicy(g *envoy.Gateway) {
 		} `yaml:"meshConfig"`
 	}
 	g.Limiters = []envoy.Address{{Host: limiterService, Port: 8081}}
-	text, err := envoy.AuthorizationPolicy(g, envoy.Istio{Target: someTarget})
+	text, err := mesh.AuthorizationPolicy(g, mesh.Istio{Target: someTarget})
 	e.decode(regexp.MustCompile(`(?m)^#   `).ReplaceAll(text, nil), err)(&values)
 
 	e.buffer = 1 << 20 // Istio leaves Envoy's default.

@@ -1,4 +1,4 @@
-package envoy
+package mesh
 
 import (
 	"cmp"
@@ -8,10 +8,16 @@ import (
 	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/envoyproxy/go-control-plane/pkg/wellknown"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/envoy"
 )
+
+// anyHost is the pattern that matches every host.
+const anyHost = "*"
 
 // Istio says where in an Istio mesh the filters go.
 type Istio struct {
@@ -41,8 +47,8 @@ type (
 		Patch   patchAction `json:"patch"`
 	}
 	patchAction struct {
-		Operation string         `json:"operation"`
-		Value     jsontext.Value `json:"value"`
+		Operation string        `json:"operation"`
+		Value     proto.Message `json:"value"`
 	}
 	configMatch struct {
 		Context            string                  `json:"context"`
@@ -68,7 +74,7 @@ type (
 
 // EnvoyFilter returns YAML with Istio's resource of that name. Envoy calls the limiter through the cluster that the
 // mesh has for Turnike's Service.
-func EnvoyFilter(gateway *Gateway, istio Istio) ([]byte, error) {
+func EnvoyFilter(gateway *envoy.Gateway, istio Istio) ([]byte, error) {
 	// Istio's own jwt_authn filter uses the default key, so the user need not give one.
 	g := *gateway
 	g.Claims = cmp.Or(g.Claims, descriptors.DefaultClaims)
@@ -80,23 +86,26 @@ func EnvoyFilter(gateway *Gateway, istio Istio) ([]byte, error) {
 	}
 
 	limiter := g.Limiters[0]
-	b := new(builder)
-	chain := b.filterChain(&g, g.Sites, chainOptions{
-		limiterClusterName: istioClusterName(limiter),
-		limiterAuthority:   limiter.Host, // The default is the cluster's name, which is not a valid host.
-		foreignRoutes:      true,
-		// A sidecar has one virtual host, which cannot miss its policy.
-		hostGuard: !istio.Sidecar,
+	parts, err := g.Parts(envoy.ForeignListener{
+		LimiterCluster:   istioClusterName(limiter),
+		LimiterAuthority: limiter.Host, // The default is the cluster's name, which is not a valid host.
+		OneVirtualHost:   istio.Sidecar,
 		// A sidecar takes the last address in X-Forwarded-For for the client's, whoever wrote it.
-		clientIsPeer:      istio.Sidecar && g.TrustedHops == 0,
-		keepsForwardedFor: istio.Sidecar,
+		ClientIsPeer:      istio.Sidecar && g.TrustedHops == 0,
+		KeepsForwardedFor: istio.Sidecar,
 	})
+	if err != nil {
+		return nil, err
+	}
 
 	var patches []configPatch
 	if istio.Sidecar {
-		patches = chain.sidecarPatches()
+		patches = sidecarPatches(parts)
 	} else {
-		patches = chain.gatewayPatches()
+		patches, err = gatewayPatches(parts)
+	}
+	if err != nil {
+		return nil, err
 	}
 
 	metadata := istio.Target.objectMeta()
@@ -104,7 +113,7 @@ func EnvoyFilter(gateway *Gateway, istio Istio) ([]byte, error) {
 	// annotation names it.
 	metadata.Annotations = map[string]string{"envoyfilter.istio.io/referenced-services": limiter.Host}
 
-	return b.istioYAML(resource[envoyFilterSpec]{
+	return istioYAML(resource[envoyFilterSpec]{
 		APIVersion: "networking.istio.io/v1alpha3",
 		Kind:       "EnvoyFilter",
 		Metadata:   metadata,
@@ -113,21 +122,26 @@ func EnvoyFilter(gateway *Gateway, istio Istio) ([]byte, error) {
 }
 
 // sidecarPatches adds the filters to a sidecar, and its one policy to the virtual host for all that comes in.
-func (c *filterChain) sidecarPatches() []configPatch {
+func sidecarPatches(parts *envoy.Parts) []configPatch {
 	const context = "SIDECAR_INBOUND"
-	fields := c.virtualHostFields(c.sites[0])
-	return append(c.httpFilterPatches(context), c.virtualHostPatch(context, anyHost, fields))
+	fields := parts.VirtualHosts[0].Fields
+	return append(httpFilterPatches(context, parts), virtualHostPatch(context, anyHost, fields))
 }
 
 // gatewayPatches adds the filters to a gateway, and each policy to the virtual hosts of its hosts.
-func (c *filterChain) gatewayPatches() []configPatch {
+func gatewayPatches(parts *envoy.Parts) ([]configPatch, error) {
 	const context = "GATEWAY"
-	patches := c.httpFilterPatches(context)
-	for _, patch := range c.hostPatches() {
-		patch.fields.Routes = []*routev3.Route{notFoundRoute()} // A merge appends it to the virtual host's routes.
-		patches = append(patches, c.virtualHostPatch(context, patch.host, patch.fields))
+	disabled, err := anypb.New(&routev3.FilterConfig{Disabled: true})
+	if err != nil {
+		return nil, err
 	}
-	return patches
+
+	patches := httpFilterPatches(context, parts)
+	for _, patch := range hostPatches(parts.VirtualHosts, disabled) {
+		patch.fields.Routes = []*routev3.Route{parts.LastRoute} // A merge appends it to the virtual host's routes.
+		patches = append(patches, virtualHostPatch(context, patch.host, patch.fields))
+	}
+	return patches, nil
 }
 
 // hostPatch has the fields that a gateway adds to the virtual hosts that match one host pattern.
@@ -140,22 +154,22 @@ type hostPatch struct {
 //
 // Several patches can match one virtual host, as those for * and for api.example.com do. Each patch disables all
 // the filters that its policy does not use, so the narrowest, which is applied last, leaves nothing of the others.
-func (c *filterChain) hostPatches() []hostPatch {
-	allDisabled := perFilterConfig{}
-	for _, config := range c.hostConfigs {
-		for filter := range config {
-			allDisabled[filter] = c.typedConfig(&routev3.FilterConfig{Disabled: true})
+func hostPatches(sites []envoy.HostFields, disabled *anypb.Any) []hostPatch {
+	allDisabled := map[string]*anypb.Any{}
+	for _, site := range sites {
+		for filter := range site.Fields.GetTypedPerFilterConfig() {
+			allDisabled[filter] = disabled
 		}
 	}
 
 	var patches []hostPatch
-	for _, site := range c.sites {
-		fields := c.virtualHostFields(site)
+	for _, site := range sites {
+		fields := site.Fields
 		config := maps.Clone(allDisabled)
 		maps.Copy(config, fields.GetTypedPerFilterConfig())
 		fields.TypedPerFilterConfig = config
 
-		for _, host := range site.hosts() {
+		for _, host := range site.Hosts {
 			patches = append(patches, hostPatch{host: host, fields: fields})
 		}
 	}
@@ -172,21 +186,21 @@ func compareWidestFirst(a, b string) int {
 	)
 }
 
-// httpFilterPatches puts the chain's filters before and after Istio's own, which include its auth filters.
-func (c *filterChain) httpFilterPatches(context string) []configPatch {
+// httpFilterPatches puts the filters before and after Istio's own, which include its auth filters.
+func httpFilterPatches(context string, parts *envoy.Parts) []configPatch {
 	manager := configMatch{Context: context}
-	manager.Listener.FilterChain.Filter.Name = connectionManagerFilter
+	manager.Listener.FilterChain.Filter.Name = wellknown.HTTPConnectionManager
 	router := manager
-	router.Listener.FilterChain.Filter.SubFilter.Name = routerFilter
+	router.Listener.FilterChain.Filter.SubFilter.Name = wellknown.Router
 
 	var patches []configPatch
 	// Each filter that is inserted first pushes the earlier ones back, so these go in reverse.
-	for _, filter := range slices.Backward(c.filtersBeforeAuth()) {
-		insert := patchAction{Operation: "INSERT_FIRST", Value: c.json(filter)}
+	for _, filter := range slices.Backward(parts.BeforeAuth) {
+		insert := patchAction{Operation: "INSERT_FIRST", Value: filter}
 		patches = append(patches, configPatch{ApplyTo: "HTTP_FILTER", Match: manager, Patch: insert})
 	}
-	for _, filter := range c.filtersAfterAuth() {
-		insert := patchAction{Operation: "INSERT_BEFORE", Value: c.json(filter)}
+	for _, filter := range parts.AfterAuth {
+		insert := patchAction{Operation: "INSERT_BEFORE", Value: filter}
 		patches = append(patches, configPatch{ApplyTo: "HTTP_FILTER", Match: router, Patch: insert})
 	}
 	return patches
@@ -194,16 +208,16 @@ func (c *filterChain) httpFilterPatches(context string) []configPatch {
 
 // virtualHostPatch merges fields into the virtual hosts that have a host among their domains, or into all of them
 // for anyHost.
-func (b *builder) virtualHostPatch(context, host string, fields *routev3.VirtualHost) configPatch {
+func virtualHostPatch(context, host string, fields *routev3.VirtualHost) configPatch {
 	match := configMatch{Context: context}
 	if host != anyHost {
 		match.RouteConfiguration.VirtualHost.DomainName = host
 	}
-	merge := patchAction{Operation: "MERGE", Value: b.json(fields)}
+	merge := patchAction{Operation: "MERGE", Value: fields}
 	return configPatch{ApplyTo: "VIRTUAL_HOST", Match: match, Patch: merge}
 }
 
-func (m *mistakes) checkEnvoyFilter(g *Gateway, istio Istio) {
+func (m *mistakes) checkEnvoyFilter(g *envoy.Gateway, istio Istio) {
 	m.checkMesh(g, istio.Target)
 	m.checkIstioNames(g, istio)
 	m.require(len(istio.Selector) > 0, "give --selector LABEL=VALUE, such as istio=ingressgateway")
@@ -212,7 +226,7 @@ func (m *mistakes) checkEnvoyFilter(g *Gateway, istio Istio) {
 	m.require(!istio.Sidecar || len(g.Sites) == 1,
 		"a sidecar has one virtual host for all that comes in, and so takes one policy")
 
-	if g.Mode != RLS {
+	if g.Mode != envoy.RLS {
 		return
 	}
 	// Over RLS any other status needs the listener's local_reply_config, which belongs to the mesh.
@@ -225,7 +239,7 @@ func (m *mistakes) checkEnvoyFilter(g *Gateway, istio Istio) {
 }
 
 // checkIstioNames checks how the pods and the limiter are named.
-func (m *mistakes) checkIstioNames(g *Gateway, istio Istio) {
+func (m *mistakes) checkIstioNames(g *envoy.Gateway, istio Istio) {
 	for _, key := range slices.Sorted(maps.Keys(istio.Selector)) {
 		label := key + "=" + istio.Selector[key]
 		m.require(podLabelPattern.MatchString(label),

@@ -1,4 +1,4 @@
-package envoy
+package mesh
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/envoy"
 )
 
 // These types have the fields of Istio's AuthorizationPolicy, and of its provider, that are used here.
@@ -57,7 +57,7 @@ type (
 //
 // The provider makes one ext_authz filter, which runs before Istio verifies tokens. That filter can send no wiring, no
 // domain and no end report, so Turnike treats it as hand-written.
-func AuthorizationPolicy(g *Gateway, istio Istio) ([]byte, error) {
+func AuthorizationPolicy(g *envoy.Gateway, istio Istio) ([]byte, error) {
 	var m mistakes
 	m.checkAuthorizationPolicy(g, istio)
 	if err := m.err(); err != nil {
@@ -82,7 +82,7 @@ func AuthorizationPolicy(g *Gateway, istio Istio) ([]byte, error) {
 		Metadata:   istio.Target.objectMeta(),
 		Spec:       spec,
 	}
-	return new(builder).istioYAML(policy, g.Limiters[0], provider)
+	return istioYAML(policy, g.Limiters[0], provider)
 }
 
 // providerName returns a DNS label. If a provider has any other name, Istio denies every request.
@@ -97,16 +97,17 @@ func providerName(target Target) string {
 	return strings.ReplaceAll(start, ".", "-") + suffix
 }
 
-func grpcProviderOf(g *Gateway) grpcProvider {
+func grpcProviderOf(g *envoy.Gateway) grpcProvider {
+	settings := g.Settings()
 	provider := grpcProvider{
 		Service:       g.Limiters[0].Host,
 		Port:          g.Limiters[0].Port,
-		Timeout:       strconv.FormatFloat(g.decisionTimeout(g.Sites).Seconds(), 'f', -1, 64) + "s",
-		FailOpen:      !g.refusesUndecided(g.Sites[0].Needs),
+		Timeout:       strconv.FormatFloat(settings.Timeout.Seconds(), 'f', -1, 64) + "s",
+		FailOpen:      !g.RefusesUndecided(g.Sites[0].Needs),
 		StatusOnError: strconv.Itoa(http.StatusServiceUnavailable),
 	}
-	size := maxBody(g.Sites)
-	sparesPreflights := func(site Site) bool { return site.Needs.Preflights && !site.Needs.Shadow }
+	size := settings.MaxBody
+	sparesPreflights := func(site envoy.Site) bool { return site.Needs.Preflights && !site.Needs.Shadow }
 	if slices.ContainsFunc(g.Sites, sparesPreflights) {
 		size = max(size, 1) // Only a body's first byte shows that a request with no stated length is no preflight.
 	}
@@ -121,14 +122,14 @@ func grpcProviderOf(g *Gateway) grpcProvider {
 
 // istioYAML finishes an output for Istio. What belongs in Istio's own settings comes first, as a comment, so that
 // kubectl can apply the whole.
-func (b *builder) istioYAML(resource any, limiter Address, providers ...extensionProvider) ([]byte, error) {
+func istioYAML(resource any, limiter envoy.Address, providers ...extensionProvider) ([]byte, error) {
 	// Istio drops most of Envoy's stats. These are the ones that deploy/monitoring/alerts.yaml reads.
 	config := meshConfig{ExtensionProviders: providers}
 	stats := &config.DefaultConfig.ProxyStatsMatcher
 	stats.InclusionPrefixes = []string{"cluster." + istioClusterName(limiter)}
 	stats.InclusionSuffixes = []string{"failure_mode_allowed", "ratelimit.error", "ext_authz.error", "streams_failed"}
 
-	settings, err := b.yaml(map[string]meshConfig{"meshConfig": config})
+	settings, err := envoy.YAML(map[string]meshConfig{"meshConfig": config})
 	if err != nil {
 		return nil, err
 	}
@@ -136,18 +137,18 @@ func (b *builder) istioYAML(resource any, limiter Address, providers ...extensio
 	for line := range strings.Lines(string(settings)) {
 		comment = append(comment, "#   "+line...)
 	}
-	text, err := b.yaml(resource)
+	text, err := envoy.YAML(resource)
 	if err != nil {
 		return nil, err
 	}
 	return append(comment, text...), nil
 }
 
-func istioClusterName(service Address) string {
+func istioClusterName(service envoy.Address) string {
 	return fmt.Sprintf("outbound|%d||%s", service.Port, service.Host)
 }
 
-func (m *mistakes) checkAuthorizationPolicy(g *Gateway, istio Istio) {
+func (m *mistakes) checkAuthorizationPolicy(g *envoy.Gateway, istio Istio) {
 	const instead = "use --output istio-gateway or istio-sidecar, which a waypoint ignores"
 	for _, site := range g.Sites {
 		needs := site.Needs
@@ -162,8 +163,7 @@ func (m *mistakes) checkAuthorizationPolicy(g *Gateway, istio Istio) {
 		reason := needs.OnlyExtProc()
 		m.require(reason == "", "%s %s, which an AuthorizationPolicy cannot serve; %s", needs.Domain, reason, instead)
 
-		readsBodies := sendsBodies(descriptors.For(needs))
-		m.require(!readsBodies || !needs.ShadowBodies,
+		m.require(!site.ReadsBodies() || !needs.ShadowBodies,
 			"%s reads bodies in shadow, and an AuthorizationPolicy would hold up every body; %s", needs.Domain, instead)
 	}
 	if len(*m) > 0 {
@@ -174,11 +174,11 @@ func (m *mistakes) checkAuthorizationPolicy(g *Gateway, istio Istio) {
 	m.checkIstioNames(g, istio)
 	for _, site := range g.Sites {
 		needs := site.Needs
-		m.require(len(needs.UpstreamHeaders) == 0 || needs.Shadow || g.refusesUndecided(needs),
+		m.require(len(needs.UpstreamHeaders) == 0 || needs.Shadow || g.RefusesUndecided(needs),
 			"%s sets %v for the upstream, and while Turnike is down an AuthorizationPolicy would pass a client's own; "+
 				"give --failure-mode refuse, or %s", needs.Domain, needs.UpstreamHeaders, instead)
 	}
-	m.require(g.Mode == ExtAuthz, "an AuthorizationPolicy works only over ext_authz; leave out --mode")
+	m.require(g.Mode == envoy.ExtAuthz, "an AuthorizationPolicy works only over ext_authz; leave out --mode")
 	m.require(!istio.Service || len(istio.Selector) == 0, "give --service or --selector, not both")
 	m.require(!istio.Service || len(g.Sites) == 1, "a Service's callers can send any host, so it takes one policy")
 }

@@ -1,12 +1,22 @@
-package envoy
+// Package mesh generates the Kubernetes resources that join a mesh's proxies to Turnike. There are three outputs for
+// an [envoy.Gateway]:
+//
+//   - [EnvoyFilter] patches Istio's proxies with the HTTP filters that package envoy builds.
+//   - [AuthorizationPolicy] uses Istio's supported API.
+//   - [EnvoyExtensionPolicy] uses Envoy Gateway's.
+//
+// From each of the last two, the mesh builds one plain filter.
+package mesh
 
 import (
+	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"strings"
-)
 
-// This file has what the resources for Istio and for Envoy Gateway have in common.
+	"github.com/turnike/turnike/envoy"
+)
 
 // resource is a Kubernetes object.
 type resource[Spec any] struct {
@@ -68,20 +78,45 @@ func (t Target) gatewayRefs() []objectRef {
 	return []objectRef{{Group: gatewayGroup, Kind: "Gateway", Name: t.Name}}
 }
 
+func isIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// mistakes collects what is wrong with the user's input, so that one run names all of it.
+type mistakes []error
+
+func (m *mistakes) add(format string, args ...any) {
+	*m = append(*m, fmt.Errorf(format, args...))
+}
+
+// require records a mistake unless ok is true.
+func (m *mistakes) require(ok bool, format string, args ...any) {
+	if !ok {
+		m.add(format, args...)
+	}
+}
+
+// err returns all the mistakes as one error, or nil if there is none.
+func (m *mistakes) err() error {
+	return errors.Join(*m...)
+}
+
 // checkMesh checks what every resource for a mesh needs.
-func (m *mistakes) checkMesh(g *Gateway, target Target) {
-	m.checkFilterChain(g)
-	m.checkDistinctHosts(g.Sites)
+func (m *mistakes) checkMesh(g *envoy.Gateway, target Target) {
+	if err := g.CheckOneListener(); err != nil {
+		m.add("%w", err)
+	}
 	m.require(target != Target{}, "give --target NAMESPACE/NAME")
 }
 
 // checkOneFilter checks a gateway whose policies all share the one filter that a mesh's supported API makes.
-func (m *mistakes) checkOneFilter(g *Gateway, target Target) {
+func (m *mistakes) checkOneFilter(g *envoy.Gateway, target Target) {
 	m.checkMesh(g, target)
 
 	var refusing, passing []string
 	for _, site := range g.Sites {
-		if g.refusesUndecided(site.Needs) {
+		if g.RefusesUndecided(site.Needs) {
 			refusing = append(refusing, site.Needs.Domain)
 		} else {
 			passing = append(passing, site.Needs.Domain)

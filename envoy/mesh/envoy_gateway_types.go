@@ -1,4 +1,4 @@
-package envoy
+package mesh
 
 // These types have the fields of Envoy Gateway's EnvoyExtensionPolicy that are used here.
 type (

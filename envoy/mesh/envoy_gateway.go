@@ -1,6 +1,7 @@
-package envoy
+package mesh
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/envoy"
 )
 
 const (
@@ -25,7 +27,7 @@ var serviceHostPattern = regexp.MustCompile(`^([a-z0-9-]+)\.([a-z0-9-]+)\.svc(\.
 //
 // The resource makes one ext_proc filter for all the Gateway's routes. That filter can send no wiring and no domain,
 // so Turnike treats it as hand-written, and finds each request's policy by its host.
-func EnvoyExtensionPolicy(g *Gateway, target Target) ([]byte, error) {
+func EnvoyExtensionPolicy(g *envoy.Gateway, target Target) ([]byte, error) {
 	var m mistakes
 	m.checkEnvoyGateway(g, target)
 	if err := m.err(); err != nil {
@@ -41,16 +43,29 @@ func EnvoyExtensionPolicy(g *Gateway, target Target) ([]byte, error) {
 		Metadata:   target.objectMeta(),
 		Spec:       spec,
 	})
-	return new(builder).yamlDocuments(resources)
+	return yamlDocuments(resources)
 }
 
-func extProcOf(g *Gateway, limiter objectRef) extProcSpec {
-	timeout := g.decisionTimeout(g.Sites)
+// yamlDocuments writes each resource in a document of its own.
+func yamlDocuments(resources []any) ([]byte, error) {
+	var documents [][]byte
+	for _, resource := range resources {
+		document, err := envoy.YAML(resource)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+func extProcOf(g *envoy.Gateway, limiter objectRef) extProcSpec {
+	settings := g.Settings()
 	spec := extProcSpec{
 		BackendRefs:     []objectRef{limiter},
-		BackendSettings: limiterSettings(timeout),
-		MessageTimeout:  gatewayDuration(timeout),
-		FailOpen:        !g.refusesUndecided(g.Sites[0].Needs),
+		BackendSettings: backendSettingsOf(settings),
+		MessageTimeout:  gatewayDuration(settings.Timeout),
+		FailOpen:        !g.RefusesUndecided(g.Sites[0].Needs),
 	}
 	if !spec.FailOpen {
 		spec.StatusOnError = http.StatusServiceUnavailable
@@ -61,30 +76,25 @@ func extProcOf(g *Gateway, limiter objectRef) extProcSpec {
 	mode.AllowModeOverride = true
 	mode.Request.Attributes = []string{descriptors.AddressAttribute}
 	mode.Response.Attributes = []string{descriptors.DetailsAttribute, descriptors.SizeAttribute}
-	if maxBody(g.Sites) > 0 {
+	if settings.MaxBody > 0 {
 		mode.Request.Body = "BufferedPartial"
 	}
-
-	var namespaces []string
-	for _, site := range g.Sites {
-		namespaces = append(namespaces, identityNamespaces(descriptors.For(site.Needs))...)
-	}
-	spec.Metadata.AccessibleNamespaces = sortedSet(namespaces)
+	spec.Metadata.AccessibleNamespaces = settings.IdentityNamespaces
 	return spec
 }
 
-// limiterSettings says in Envoy Gateway's words what limiterCluster and retryPolicy say in Envoy's.
-func limiterSettings(timeout time.Duration) backendSettings {
-	var settings backendSettings
-	settings.CircuitBreaker = circuitBreakerSpec{
-		MaxConnections:      breakerLimit,
-		MaxPendingRequests:  breakerLimit,
-		MaxParallelRequests: breakerLimit,
-		MaxParallelRetries:  breakerLimit,
+// backendSettingsOf puts the settings of the limiter's cluster in Envoy Gateway's words.
+func backendSettingsOf(settings envoy.Settings) backendSettings {
+	var backend backendSettings
+	backend.CircuitBreaker = circuitBreakerSpec{
+		MaxConnections:      settings.BreakerLimit,
+		MaxPendingRequests:  settings.BreakerLimit,
+		MaxParallelRequests: settings.BreakerLimit,
+		MaxParallelRetries:  settings.BreakerLimit,
 	}
 
-	check := limiterHealthCheck()
-	settings.HealthCheck.Active = activeCheckSpec{
+	check := settings.HealthCheck
+	backend.HealthCheck.Active = activeCheckSpec{
 		Type:               "GRPC",
 		Timeout:            gatewayDuration(check.GetTimeout().AsDuration()),
 		Interval:           gatewayDuration(check.GetInterval().AsDuration()),
@@ -93,18 +103,18 @@ func limiterSettings(timeout time.Duration) backendSettings {
 	}
 
 	// Envoy Gateway demands a timeout that is shorter than the interval.
-	settings.HTTP2.ConnectionKeepalive.Timeout = gatewayDuration(silenceTimeout)
-	settings.HTTP2.ConnectionKeepalive.Interval = gatewayDuration(silenceTimeout + pingInterval)
+	backend.HTTP2.ConnectionKeepalive.Timeout = gatewayDuration(settings.SilenceTimeout)
+	backend.HTTP2.ConnectionKeepalive.Interval = gatewayDuration(settings.SilenceTimeout + settings.PingInterval)
 
-	settings.Retry.NumRetries = maxRetries
-	settings.Retry.RetryOn.Triggers = strings.Split(retryOn, ",")
-	settings.Retry.PerRetry.BackOff.BaseInterval = gatewayDuration(time.Millisecond)
-	settings.Retry.PerRetry.BackOff.MaxInterval = gatewayDuration(timeout)
-	return settings
+	backend.Retry.NumRetries = settings.MaxRetries
+	backend.Retry.RetryOn.Triggers = strings.Split(settings.RetryOn, ",")
+	backend.Retry.PerRetry.BackOff.BaseInterval = gatewayDuration(time.Millisecond)
+	backend.Retry.PerRetry.BackOff.MaxInterval = gatewayDuration(settings.Timeout)
+	return backend
 }
 
 // limiterBackend returns a reference to the limiter, and the resources that make that reference valid.
-func limiterBackend(limiter Address, target Target) (objectRef, []any) {
+func limiterBackend(limiter envoy.Address, target Target) (objectRef, []any) {
 	names := serviceHostPattern.FindStringSubmatch(limiter.Host)
 	if names == nil {
 		backend := backendResource(limiter, target)
@@ -128,7 +138,7 @@ func limiterBackend(limiter Address, target Target) (objectRef, []any) {
 }
 
 // backendResource describes a limiter that is not a Service.
-func backendResource(limiter Address, target Target) resource[backendSpec] {
+func backendResource(limiter envoy.Address, target Target) resource[backendSpec] {
 	endpoint := backendEndpoint{FQDN: hostAndPort{Hostname: limiter.Host, Port: limiter.Port}}
 	if isIP(limiter.Host) {
 		endpoint = backendEndpoint{IP: hostAndPort{Address: limiter.Host, Port: limiter.Port}}
@@ -142,23 +152,23 @@ func backendResource(limiter Address, target Target) resource[backendSpec] {
 }
 
 // clientPolicies returns a ClientTrafficPolicy, or nothing if the policies need none.
-func clientPolicies(g *Gateway, target Target) []any {
+func clientPolicies(g *envoy.Gateway, target Target) []any {
 	// Turnike removes a client's own copies of these headers too, but not from a request that passes undecided.
 	var reserved []string
 	for _, site := range g.Sites {
 		reserved = append(reserved, site.Needs.UpstreamHeaders...)
 	}
-	needsBuffer := maxBody(g.Sites) > descriptors.MinBuffer
+	settings := g.Settings()
+	needsBuffer := settings.MaxBody > descriptors.MinBuffer
 	if !needsBuffer && len(reserved) == 0 {
 		return nil
 	}
 
 	spec := clientPolicySpec{TargetRefs: target.gatewayRefs()}
-	spec.Headers.Early.Remove = sortedSet(reserved)
+	spec.Headers.Early.Remove = slices.Compact(slices.Sorted(slices.Values(reserved)))
 	if needsBuffer {
-		buffer := max(maxBody(g.Sites), minBuffer)
-		spec.Connection.BufferLimit = buffer
-		spec.HTTP2.InitialStreamWindowSize = buffer // For an HTTP/2 stream, the limit is the stream's window.
+		spec.Connection.BufferLimit = settings.Buffer
+		spec.HTTP2.InitialStreamWindowSize = settings.Buffer // An HTTP/2 stream's limit is its window.
 	}
 	return []any{resource[clientPolicySpec]{
 		APIVersion: envoyGatewayAPI,
@@ -181,13 +191,13 @@ func gatewayDuration(d time.Duration) string {
 	}
 }
 
-func (m *mistakes) checkEnvoyGateway(g *Gateway, target Target) {
+func (m *mistakes) checkEnvoyGateway(g *envoy.Gateway, target Target) {
 	m.checkOneFilter(g, target)
-	m.require(g.Mode == ExtProc, "an EnvoyExtensionPolicy works only over ext_proc; leave out --mode")
+	m.require(g.Mode == envoy.ExtProc, "an EnvoyExtensionPolicy works only over ext_proc; leave out --mode")
 	m.require(g.LimiterTLS == nil,
 		"Envoy Gateway secures calls with a BackendTLSPolicy; leave out --limiter-ca and the like")
 
-	isUsable := func(limiter Address) bool {
+	isUsable := func(limiter envoy.Address) bool {
 		return isIP(limiter.Host) || isFullServiceName(limiter.Host) || serviceHostPattern.MatchString(limiter.Host)
 	}
 	m.require(len(g.Limiters) == 1 && slices.ContainsFunc(g.Limiters, isUsable),
