@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnike/turnike/internal/loader"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type checkCmd struct {
@@ -26,7 +27,7 @@ func (c *checkCmd) Run() error {
 	if err != nil {
 		return err
 	}
-	printWarnings(set.Warnings()...)
+	terminal.PrintWarnings(set.Warnings()...)
 	if err := set.CheckRows(); err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (c *creditAddCmd) Run() error {
 		return fmt.Errorf("the last argument must be the amount, as a whole number from 1 to %d", step.Max)
 	}
 
-	answer, err := c.post("/v1/credit/add", api.CreditCall{
+	answer, err := c.client().Post("/v1/credit/add", api.CreditCall{
 		Count:     api.Count{Domain: c.Domain, Limit: c.Limit, Caller: c.CallerAndAmount[:last]},
 		Amount:    amount,
 		ID:        c.ID,
@@ -51,7 +51,7 @@ func (c *creditAddCmd) Run() error {
 		return err
 	}
 	var credited api.CreditAnswer
-	if err := answer.decode(&credited); err != nil {
+	if err := answer.Decode(&credited); err != nil {
 		return err
 	}
 	verdict := "Added."

@@ -14,6 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/api/apiclient"
+	"github.com/turnike/turnike/internal/terminal"
 	"github.com/turnike/turnike/internal/textio"
 )
 
@@ -44,9 +46,9 @@ type rowArgs struct {
 }
 
 // callRow makes a call under /v1/rows/. Only a put has fields.
-func (a *rowArgs) callRow(action string, query url.Values, fields jsontext.Value) (*apiAnswer, error) {
+func (a *rowArgs) callRow(action string, query url.Values, fields jsontext.Value) (*apiclient.Answer, error) {
 	row := api.RowCall{Domain: a.Domain, Table: a.Table, ID: a.ID, Fields: fields}
-	return a.postWithQuery("/v1/rows/"+action, query, row)
+	return a.client().PostWithQuery("/v1/rows/"+action, query, row)
 }
 
 type versionFlag struct {
@@ -69,16 +71,16 @@ func (*directorySyncCmd) Help() string {
 
 func (c *directorySyncCmd) Run() error {
 	query := url.Values{"allow_mass_delete": {strconv.FormatBool(c.AllowMassDelete)}, "version": {c.RowVersion}}
-	answer, err := c.upload(c.File, apiPath("/v1/sync", c.Domain, c.Table), query)
+	answer, err := c.upload(c.File, apiclient.Path("/v1/sync", c.Domain, c.Table), query)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var counts api.SyncAnswer
-	if err := answer.decode(&counts); err != nil {
+	if err := answer.Decode(&counts); err != nil {
 		return err
 	}
 	summary := fmt.Sprintf(
@@ -107,11 +109,11 @@ func (c *directoryGetCmd) Run() error {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var row api.Row
-	if err := answer.decode(&row); err != nil {
+	if err := answer.Decode(&row); err != nil {
 		return err
 	}
 	return printRow(&row)
@@ -119,17 +121,17 @@ func (c *directoryGetCmd) Run() error {
 
 // printRow prints a line for each field. The id, version and expiry come first, in parentheses.
 func printRow(row *api.Row) error {
-	lines := [][]string{{"(id)", quoteIfAmbiguous(row.ID)}}
+	lines := [][]string{{"(id)", terminal.QuoteIfAmbiguous(row.ID)}}
 	if row.Version != 0 {
 		lines = append(lines, []string{"(version)", strconv.FormatInt(row.Version, 10)})
 	}
 	if !row.Expires.IsZero() {
-		lines = append(lines, []string{"(expires)", formatTime(row.Expires)})
+		lines = append(lines, []string{"(expires)", terminal.FormatTime(row.Expires)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Fields)) {
 		lines = append(lines, []string{name, string(row.Fields[name])})
 	}
-	return printTable([]string{"FIELD", "VALUE"}, lines)
+	return terminal.PrintTable([]string{"FIELD", "VALUE"}, lines)
 }
 
 type directoryPutCmd struct {
@@ -208,22 +210,8 @@ func (*directoryExportCmd) Help() string {
 
 func (c *directoryExportCmd) Run() error {
 	write := func(export io.Reader) error { return writeExport(c.Output, export) }
-	_, err := c.send(apiRequest{method: http.MethodGet, path: apiPath("/v1/directory", c.Domain), stream: write})
-	return err
-}
-
-// writeExport copies an export to the file that --output names, or to standard output.
-// One that breaks off leaves nothing in either.
-func writeExport(output string, export io.Reader) error {
-	var err error
-	if output == "" || output == "-" {
-		err = printWhole(export)
-	} else {
-		err = replaceFile(output, export)
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the export broke off")
-	}
+	request := apiclient.Request{Method: http.MethodGet, Path: apiclient.Path("/v1/directory", c.Domain), Stream: write}
+	_, err := c.client().Send(request)
 	return err
 }
 
@@ -238,7 +226,8 @@ func (*directoryInitCmd) Help() string {
 }
 
 func (c *directoryInitCmd) Run() error {
-	answer, err := c.send(apiRequest{method: http.MethodPost, path: apiPath("/v1/init", c.Domain)})
+	request := apiclient.Request{Method: http.MethodPost, Path: apiclient.Path("/v1/init", c.Domain)}
+	answer, err := c.client().Send(request)
 	if err != nil {
 		return err
 	}

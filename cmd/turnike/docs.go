@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/turnike/turnike/internal/policy/page"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type docsCmd struct {
@@ -31,10 +32,10 @@ func (c *docsCmd) Run() error {
 
 	markdown, undescribed := page.Write(policy.Own)
 	if lacksDirectory(policy) {
-		printWarnings("with no --directory, tiers that are the rows of a table are left out")
+		terminal.PrintWarnings("with no --directory, tiers that are the rows of a table are left out")
 	}
 	for _, expression := range undescribed {
-		printWarnings("page.words has no words for: " + expression)
+		terminal.PrintWarnings("page.words has no words for: " + expression)
 	}
 	_, err = fmt.Print(markdown)
 	return err

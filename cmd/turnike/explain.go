@@ -17,6 +17,7 @@ import (
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/store/memory"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 const (
@@ -224,5 +225,5 @@ func (c *explainCmd) print(report *explain.Report) error {
 	if err != nil {
 		return err
 	}
-	return printLine("%s", text)
+	return terminal.PrintLine("%s", text)
 }

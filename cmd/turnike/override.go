@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/api/apiclient"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type overrideCmd struct {
@@ -35,7 +37,7 @@ func (*overrideSetCmd) Help() string {
 }
 
 func (c *overrideSetCmd) Run() error {
-	answer, err := c.post("/v1/overrides/set", api.OverrideCall{
+	answer, err := c.client().Post("/v1/overrides/set", api.OverrideCall{
 		Override: api.Override{
 			Count:  c.count(),
 			Allow:  c.Allow,
@@ -49,11 +51,11 @@ func (c *overrideSetCmd) Run() error {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var stored api.ShownOverride
-	if err := answer.decode(&stored); err != nil {
+	if err := answer.Decode(&stored); err != nil {
 		return err
 	}
 	return printOverrides(stored)
@@ -71,7 +73,7 @@ type liftArgs struct {
 }
 
 func (a *liftArgs) run(path string) error {
-	answer, err := a.post(path, api.LiftCall{
+	answer, err := a.client().Post(path, api.LiftCall{
 		Target:    api.Target{Domain: a.Domain, Caller: api.Caller{a.Caller}, Limit: a.Limit},
 		Until:     time.Time(a.Until),
 		Reason:    a.Reason,
@@ -112,7 +114,7 @@ func (*overrideListCmd) Help() string {
 }
 
 func (c *overrideListCmd) Run() error {
-	answer, err := c.get("/v1/overrides", url.Values{"domain": {c.Domain}})
+	answer, err := c.client().Get("/v1/overrides", url.Values{"domain": {c.Domain}})
 	if err != nil {
 		return err
 	}
@@ -120,17 +122,17 @@ func (c *overrideListCmd) Run() error {
 }
 
 // printOverrideList prints an api.OverridesAnswer, or a message if that is empty.
-func (f *clientFlags) printOverrideList(answer *apiAnswer, ifNone string) error {
+func (f *clientFlags) printOverrideList(answer *apiclient.Answer, ifNone string) error {
 	if f.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var list api.OverridesAnswer
-	if err := answer.decode(&list); err != nil {
+	if err := answer.Decode(&list); err != nil {
 		return err
 	}
 	if len(list.Overrides) == 0 {
-		return printLine("%s", ifNone)
+		return terminal.PrintLine("%s", ifNone)
 	}
 	return printOverrides(list.Overrides...)
 }
@@ -143,16 +145,17 @@ func printOverrides(overrides ...api.ShownOverride) error {
 
 	var rows [][]string
 	for _, override := range overrides {
-		allow, rate := formatNumber(override.Allow), formatNumber(override.Rate)
+		allow, rate := terminal.FormatNumber(override.Allow), terminal.FormatNumber(override.Rate)
 		if override.Lifted {
 			allow, rate = "unlimited", ""
 		}
 		row := []string{
-			override.Limit, formatCaller(override.Caller), allow, rate, formatTime(override.Until), override.Reason,
+			override.Limit, terminal.FormatCaller(override.Caller), allow, rate,
+			terminal.FormatTime(override.Until), override.Reason,
 		}
 		rows = append(rows, row[:len(header)])
 	}
-	return printTable(header, rows)
+	return terminal.PrintTable(header, rows)
 }
 
 type overrideRemoveCmd struct {
@@ -165,7 +168,7 @@ func (*overrideRemoveCmd) Help() string {
 }
 
 func (c *overrideRemoveCmd) Run() error {
-	answer, err := c.post("/v1/overrides/remove", c.count())
+	answer, err := c.client().Post("/v1/overrides/remove", c.count())
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/turnike/turnike/internal/loader"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type directoryFlag struct {
@@ -33,7 +34,7 @@ func (f *policyFlags) load() (*loader.Set, error) {
 				"so every caller would be a stranger; give it one with --directory FILE", policy.Domain)
 		}
 	}
-	printWarnings(set.Warnings()...)
+	terminal.PrintWarnings(set.Warnings()...)
 	return set, nil
 }
 

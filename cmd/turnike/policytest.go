@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnike/turnike/internal/policytest"
 	"github.com/turnike/turnike/internal/store/memory"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type testCmd struct {
@@ -66,7 +67,7 @@ func (c *testCmd) Run() error {
 	if ran == 0 {
 		return fmt.Errorf("no test's name holds %q", c.Only)
 	}
-	return printLine("%d passed", ran)
+	return terminal.PrintLine("%d passed", ran)
 }
 
 // findFiles returns the test files that the arguments name, sorted, and each only once.
@@ -90,7 +91,7 @@ func (c *testCmd) selects(name string) bool {
 
 func printTestResult(file, name string, failure error) error {
 	if failure != nil {
-		return printLine("FAIL  %s: %s\n%v\n", file, name, failure)
+		return terminal.PrintLine("FAIL  %s: %s\n%v\n", file, name, failure)
 	}
-	return printLine("ok    %s: %s", file, name)
+	return terminal.PrintLine("ok    %s: %s", file, name)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/turnike/turnike/internal/api"
 	"github.com/turnike/turnike/internal/ratelimit/dropin"
 	"github.com/turnike/turnike/internal/server"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 // composeCommand is the command in envoyproxy/ratelimit's Compose files. Compose appends it to the image's
@@ -94,11 +95,11 @@ func (c *ratelimitCmd) serve(settings *dropin.Settings, config server.Config, ap
 
 // checkDropIn checks the variables and the config files, and prints a line for each domain that loads.
 func checkDropIn(settings *dropin.Settings) error {
-	printWarnings(settings.Ignored...)
+	terminal.PrintWarnings(settings.Ignored...)
 
 	domains, err := settings.Check()
 	for _, domain := range domains {
-		printWarnings(domain.Warnings()...)
+		terminal.PrintWarnings(domain.Warnings()...)
 		fmt.Printf("%s: ok\n", domain.Needs().Domain)
 	}
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/replay"
 	"github.com/turnike/turnike/internal/replay/report"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 const replayOutputBuffer = 64 << 10
@@ -80,8 +81,8 @@ func (c *replayCmd) Run() error {
 		return err
 	}
 
-	bar := newProgress(c.JSON)
-	defer bar.clear()
+	bar := terminal.NewProgress(c.JSON)
+	defer bar.Clear()
 	input, err := c.readTraffic(rules, baseline, bar)
 	if err != nil {
 		return err
@@ -185,18 +186,18 @@ type replayRun struct {
 	report *report.Report
 	// decisions is nil without --json.
 	decisions *report.DecisionWriter
-	bar       *progress
+	bar       *terminal.Progress
 }
 
 // playAll plays every line, until the first error.
 func (r *replayRun) playAll(ctx context.Context) error {
-	r.bar.start("replaying", r.input.Count)
-	defer r.bar.clear()
+	r.bar.Start("replaying", r.input.Count)
+	defer r.bar.Clear()
 	for line := range r.input.Lines() {
 		if err := r.play(ctx, line); err != nil {
 			return err
 		}
-		r.bar.add(1)
+		r.bar.Add(1)
 	}
 	return r.input.Close()
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/replay"
 	"github.com/turnike/turnike/internal/replay/accesslog"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 // readTraffic reads and checks all the traffic files. baseline may be nil. The caller must close the reader.
-func (c *replayCmd) readTraffic(rules, baseline *loader.Set, bar *progress) (*replay.Reader, error) {
+func (c *replayCmd) readTraffic(rules, baseline *loader.Set, bar *terminal.Progress) (*replay.Reader, error) {
 	logConfig := accesslog.Config{
 		TextFormat:  c.TextFormat,
 		Map:         c.Map,
@@ -37,7 +38,7 @@ func (c *replayCmd) readTraffic(rules, baseline *loader.Set, bar *progress) (*re
 	return input, nil
 }
 
-func readTrafficFiles(input *replay.Reader, names []string, bar *progress) error {
+func readTrafficFiles(input *replay.Reader, names []string, bar *terminal.Progress) error {
 	for i, name := range names {
 		for _, earlier := range names[:i] {
 			if sameFile(name, earlier) {
@@ -52,16 +53,16 @@ func readTrafficFiles(input *replay.Reader, names []string, bar *progress) error
 }
 
 // readTrafficFile reads one file, or standard input if the name is "-".
-func readTrafficFile(input *replay.Reader, name string, bar *progress) error {
+func readTrafficFile(input *replay.Reader, name string, bar *terminal.Progress) error {
 	if name == "-" {
-		return input.Read("stdin", bar.reading(os.Stdin))
+		return input.Read("stdin", bar.Reading(os.Stdin))
 	}
 	file, err := os.Open(name)
 	if err != nil {
 		return fmt.Errorf("cannot read the traffic: %w", err)
 	}
 	defer file.Close()
-	return input.Read(name, bar.reading(file))
+	return input.Read(name, bar.Reading(file))
 }
 
 // sameFile reports whether two names are the same, or lead to the same file.

@@ -7,6 +7,9 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+
+	"github.com/turnike/turnike/internal/api/apiclient"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 // uploadFlags are the flags of a command that sends CSV or JSON Lines to the server.
@@ -17,7 +20,7 @@ type uploadFlags struct {
 }
 
 // upload posts the named file to a path of the API. The name "-" means standard input.
-func (f *uploadFlags) upload(name, path string, query url.Values) (*apiAnswer, error) {
+func (f *uploadFlags) upload(name, path string, query url.Values) (*apiclient.Answer, error) {
 	file, err := openFileOrStdin(name)
 	if err != nil {
 		return nil, err
@@ -36,15 +39,16 @@ func (f *uploadFlags) upload(name, path string, query url.Values) (*apiAnswer, e
 	whole := f.Whole || info.Mode().IsRegular()
 	query.Set("whole", strconv.FormatBool(whole))
 	query.Set("dry_run", strconv.FormatBool(f.DryRun))
-	return f.send(apiRequest{method: http.MethodPost, path: path, query: query, body: io.NopCloser(file)})
+	request := apiclient.Request{Method: http.MethodPost, Path: path, Query: query, Body: io.NopCloser(file)}
+	return f.client().Send(request)
 }
 
 // printSummary prints what an upload changed or, in a dry run, would change.
 func (f *uploadFlags) printSummary(summary string) error {
 	if f.DryRun {
-		return printLine("Dry run, so nothing has changed: %s", summary)
+		return terminal.PrintLine("Dry run, so nothing has changed: %s", summary)
 	}
-	return printLine("%s", summary)
+	return terminal.PrintLine("%s", summary)
 }
 
 func openFileOrStdin(name string) (*os.File, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type usageCmd struct {
@@ -63,20 +64,20 @@ func (*usageShowCmd) Help() string {
 }
 
 func (c *usageShowCmd) Run() error {
-	answer, err := c.post("/v1/usage/show", c.usageCall())
+	answer, err := c.client().Post("/v1/usage/show", c.usageCall())
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var current api.UsageAnswer
-	if err := answer.decode(&current); err != nil {
+	if err := answer.Decode(&current); err != nil {
 		return err
 	}
 	if len(current.Usage) == 0 {
-		return printLine("Nothing is counted for this caller.")
+		return terminal.PrintLine("Nothing is counted for this caller.")
 	}
 	return printUsage(current.Usage)
 }
@@ -91,22 +92,22 @@ func (*usageResetCmd) Help() string {
 }
 
 func (c *usageResetCmd) Run() error {
-	answer, err := c.post("/v1/usage/reset", c.usageCall())
+	answer, err := c.client().Post("/v1/usage/reset", c.usageCall())
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var before api.UsageAnswer
-	if err := answer.decode(&before); err != nil {
+	if err := answer.Decode(&before); err != nil {
 		return err
 	}
 	if len(before.Usage) == 0 {
-		return printLine("Nothing was counted for this caller, so nothing was reset.")
+		return terminal.PrintLine("Nothing was counted for this caller, so nothing was reset.")
 	}
-	if err := printLine("Reset. Before, it was:"); err != nil {
+	if err := terminal.PrintLine("Reset. Before, it was:"); err != nil {
 		return err
 	}
 	return printUsage(before.Usage)
@@ -127,7 +128,7 @@ func (*usageAdjustCmd) Help() string {
 }
 
 func (c *usageAdjustCmd) Run() error {
-	answer, err := c.post("/v1/usage/adjust", api.AdjustCall{
+	answer, err := c.client().Post("/v1/usage/adjust", api.AdjustCall{
 		Count:     c.count(),
 		Kind:      c.Kind,
 		Add:       c.Add,
@@ -146,7 +147,7 @@ func printUsage(counts []api.Usage) error {
 	for i := range counts {
 		rows = append(rows, usageRow(&counts[i]))
 	}
-	return printTable([]string{"LIMIT", "KIND", "CALLER", "USED", "ALLOW", "LEFT", "RESETS"}, rows)
+	return terminal.PrintTable([]string{"LIMIT", "KIND", "CALLER", "USED", "ALLOW", "LEFT", "RESETS"}, rows)
 }
 
 // onOffLabels has the kinds of count that are only on or off. While one is on, its label shows in place of numbers.
@@ -160,8 +161,8 @@ var onOffLabels = map[string]string{
 
 // usageRow returns the cells of one count, for printUsage.
 func usageRow(count *api.Usage) []string {
-	used := formatNumber(&count.Used)
-	allow := formatNumber(count.Allow)
+	used := terminal.FormatNumber(&count.Used)
+	allow := terminal.FormatNumber(count.Allow)
 	left := ""
 
 	baseKind := strings.TrimRight(count.Kind, "0123456789") // The steps of an escalation are step1, step2 and so on.
@@ -179,5 +180,6 @@ func usageRow(count *api.Usage) []string {
 		allow += " (override)"
 	}
 
-	return []string{count.Limit, count.Kind, formatCaller(count.Caller), used, allow, left, formatTime(count.ResetAt)}
+	caller := terminal.FormatCaller(count.Caller)
+	return []string{count.Limit, count.Kind, caller, used, allow, left, terminal.FormatTime(count.ResetAt)}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/api/apiclient"
+	"github.com/turnike/turnike/internal/terminal"
 )
 
 type usageExportCmd struct {
@@ -28,7 +30,8 @@ func (c *usageExportCmd) Run() error {
 		query.Set("format", "jsonl")
 	}
 	write := func(export io.Reader) error { return writeExport(c.Output, export) }
-	_, err := c.send(apiRequest{method: http.MethodGet, path: "/v1/usage/export", query: query, stream: write})
+	request := apiclient.Request{Method: http.MethodGet, Path: "/v1/usage/export", Query: query, Stream: write}
+	_, err := c.client().Send(request)
 	return err
 }
 
@@ -46,15 +49,16 @@ func (*usageHistoryCmd) Help() string {
 }
 
 func (c *usageHistoryCmd) Run() error {
-	request, err := jsonRequest("/v1/usage/history", api.UsageCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit})
+	call := api.UsageCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit}
+	request, err := apiclient.JSONRequest("/v1/usage/history", call)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		request.query = url.Values{"format": {"jsonl"}}
+		request.Query = url.Values{"format": {"jsonl"}}
 	}
-	request.stream = func(history io.Reader) error { return writeExport(c.Output, history) }
-	_, err = c.send(request)
+	request.Stream = func(history io.Reader) error { return writeExport(c.Output, history) }
+	_, err = c.client().Send(request)
 	return err
 }
 
@@ -81,11 +85,11 @@ func (c *usageImportCmd) Run() error {
 		return err
 	}
 	if c.JSON {
-		return printJSON(answer.body)
+		return terminal.PrintJSON(answer.Body)
 	}
 
 	var counts api.ImportAnswer
-	if err := answer.decode(&counts); err != nil {
+	if err := answer.Decode(&counts); err != nil {
 		return err
 	}
 	summary := fmt.Sprintf("%d imported, %d left out because their window has ended", counts.Imported, counts.Ended)

@@ -1,4 +1,4 @@
-package main
+package terminal
 
 import (
 	"fmt"
@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	barWidth = 30
+	barWidth    = 30
+	bytesPerMiB = 1 << 20
 	// redrawInterval is the least time between two drawings, and before the first.
 	redrawInterval = 200 * time.Millisecond
 	// unitsPerClockRead is how much work is counted between two reads of the clock, which costs more than counting.
@@ -19,9 +20,9 @@ const (
 	eraseToLineEnd = "\x1b[K"
 )
 
-// progress draws a progress bar on a terminal, once the work has taken a moment. With no terminal it does nothing.
+// Progress draws a progress bar on a terminal, once the work has taken a moment. With no terminal it does nothing.
 // It ignores a failure to draw, since nothing depends on the bar.
-type progress struct {
+type Progress struct {
 	// terminal is nil if there is none to draw on.
 	terminal io.Writer
 	label    string
@@ -33,10 +34,10 @@ type progress struct {
 	visible         bool
 }
 
-// newProgress returns a bar that draws on standard error, if that is a terminal. If the command
+// NewProgress returns a bar that draws on standard error, if that is a terminal. If the command
 // streams its output, and standard output is a terminal too, the bar stays off so that the two do not mix.
-func newProgress(streamsOutput bool) *progress {
-	bar := &progress{drawnAt: time.Now()}
+func NewProgress(streamsOutput bool) *Progress {
+	bar := &Progress{drawnAt: time.Now()}
 	wouldMix := streamsOutput && isTerminal(os.Stdout)
 	if isTerminal(os.Stderr) && !wouldMix {
 		bar.terminal = os.Stderr
@@ -54,16 +55,16 @@ func isTerminal(file *os.File) bool {
 	return !os.SameFile(info, null)
 }
 
-// start begins a new stage of the work. A total of 0 means an unknown number of bytes.
-func (p *progress) start(label string, total int64) {
+// Start begins a new stage of the work. A total of 0 means an unknown number of bytes.
+func (p *Progress) Start(label string, total int64) {
 	p.label = label
 	p.total = total
 	p.done = 0
 	p.doneAtClockRead = 0
 }
 
-// add counts units of work as done, and redraws the bar if it is time to.
-func (p *progress) add(units int64) {
+// Add counts units of work as done, and redraws the bar if it is time to.
+func (p *Progress) Add(units int64) {
 	p.done += units
 	if p.terminal == nil || p.done-p.doneAtClockRead < unitsPerClockRead {
 		return
@@ -75,7 +76,7 @@ func (p *progress) add(units int64) {
 	}
 }
 
-func (p *progress) draw() {
+func (p *Progress) draw() {
 	text := fmt.Sprintf("%d MiB", p.done/bytesPerMiB)
 	if p.total > 0 {
 		fraction := min(float64(p.done)/float64(p.total), 1)
@@ -88,26 +89,26 @@ func (p *progress) draw() {
 	p.visible = true
 }
 
-// clear erases the bar, if it is showing.
-func (p *progress) clear() {
+// Clear erases the bar, if it is showing.
+func (p *Progress) Clear() {
 	if p.visible {
 		_, _ = io.WriteString(p.terminal, "\r"+eraseToLineEnd)
 		p.visible = false
 	}
 }
 
-// reading starts the stage of reading a file. It returns a reader of the file that moves the bar.
-func (p *progress) reading(file *os.File) io.Reader {
+// Reading starts the stage of reading a file. It returns a reader of the file that moves the bar.
+func (p *Progress) Reading(file *os.File) io.Reader {
 	var size int64
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
 	}
-	p.start("reading", size)
+	p.Start("reading", size)
 	return io.TeeReader(file, p)
 }
 
 // Write implements io.Writer. It counts the bytes as done.
-func (p *progress) Write(data []byte) (int, error) {
-	p.add(int64(len(data)))
+func (p *Progress) Write(data []byte) (int, error) {
+	p.Add(int64(len(data)))
 	return len(data), nil
 }

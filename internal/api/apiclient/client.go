@@ -1,4 +1,5 @@
-package main
+// Package apiclient calls a running server's HTTP API for the command line, and words its errors in that line's terms.
+package apiclient
 
 import (
 	"bytes"
@@ -29,101 +30,96 @@ var (
 	errServerURL  = errors.New("--server must be a URL such as http://127.0.0.1:8080, with no user, password or query")
 )
 
-// clientFlags say how to reach a running server, and their methods call its HTTP API.
+// Client says how to reach a server. Its fields are the command line's flags, which its errors name.
 // A row's id or a caller may be a credential, so it goes in a call's body, and never in its URL.
-type clientFlags struct {
-	Server    string        `default:"http://127.0.0.1:8080" placeholder:"URL" help:"The server's HTTP address (default: ${default})."`
-	TokenFile string        `placeholder:"FILE" help:"File with your API token. TURNIKE_API_TOKEN may hold the token itself."`
-	CAFile    string        `name:"ca-file" placeholder:"FILE" help:"CA certificates to trust, in place of the system's."`
-	CertFile  string        `placeholder:"FILE" and:"certificate" help:"Client certificate, for mutual TLS."`
-	KeyFile   string        `placeholder:"FILE" and:"certificate" help:"Its key."`
-	Timeout   time.Duration `default:"15m" help:"How long to wait for the answer."`
-	JSON      bool          `help:"Print JSON."`
+type Client struct {
+	// Server is the URL of the server's HTTP port.
+	Server string
+	// TokenFile holds the API token. If it is empty, Token is the token, if there is one.
+	TokenFile, Token string
+	// CAFile takes the place of the system's CA certificates. CertFile and KeyFile are for mutual TLS.
+	CAFile, CertFile, KeyFile string
+	// Timeout bounds a whole call.
+	Timeout time.Duration
 }
 
-// apiRequest is one call of the HTTP API. query and body may be nil.
-type apiRequest struct {
-	method string
-	path   string
-	query  url.Values
-	body   io.Reader
-	// stream, if not nil, reads the body of a successful answer, which is then not kept.
-	stream func(io.Reader) error
+// Request is one call of the HTTP API. Query and Body may be nil.
+type Request struct {
+	Method string
+	Path   string
+	Query  url.Values
+	Body   io.Reader
+	// Stream, if not nil, reads the body of a successful answer, which is then not kept.
+	Stream func(io.Reader) error
 }
 
-// apiAnswer is an answer that was a success, and arrived whole.
-type apiAnswer struct {
-	body []byte
+// Answer is an answer that was a success, and arrived whole.
+type Answer struct {
+	Body []byte
 }
 
-// decode reads the answer's JSON into out.
-func (a *apiAnswer) decode(out any) error {
-	if err := json.Unmarshal(a.body, out); err != nil {
+// Decode reads the answer's JSON into out.
+func (a *Answer) Decode(out any) error {
+	if err := json.Unmarshal(a.Body, out); err != nil {
 		return errNotTurnike
 	}
 	return nil
 }
 
-// apiPath appends segments to a path. It escapes them, so that none can be read as several segments, or as "..".
-func apiPath(path string, segments ...string) string {
+// Path appends segments to a path. It escapes them, so that none can be read as several segments, or as "..".
+func Path(path string, segments ...string) string {
 	for _, segment := range segments {
 		path += "/" + strings.ReplaceAll(url.PathEscape(segment), ".", "%2E")
 	}
 	return path
 }
 
-// printDone prints a message that says a write was made or, with --json, the server's answer.
-func (f *clientFlags) printDone(answer *apiAnswer, message string) error {
-	if f.JSON {
-		return printJSON(answer.body)
-	}
-	return printLine("%s", message)
+// Get asks for a path. query may be nil.
+func (c *Client) Get(path string, query url.Values) (*Answer, error) {
+	return c.Send(Request{Method: http.MethodGet, Path: path, Query: query})
 }
 
-func (f *clientFlags) get(path string, query url.Values) (*apiAnswer, error) {
-	return f.send(apiRequest{method: http.MethodGet, path: path, query: query})
+// Post sends a value as JSON.
+func (c *Client) Post(path string, value any) (*Answer, error) {
+	return c.PostWithQuery(path, nil, value)
 }
 
-// post sends a value as JSON.
-func (f *clientFlags) post(path string, value any) (*apiAnswer, error) {
-	return f.postWithQuery(path, nil, value)
-}
-
-func (f *clientFlags) postWithQuery(path string, query url.Values, value any) (*apiAnswer, error) {
-	request, err := jsonRequest(path, value)
+// PostWithQuery is Post with a query.
+func (c *Client) PostWithQuery(path string, query url.Values, value any) (*Answer, error) {
+	request, err := JSONRequest(path, value)
 	if err != nil {
 		return nil, err
 	}
-	request.query = query
-	return f.send(request)
+	request.Query = query
+	return c.Send(request)
 }
 
-// jsonRequest returns the POST of a value.
-func jsonRequest(path string, value any) (apiRequest, error) {
+// JSONRequest returns the POST of a value.
+func JSONRequest(path string, value any) (Request, error) {
 	body, err := json.Marshal(value)
 	if err != nil {
-		return apiRequest{}, errors.New("an argument is not UTF-8")
+		return Request{}, errors.New("an argument is not UTF-8")
 	}
-	return apiRequest{method: http.MethodPost, path: path, body: bytes.NewReader(body)}, nil
+	return Request{Method: http.MethodPost, Path: path, Body: bytes.NewReader(body)}, nil
 }
 
-// send makes one call. Any answer but a complete success is an error.
-func (f *clientFlags) send(call apiRequest) (*apiAnswer, error) {
-	if strings.Contains(call.path, "//") || strings.HasSuffix(call.path, "/") {
+// Send makes one call. Any answer but a complete success is an error.
+func (c *Client) Send(call Request) (*Answer, error) {
+	if strings.Contains(call.Path, "//") || strings.HasSuffix(call.Path, "/") {
 		return nil, errors.New("the domain or the table is empty")
 	}
-	serverURL, err := f.serverURL()
+	serverURL, err := c.serverURL()
 	if err != nil {
 		return nil, err
 	}
-	transport, err := f.transport()
+	transport, err := c.transport()
 	if err != nil {
 		return nil, err
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), f.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.Timeout)
 	defer cancel()
-	request, err := f.newRequest(ctx, serverURL, call)
+	request, err := c.newRequest(ctx, serverURL, call)
 	if err != nil {
 		return nil, err
 	}
@@ -134,29 +130,29 @@ func (f *clientFlags) send(call apiRequest) (*apiAnswer, error) {
 		return nil, fmt.Errorf("no answer from %s: %w", serverURL.Host, err)
 	}
 	defer response.Body.Close()
-	if call.stream != nil && response.StatusCode == http.StatusOK {
-		return &apiAnswer{}, call.stream(response.Body)
+	if call.Stream != nil && response.StatusCode == http.StatusOK {
+		return &Answer{}, call.Stream(response.Body)
 	}
 	return readAnswer(response, serverURL.Host)
 }
 
-func (f *clientFlags) serverURL() (*url.URL, error) {
-	parsed, err := url.Parse(f.Server)
+func (c *Client) serverURL() (*url.URL, error) {
+	parsed, err := url.Parse(c.Server)
 	if err != nil {
 		return nil, errServerURL
 	}
 	isHTTP := parsed.Scheme == "http" || parsed.Scheme == "https"
-	if !isHTTP || parsed.Host == "" || parsed.User != nil || strings.ContainsAny(f.Server, "?#") {
+	if !isHTTP || parsed.Host == "" || parsed.User != nil || strings.ContainsAny(c.Server, "?#") {
 		return nil, errServerURL
 	}
-	if parsed.Scheme == "http" && (f.CAFile != "" || f.CertFile != "") {
+	if parsed.Scheme == "http" && (c.CAFile != "" || c.CertFile != "") {
 		return nil, errors.New("--ca-file and --cert-file need a --server that starts with https://")
 	}
 	return parsed, nil
 }
 
-func (f *clientFlags) transport() (*http.Transport, error) {
-	tlsConfig, err := server.ClientTLS(f.CAFile, f.CertFile, f.KeyFile)
+func (c *Client) transport() (*http.Transport, error) {
+	tlsConfig, err := server.ClientTLS(c.CAFile, c.CertFile, c.KeyFile)
 	if err != nil {
 		return nil, err
 	}
@@ -170,18 +166,18 @@ func (f *clientFlags) transport() (*http.Transport, error) {
 	}, nil
 }
 
-func (f *clientFlags) newRequest(ctx context.Context, serverURL *url.URL, call apiRequest) (*http.Request, error) {
-	token, err := f.token()
+func (c *Client) newRequest(ctx context.Context, serverURL *url.URL, call Request) (*http.Request, error) {
+	token, err := c.token()
 	if err != nil {
 		return nil, err
 	}
 
-	target := strings.TrimSuffix(serverURL.String(), "/") + call.path
-	request, err := http.NewRequestWithContext(ctx, call.method, target, call.body)
+	target := strings.TrimSuffix(serverURL.String(), "/") + call.Path
+	request, err := http.NewRequestWithContext(ctx, call.Method, target, call.Body)
 	if err != nil {
 		return nil, errServerURL
 	}
-	request.URL.RawQuery = call.query.Encode()
+	request.URL.RawQuery = call.Query.Encode()
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -195,11 +191,11 @@ func (f *clientFlags) newRequest(ctx context.Context, serverURL *url.URL, call a
 }
 
 // token returns the API token from --token-file or else from the environment. It returns "" if neither is set.
-func (f *clientFlags) token() (string, error) {
-	text := os.Getenv(tokenVariable)
-	if f.TokenFile != "" {
+func (c *Client) token() (string, error) {
+	text := c.Token
+	if c.TokenFile != "" {
 		var err error
-		text, err = textio.ReadFile(f.TokenFile)
+		text, err = textio.ReadFile(c.TokenFile)
 		if err != nil {
 			// Leave the path out, since the user may have given the token itself in its place.
 			if pathErr, ok := errors.AsType[*os.PathError](err); ok {
@@ -210,7 +206,7 @@ func (f *clientFlags) token() (string, error) {
 	}
 
 	token := strings.TrimSpace(text)
-	fileIsEmpty := f.TokenFile != "" && token == ""
+	fileIsEmpty := c.TokenFile != "" && token == ""
 	if fileIsEmpty || len(strings.Fields(token)) > 1 {
 		return "", errors.New("--token-file or TURNIKE_API_TOKEN must hold one token alone, with no name or scopes")
 	}
@@ -220,13 +216,13 @@ func (f *clientFlags) token() (string, error) {
 	return token, nil
 }
 
-func readAnswer(response *http.Response, host string) (*apiAnswer, error) {
+func readAnswer(response *http.Response, host string) (*Answer, error) {
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
 		return nil, fmt.Errorf("the answer from %s broke off: %w", host, err)
 	}
 	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNoContent {
-		return &apiAnswer{body: body}, nil
+		return &Answer{Body: body}, nil
 	}
 
 	var problem api.Problem

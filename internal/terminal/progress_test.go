@@ -1,4 +1,4 @@
-package main
+package terminal
 
 import (
 	"strings"
@@ -8,14 +8,14 @@ import (
 
 func TestProgressIsDrawnAndCleared(t *testing.T) {
 	var screen strings.Builder
-	p := &progress{terminal: &screen}
-	p.start("replaying", 4096)
-	p.add(1024)
-	p.start("reading", 0)
+	p := &Progress{terminal: &screen}
+	p.Start("replaying", 4096)
+	p.Add(1024)
+	p.Start("reading", 0)
 	p.drawnAt = time.Time{}
-	p.add(3 << 20)
-	p.clear()
-	p.clear()
+	p.Add(3 << 20)
+	p.Clear()
+	p.Clear()
 	if want := "\rreplaying [#######                       ]  25%\x1b[K\rreading   3 MiB\x1b[K\r\x1b[K"; screen.String() != want {
 		t.Errorf("got %q", screen.String())
 	}
