@@ -33,7 +33,7 @@ soak: need-envoy need-redis
 	go test -count=1 -v -timeout 30m -tags soak -run 'TestFaults|TestOvershoot|TestBots|TestTenMillion' ./internal/faults
 
 # The packages whose own tests share memory between goroutines.
-RACE_PACKAGES := client descriptors filter $(addprefix internal/,activity api directory/... engine loader/... \
+RACE_PACKAGES := client descriptors filter $(addprefix internal/,activity api/... directory/... engine loader/... \
 	notice policy ratelimit/... recording/recorder server store/... telemetry usage)
 # These do much work, one call after another, and are left to `make test`.
 RACE_SKIP := TestALargeImportIsCheckedWholeAndExportedInOrder TestACutOffReplicaCatchesUp \

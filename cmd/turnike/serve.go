@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/directory/replica"
 	"github.com/turnike/turnike/internal/server"
 	"github.com/turnike/turnike/internal/telemetry"
@@ -173,12 +174,12 @@ func (f *serverFlags) drainTime(storeURL string) time.Duration {
 }
 
 // watchTokens returns the API's tokens, or nil if none are set. Tokens from a file follow changes to that file.
-func (f *serverFlags) watchTokens(srv *server.Server) (*api.Tokens, error) {
+func (f *serverFlags) watchTokens(srv *server.Server) (*auth.Tokens, error) {
 	if f.APITokenFile == "" {
 		return f.loadTokens()
 	}
 
-	tokens := new(api.Tokens)
+	tokens := new(auth.Tokens)
 	err := srv.Watch(watch.Source{
 		Name:  "tokens",
 		Files: func() []string { return []string{f.APITokenFile} },
@@ -196,6 +197,6 @@ func (f *serverFlags) watchTokens(srv *server.Server) (*api.Tokens, error) {
 	return tokens, nil
 }
 
-func (f *serverFlags) loadTokens() (*api.Tokens, error) {
-	return api.LoadTokens(f.APITokenFile, os.Getenv(tokenVariable))
+func (f *serverFlags) loadTokens() (*auth.Tokens, error) {
+	return auth.LoadTokens(f.APITokenFile, os.Getenv(tokenVariable))
 }

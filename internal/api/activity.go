@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/turnike/turnike/internal/activity"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/usage"
 )
 
@@ -98,11 +99,11 @@ func (c *call) noteStoredCaller(given, stored []string) {
 
 // recordChange adds a write to the log of changes, with the details that the audit log has. err is the result of its
 // handler. A call that surely changed nothing is left out.
-func (s *server) recordChange(action string, client grant, c *call, err error) {
+func (s *server) recordChange(action string, client auth.Grant, c *call, err error) {
 	if err != nil && !isStoreFailure(err) {
 		return
 	}
-	change := activity.Change{Action: action, By: client.name, Result: "ok", Details: detailsOf(c.auditFields)}
+	change := activity.Change{Action: action, By: client.Name, Result: "ok", Details: detailsOf(c.auditFields)}
 	if change.Details["dry_run"] != "" {
 		return
 	}

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"github.com/turnike/turnike/internal/activity"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/directory/replica"
 	"github.com/turnike/turnike/internal/engine"
@@ -107,9 +108,9 @@ func twoReplicas(t *testing.T) (a, b *testServer) {
 	return onRedis(t, url), onRedis(t, url)
 }
 
-func tokens(t *testing.T, text string) *Tokens {
+func tokens(t *testing.T, text string) *auth.Tokens {
 	t.Helper()
-	tokens, err := LoadTokens("", text)
+	tokens, err := auth.LoadTokens("", text)
 	check(t, err)
 	return tokens
 }

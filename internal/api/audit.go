@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/api/auth"
 )
 
 // addAudit adds details to the line that the audit log will have for this call.
@@ -14,8 +16,8 @@ func (c *call) addAudit(fields ...zap.Field) {
 }
 
 // logWrite logs a write by an operator, whether it succeeded or not. err is the result of its handler.
-func (s *server) logWrite(action string, client grant, details []zap.Field, err error) {
-	fields := []zap.Field{zap.String("action", action), zap.String("by", client.name)}
+func (s *server) logWrite(action string, client auth.Grant, details []zap.Field, err error) {
+	fields := []zap.Field{zap.String("action", action), zap.String("by", client.Name)}
 	switch {
 	case err == nil:
 		fields = append(fields, zap.String("result", "ok"))

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/api/auth"
 )
 
 var (
@@ -26,13 +28,13 @@ var (
 var crossOriginProtection = http.NewCrossOriginProtection()
 
 // guard returns a handler that runs an operation only for a client that has at least one of the scopes.
-func (s *server) guard(anyOf scopes, operation func(*call) error) handler {
+func (s *server) guard(anyOf auth.Scopes, operation func(*call) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		client, err := s.authenticate(r)
 		if err != nil {
 			return err
 		}
-		if err := client.authorize(anyOf); err != nil {
+		if err := authorize(client, anyOf); err != nil {
 			return err
 		}
 		return operation(&call{Request: r, writer: w, client: client})
@@ -41,7 +43,7 @@ func (s *server) guard(anyOf scopes, operation func(*call) error) handler {
 
 // guardWrite is like guard, but also logs the call in the audit log, under the name action.
 // A call that lacks the scope is logged too. One from an unknown client is not.
-func (s *server) guardWrite(anyOf scopes, action string, operation func(*call) error) handler {
+func (s *server) guardWrite(anyOf auth.Scopes, action string, operation func(*call) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		client, err := s.authenticate(r)
 		if err != nil {
@@ -49,7 +51,7 @@ func (s *server) guardWrite(anyOf scopes, action string, operation func(*call) e
 		}
 
 		c := &call{Request: r, writer: w, client: client}
-		err = client.authorize(anyOf)
+		err = authorize(client, anyOf)
 		if err == nil {
 			err = operation(c)
 		}
@@ -60,24 +62,25 @@ func (s *server) guardWrite(anyOf scopes, action string, operation func(*call) e
 }
 
 // authenticate refuses a call from a web page, and identifies the client of any other.
-func (s *server) authenticate(r *http.Request) (grant, error) {
+func (s *server) authenticate(r *http.Request) (auth.Grant, error) {
 	// net/http's check lets every GET pass, so the call is checked as if it were a POST.
 	asPost := &http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}
 	if err := crossOriginProtection.Check(asPost); err != nil {
-		return grant{}, errCrossOrigin
+		return auth.Grant{}, errCrossOrigin
 	}
 
 	client, err := s.identify(r)
 	if errors.Is(err, errUnauthorized) && r.Header.Get("Authorization") != "" {
 		// The pattern is logged in place of the path, which may hold a credential.
-		s.wrongTokenLog.Warn("a call had a wrong API token", zap.String("call", r.Pattern), zap.String("from", r.RemoteAddr))
+		s.wrongTokenLog.Warn("a call had a wrong API token",
+			zap.String("call", r.Pattern), zap.String("from", r.RemoteAddr))
 	}
 	return client, err
 }
 
 // identify finds out who a client is, from its token or its certificate. If it presents both, the token counts.
 // The client's address plays no part, because behind a sidecar every client is local.
-func (s *server) identify(r *http.Request) (grant, error) {
+func (s *server) identify(r *http.Request) (auth.Grant, error) {
 	authorization := r.Header.Get("Authorization")
 	usesToken := s.Tokens != nil && authorization != ""
 	hasCertificate := r.TLS != nil && len(r.TLS.VerifiedChains) > 0
@@ -85,24 +88,24 @@ func (s *server) identify(r *http.Request) (grant, error) {
 	switch {
 	case s.Tokens == nil && isProxied(r):
 		// The loopback connection or the certificate is the proxy's, and says nothing of who called the proxy.
-		return grant{}, errProxied
+		return auth.Grant{}, errProxied
 	case hasCertificate && !usesToken && !isProxied(r):
 		leaf := r.TLS.VerifiedChains[0][0]
-		return s.Tokens.certificateGrant(leaf), nil
+		return s.Tokens.CertificateGrant(leaf), nil
 	case s.Tokens != nil:
 		scheme, token, _ := strings.Cut(authorization, " ")
-		client, known := s.Tokens.tokenGrant(strings.TrimSpace(token))
+		client, known := s.Tokens.TokenGrant(strings.TrimSpace(token))
 		if !known || !strings.EqualFold(scheme, "Bearer") {
-			return grant{}, errUnauthorized
+			return auth.Grant{}, errUnauthorized
 		}
 		return client, nil
 	case s.Closed || !s.Loopback:
-		return grant{}, errTokenNotSet
+		return auth.Grant{}, errTokenNotSet
 	case !isLoopbackHost(r.Host):
 		// This stops DNS rebinding: a web page can point its own name at loopback, and is then of the same origin.
-		return grant{}, errHostNotLocal
+		return auth.Grant{}, errHostNotLocal
 	default:
-		return grant{name: "loopback", scopes: allScopes}, nil
+		return auth.Grant{Name: "loopback", Scopes: auth.AllScopes}, nil
 	}
 }
 
@@ -127,43 +130,13 @@ func isLoopbackHost(hostPort string) bool {
 	return strings.EqualFold(host, "localhost")
 }
 
-// grant says who a client is, and what it may do.
-type grant struct {
-	name   string
-	scopes scopes
-}
-
-// authorize fails unless the grant has at least one of the scopes.
-func (g grant) authorize(anyOf scopes) error {
-	if g.scopes&anyOf != 0 {
+// authorize fails unless the client has at least one of the scopes.
+func authorize(client auth.Grant, anyOf auth.Scopes) error {
+	if client.Scopes&anyOf != 0 {
 		return nil
 	}
-	needed := strings.Join(anyOf.names(), " or ")
-	held := strings.Join(g.scopes.names(), ", ")
-	return forbidden("out_of_scope", fmt.Sprintf("this call needs the scope %s, and %s has %s", needed, g.name, held))
-}
-
-// scopes is a set of permissions, with a bit for each.
-type scopes uint8
-
-const (
-	scopeCheck     scopes = 1 << iota // Have requests decided, settled and released.
-	scopeRead                         // Read usage, overrides and rows.
-	scopeDirectory                    // Read and write rows.
-	scopeAdmin                        // Change usage and overrides. It implies all the others.
-
-	allScopes = scopeCheck | scopeRead | scopeDirectory | scopeAdmin
-)
-
-// scopeNames has the name of the scope 1<<i at index i.
-var scopeNames = []string{"check", "read", "directory", "admin"}
-
-func (s scopes) names() []string {
-	var names []string
-	for i, name := range scopeNames {
-		if s&(1<<i) != 0 {
-			names = append(names, name)
-		}
-	}
-	return names
+	needed := strings.Join(anyOf.Names(), " or ")
+	held := strings.Join(client.Scopes.Names(), ", ")
+	message := fmt.Sprintf("this call needs the scope %s, and %s has %s", needed, client.Name, held)
+	return forbidden("out_of_scope", message)
 }

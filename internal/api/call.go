@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.uber.org/zap"
 
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/jsonapi"
 	"github.com/turnike/turnike/internal/model"
 )
@@ -34,7 +35,7 @@ var allowInvalidUTF8 = jsontext.AllowInvalidUTF8(true)
 type call struct {
 	*http.Request
 	writer http.ResponseWriter
-	client grant
+	client auth.Grant
 	// auditFields are the details that the audit log gives of a write.
 	auditFields []zap.Field
 	// storedCaller, if set, is the write's caller as the store has it. The log of changes shows it in place of a hash.

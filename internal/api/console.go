@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/console"
 	"github.com/turnike/turnike/internal/look"
 	"github.com/turnike/turnike/internal/model"
@@ -13,7 +14,7 @@ import (
 // addConsole serves the web console. Its paths are no part of the API, so openapi.yaml does not list them.
 func (s *server) addConsole(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+console.Path, console.Serve)
-	mux.Handle("POST "+console.Path+"charts", s.guard(scopeRead, drawCharts))
+	mux.Handle("POST "+console.Path+"charts", s.guard(auth.ScopeRead, drawCharts))
 }
 
 // whoamiAnswer says who a client is to the server.
@@ -23,7 +24,7 @@ type whoamiAnswer struct {
 }
 
 func whoami(c *call) error {
-	return c.respond(whoamiAnswer{Name: c.client.name, Scopes: c.client.scopes.names()})
+	return c.respond(whoamiAnswer{Name: c.client.Name, Scopes: c.client.Scopes.Names()})
 }
 
 // These bounds keep a chart's arithmetic from overflowing.

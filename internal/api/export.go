@@ -15,33 +15,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/turnike/turnike/internal/bulk"
-	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/sheet"
 	"github.com/turnike/turnike/internal/usage"
+	"github.com/turnike/turnike/internal/usage/usagefile"
 )
-
-// The indexes of usageColumns.
-const (
-	columnLimit = iota
-	columnKind
-	columnCaller
-	columnUsed
-	columnAllow
-	columnOverridden
-	columnResetAt
-)
-
-// usageColumns are the columns of an export, named as the JSON keys of Usage. An import ignores allow and overridden.
-var usageColumns = []sheet.Column{
-	columnLimit:      {Name: "limit", Required: true},
-	columnKind:       {Name: "kind"},
-	columnCaller:     {Name: "caller", Type: directory.List, IsID: true},
-	columnUsed:       {Name: "used", Type: directory.Int, Required: true},
-	columnAllow:      {Name: "allow"},
-	columnOverridden: {Name: "overridden"},
-	columnResetAt:    {Name: "reset_at", Type: directory.Date},
-}
 
 // exportFormat is a value of the parameter format.
 type exportFormat struct {
@@ -75,7 +53,7 @@ func (s *server) exportUsage(c *call) error {
 	if err != nil {
 		return err
 	}
-	format, err := parseExportFormat(query.Get("format"), sheet.Names(usageColumns))
+	format, err := parseExportFormat(query.Get("format"), sheet.Names(usagefile.Columns))
 	if err != nil {
 		return err
 	}
@@ -176,17 +154,17 @@ func newCSVEncoder() func(exportRow) ([]byte, error) {
 }
 
 func (row *Usage) csvCells() []string {
-	cells := make([]string, len(usageColumns))
-	cells[columnLimit] = row.Limit
-	cells[columnKind] = row.Kind
-	cells[columnCaller] = sheet.ListCell(row.Caller)
-	cells[columnUsed] = strconv.FormatInt(row.Used, 10)
-	cells[columnOverridden] = strconv.FormatBool(row.Overridden)
+	cells := make([]string, len(usagefile.Columns))
+	cells[usagefile.ColumnLimit] = row.Limit
+	cells[usagefile.ColumnKind] = row.Kind
+	cells[usagefile.ColumnCaller] = sheet.ListCell(row.Caller)
+	cells[usagefile.ColumnUsed] = strconv.FormatInt(row.Used, 10)
+	cells[usagefile.ColumnOverridden] = strconv.FormatBool(row.Overridden)
 	if row.Allow != nil {
-		cells[columnAllow] = strconv.FormatInt(*row.Allow, 10)
+		cells[usagefile.ColumnAllow] = strconv.FormatInt(*row.Allow, 10)
 	}
 	if !row.ResetAt.IsZero() {
-		cells[columnResetAt] = row.ResetAt.Format(time.RFC3339Nano)
+		cells[usagefile.ColumnResetAt] = row.ResetAt.Format(time.RFC3339Nano)
 	}
 	return cells
 }

@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/turnike/turnike/internal/activity"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/jsonapi"
 	"github.com/turnike/turnike/internal/store/memory"
@@ -244,7 +245,7 @@ func TestEachCallNeedsItsDocumentedScope(t *testing.T) {
 		if !strings.HasPrefix(s.target, "/v1/") {
 			return
 		}
-		for _, scope := range scopeNames {
+		for _, scope := range auth.AllScopes.Names() {
 			status := 403
 			if scope == "admin" || strings.Contains(description, " "+scope) {
 				status = statuses[0]

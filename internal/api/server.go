@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/turnike/turnike/internal/activity"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/directory/replica"
 	"github.com/turnike/turnike/internal/engine"
 )
@@ -40,7 +41,7 @@ type Config struct {
 	Activity *activity.Monitor
 
 	// Tokens, if not nil, says who may call the paths under /v1/.
-	Tokens *Tokens
+	Tokens *auth.Tokens
 	// Loopback says that the server listens on loopback alone. It then needs no tokens, unless Closed is set.
 	Loopback bool
 	// Closed keeps the API from opening just because it is on loopback.
@@ -97,40 +98,40 @@ func (s *server) nowMillis() int64 {
 func (s *server) routes() []route {
 	const rowPath = "/v1/directory/{domain}/{table}/{id}"
 	return []route{
-		newRoute("POST", "/v1/check", s.guard(scopeCheck, s.check)),
-		newRoute("POST", "/v1/settle", s.guard(scopeCheck, s.settle)),
-		newRoute("POST", "/v1/release", s.guard(scopeCheck, s.release)),
+		newRoute("POST", "/v1/check", s.guard(auth.ScopeCheck, s.check)),
+		newRoute("POST", "/v1/settle", s.guard(auth.ScopeCheck, s.settle)),
+		newRoute("POST", "/v1/release", s.guard(auth.ScopeCheck, s.release)),
 
-		newRoute("GET", "/v1/domains", s.guard(scopeRead, s.listDomains)),
-		newRoute("POST", "/v1/overview", s.guard(scopeRead, s.showOverview)),
-		newRoute("GET", "/v1/changes", s.guard(scopeRead, s.listChanges)),
+		newRoute("GET", "/v1/domains", s.guard(auth.ScopeRead, s.listDomains)),
+		newRoute("POST", "/v1/overview", s.guard(auth.ScopeRead, s.showOverview)),
+		newRoute("GET", "/v1/changes", s.guard(auth.ScopeRead, s.listChanges)),
 
-		newRoute("POST", "/v1/usage/show", s.guard(scopeRead, s.showUsage)),
-		newRoute("POST", "/v1/usage/reset", s.guardWrite(scopeAdmin, "usage reset", s.resetUsage)),
-		newRoute("POST", "/v1/usage/adjust", s.guardWrite(scopeAdmin, "usage adjust", s.adjustUsage)),
-		newRoute("POST", "/v1/usage/history", s.guard(scopeRead, s.usageHistory)),
-		newRoute("GET", "/v1/usage/export", s.guard(scopeRead, s.exportUsage)),
-		newRoute("POST", "/v1/usage/import", s.guardWrite(scopeAdmin, "usage import", s.importUsage)),
+		newRoute("POST", "/v1/usage/show", s.guard(auth.ScopeRead, s.showUsage)),
+		newRoute("POST", "/v1/usage/reset", s.guardWrite(auth.ScopeAdmin, "usage reset", s.resetUsage)),
+		newRoute("POST", "/v1/usage/adjust", s.guardWrite(auth.ScopeAdmin, "usage adjust", s.adjustUsage)),
+		newRoute("POST", "/v1/usage/history", s.guard(auth.ScopeRead, s.usageHistory)),
+		newRoute("GET", "/v1/usage/export", s.guard(auth.ScopeRead, s.exportUsage)),
+		newRoute("POST", "/v1/usage/import", s.guardWrite(auth.ScopeAdmin, "usage import", s.importUsage)),
 
-		newRoute("POST", "/v1/credit/add", s.guardWrite(scopeAdmin, "credit add", s.addCredit)),
+		newRoute("POST", "/v1/credit/add", s.guardWrite(auth.ScopeAdmin, "credit add", s.addCredit)),
 
-		newRoute("GET", "/v1/overrides", s.guard(scopeRead, s.listOverrides)),
-		newRoute("POST", "/v1/overrides/set", s.guardWrite(scopeAdmin, "override set", s.setOverride)),
-		newRoute("POST", "/v1/overrides/lift", s.guardWrite(scopeAdmin, "override lift", s.liftCaller)),
-		newRoute("POST", "/v1/overrides/block", s.guardWrite(scopeAdmin, "override block", s.blockCaller)),
-		newRoute("POST", "/v1/overrides/remove", s.guardWrite(scopeAdmin, "override remove", s.removeOverride)),
+		newRoute("GET", "/v1/overrides", s.guard(auth.ScopeRead, s.listOverrides)),
+		newRoute("POST", "/v1/overrides/set", s.guardWrite(auth.ScopeAdmin, "override set", s.setOverride)),
+		newRoute("POST", "/v1/overrides/lift", s.guardWrite(auth.ScopeAdmin, "override lift", s.liftCaller)),
+		newRoute("POST", "/v1/overrides/block", s.guardWrite(auth.ScopeAdmin, "override block", s.blockCaller)),
+		newRoute("POST", "/v1/overrides/remove", s.guardWrite(auth.ScopeAdmin, "override remove", s.removeOverride)),
 
-		newRoute("GET", rowPath, s.guard(scopeRead|scopeDirectory, s.getRow)),
-		newRoute("PUT", rowPath, s.guardWrite(scopeDirectory, "directory put", s.putRow)),
-		newRoute("DELETE", rowPath, s.guardWrite(scopeDirectory, "directory delete", s.deleteRow)),
-		newRoute("POST", "/v1/rows/get", s.guard(scopeRead|scopeDirectory, s.getRow)),
-		newRoute("POST", "/v1/rows/put", s.guardWrite(scopeDirectory, "directory put", s.putRow)),
-		newRoute("POST", "/v1/rows/delete", s.guardWrite(scopeDirectory, "directory delete", s.deleteRow)),
-		newRoute("GET", "/v1/directory/{domain}", s.guard(scopeRead|scopeDirectory, s.exportDirectory)),
-		newRoute("POST", "/v1/sync/{domain}/{table}", s.guardWrite(scopeDirectory, "directory sync", s.syncTable)),
-		newRoute("POST", "/v1/init/{domain}", s.guardWrite(scopeDirectory, "directory init", s.initDirectory)),
+		newRoute("GET", rowPath, s.guard(auth.ScopeRead|auth.ScopeDirectory, s.getRow)),
+		newRoute("PUT", rowPath, s.guardWrite(auth.ScopeDirectory, "directory put", s.putRow)),
+		newRoute("DELETE", rowPath, s.guardWrite(auth.ScopeDirectory, "directory delete", s.deleteRow)),
+		newRoute("POST", "/v1/rows/get", s.guard(auth.ScopeRead|auth.ScopeDirectory, s.getRow)),
+		newRoute("POST", "/v1/rows/put", s.guardWrite(auth.ScopeDirectory, "directory put", s.putRow)),
+		newRoute("POST", "/v1/rows/delete", s.guardWrite(auth.ScopeDirectory, "directory delete", s.deleteRow)),
+		newRoute("GET", "/v1/directory/{domain}", s.guard(auth.ScopeRead|auth.ScopeDirectory, s.exportDirectory)),
+		newRoute("POST", "/v1/sync/{domain}/{table}", s.guardWrite(auth.ScopeDirectory, "directory sync", s.syncTable)),
+		newRoute("POST", "/v1/init/{domain}", s.guardWrite(auth.ScopeDirectory, "directory init", s.initDirectory)),
 
-		newRoute("GET", "/v1/whoami", s.guard(scopeRead, whoami)),
+		newRoute("GET", "/v1/whoami", s.guard(auth.ScopeRead, whoami)),
 		newRoute("GET", "/healthz", serveOK),
 		newRoute("GET", "/readyz", s.serveReadiness),
 		newRoute("GET", "/openapi.yaml", staticHandler("application/yaml", openAPI)),

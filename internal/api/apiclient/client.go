@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/turnike/turnike/internal/api"
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/server"
 	"github.com/turnike/turnike/internal/sheet"
 	"github.com/turnike/turnike/internal/textio"
@@ -210,7 +211,7 @@ func (c *Client) token() (string, error) {
 	if fileIsEmpty || len(strings.Fields(token)) > 1 {
 		return "", errors.New("--token-file or TURNIKE_API_TOKEN must hold one token alone, with no name or scopes")
 	}
-	if err := api.CheckToken(token); err != nil {
+	if err := auth.CheckToken(token); err != nil {
 		return "", fmt.Errorf("--token-file or TURNIKE_API_TOKEN: %w", err)
 	}
 	return token, nil

@@ -1,4 +1,5 @@
-package api
+// Package auth reads the API's tokens, and says which client, with which scopes, a token or a certificate stands for.
+package auth
 
 import (
 	"crypto/sha256"
@@ -36,8 +37,8 @@ type Tokens struct {
 
 // grantTable is one version of the tokens. Nothing changes it once it has been parsed.
 type grantTable struct {
-	byDigest   map[tokenDigest]grant
-	byCertName map[string]grant
+	byDigest   map[tokenDigest]Grant
+	byCertName map[string]Grant
 }
 
 // tokenDigest is the SHA-256 of a token.
@@ -68,18 +69,18 @@ func (t *Tokens) Replace(other *Tokens) {
 	t.current.Store(other.current.Load())
 }
 
-// tokenGrant looks a token up. It goes by the digest, so the time that it takes reveals nothing about any token.
-func (t *Tokens) tokenGrant(token string) (grant, bool) {
+// TokenGrant looks a token up. It goes by the digest, so the time that it takes reveals nothing about any token.
+func (t *Tokens) TokenGrant(token string) (Grant, bool) {
 	client, known := t.current.Load().byDigest[sha256.Sum256([]byte(token))]
 	if !known || len(token) < minTokenLength { // A token that the file gives as a digest has not been measured yet.
-		return grant{}, false
+		return Grant{}, false
 	}
 	return client, true
 }
 
-// certificateGrant returns the grant of a verified client certificate. t may be nil.
+// CertificateGrant returns the grant of a verified client certificate. t may be nil.
 // A certificate that no line names gets only the scope check, because in a mesh every workload has one.
-func (t *Tokens) certificateGrant(cert *x509.Certificate) grant {
+func (t *Tokens) CertificateGrant(cert *x509.Certificate) Grant {
 	names := certificateNames(cert)
 	if t != nil {
 		table := t.current.Load()
@@ -89,7 +90,7 @@ func (t *Tokens) certificateGrant(cert *x509.Certificate) grant {
 			}
 		}
 	}
-	return grant{name: "cert:" + names[0], scopes: scopeCheck}
+	return Grant{Name: "cert:" + names[0], Scopes: ScopeCheck}
 }
 
 // certificateNames returns a certificate's URIs and DNS names or, only if it has none, its common name.
@@ -118,7 +119,7 @@ func parseTokens(origin, text string) (*Tokens, error) {
 		return nil, fmt.Errorf("%s: there is no token; %s", origin, newTokenHint)
 	}
 
-	table := &grantTable{byDigest: map[tokenDigest]grant{}, byCertName: map[string]grant{}}
+	table := &grantTable{byDigest: map[tokenDigest]Grant{}, byCertName: map[string]Grant{}}
 	for _, line := range lines {
 		if err := table.addLine(line.columns, len(lines) == 1); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", origin, line.number, err)
@@ -154,7 +155,7 @@ var clientNamePattern = regexp.MustCompile(`^[\w.@-]{1,31}$`)
 
 func (t *grantTable) addLine(columns []string, isOnlyLine bool) error {
 	if len(columns) == 1 && isOnlyLine {
-		return t.add(columns[0], grant{name: "default", scopes: allScopes})
+		return t.add(columns[0], Grant{Name: "default", Scopes: AllScopes})
 	}
 	if len(columns) != 3 {
 		return errors.New("a line is NAME SCOPES TOKEN, with commas and no spaces between the scopes; " +
@@ -169,12 +170,12 @@ func (t *grantTable) addLine(columns []string, isOnlyLine bool) error {
 	if err != nil {
 		return err
 	}
-	return t.add(credential, grant{name: name, scopes: granted})
+	return t.add(credential, Grant{Name: name, Scopes: granted})
 }
 
 // parseScopes reads a list such as "check,directory", in any case.
-func parseScopes(list string) (scopes, error) {
-	var granted scopes
+func parseScopes(list string) (Scopes, error) {
+	var granted Scopes
 	for name := range strings.SplitSeq(strings.ToLower(list), ",") {
 		bit := slices.Index(scopeNames, name)
 		if bit < 0 {
@@ -182,14 +183,14 @@ func parseScopes(list string) (scopes, error) {
 		}
 		granted |= 1 << bit
 	}
-	if granted&scopeAdmin != 0 {
-		return allScopes, nil
+	if granted&ScopeAdmin != 0 {
+		return AllScopes, nil
 	}
 	return granted, nil
 }
 
 // add gives a grant to a credential, which is cert:NAME, sha256:HEX or a token itself.
-func (t *grantTable) add(credential string, client grant) error {
+func (t *grantTable) add(credential string, client Grant) error {
 	if err := CheckToken(credential); err != nil {
 		return err
 	}
@@ -212,7 +213,7 @@ func (t *grantTable) add(credential string, client grant) error {
 	}
 }
 
-func (t *grantTable) addCertName(name string, client grant) error {
+func (t *grantTable) addCertName(name string, client Grant) error {
 	if _, repeated := t.byCertName[name]; repeated || name == "" {
 		return errors.New("cert: must go on with a certificate's name that no other line has")
 	}
@@ -220,7 +221,7 @@ func (t *grantTable) addCertName(name string, client grant) error {
 	return nil
 }
 
-func (t *grantTable) addDigest(digest tokenDigest, client grant) error {
+func (t *grantTable) addDigest(digest tokenDigest, client Grant) error {
 	if _, repeated := t.byDigest[digest]; repeated {
 		return errors.New("this token is given twice")
 	}

@@ -8,57 +8,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/turnike/turnike/internal/api/auth"
 	"github.com/turnike/turnike/internal/store/memory"
 )
 
 func digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
-
-func TestTokens(t *testing.T) {
-	all := tokens(t, "\ufeff# Who may call.\r\n\r\nshop\tCheck,directory  secret-long-enough-1 # Since May.\rsupport read "+strings.ToUpper(digest("secret-long-enough-2"))+"\r\n")
-	for token, want := range map[string]grant{"secret-long-enough-1": {"shop", scopeCheck | scopeDirectory}, "secret-long-enough-2": {"support", scopeRead}, digest("secret-long-enough-2"): {}, "": {}} {
-		if got, _ := all.tokenGrant(token); got != want {
-			t.Errorf("%s: got %v, want %v", token, got, want)
-		}
-	}
-	all.Replace(tokens(t, digest("secret-long-enough-3")+"\n"))
-	_, old := all.tokenGrant("secret-long-enough-1")
-	if got, _ := all.tokenGrant("secret-long-enough-3"); old || got != (grant{"default", allScopes}) {
-		t.Errorf("got %v, and the old token: %t", got, old)
-	}
-
-	if _, known := tokens(t, digest("x")).tokenGrant("x"); known {
-		t.Error("a short token passes as its digest")
-	}
-
-	for text, want := range map[string]string{
-		"# Nothing.\n": "there is no token",
-		"secret-long-enough-1\nsecret-long-enough-2":                             ":1: a line is NAME SCOPES TOKEN",
-		"a read secret-long-enough-1\nb secret-long-enough-2":                    ":2: a line is NAME SCOPES TOKEN",
-		"a read, check secret-long-enough-1":                                     "no spaces between the scopes",
-		"a secret-long-enough-1 read":                                            "the scopes are: check, read, directory, admin",
-		strings.Repeat("secret-", 5) + " read a":                                 "a name is at most",
-		"a read secret-long-enough-1\nb admin " + digest("secret-long-enough-1"): ":2: this token is given twice",
-		"sha256:secret-long-enough-1":                                            "64 hex digits",
-		digest(""):                                                               "an empty token",
-		"secret-é":                                                               "printable ASCII",
-		"x":                                                                      "at least 16 characters",
-		"a read 123456789012345":                                                 "at least 16 characters",
-		"a read cert:":                                                           "a certificate's name",
-		`"secret-1"`:                                                             ":1: the token is in quotes",
-		"a read 'secret-1'":                                                      ":1: the token is in quotes",
-		"TURNIKE_API_TOKEN=secret-1":                                             "a variable's name",
-		"secret-1\u200b":                                                         "U+200B",
-	} {
-		if _, err := LoadTokens("", text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret-") {
-			t.Errorf("%q: got %v, want %s", text, err, want)
-		}
-	}
-}
 
 func TestCertificates(t *testing.T) {
 	job := &x509.Certificate{URIs: []*url.URL{{Scheme: "spiffe", Host: "shop", Path: "/job"}}}
@@ -68,23 +25,23 @@ func TestCertificates(t *testing.T) {
 	}
 	named := tokens(t, "job directory cert:spiffe://shop/job\nsupport admin cert:support\nreader read secret-long-enough-1")
 	for i, c := range []struct {
-		tokens        *Tokens
+		tokens        *auth.Tokens
 		state         *tls.ConnectionState
 		authorization string
-		want          grant
+		want          auth.Grant
 	}{
-		{nil, verified(job), "", grant{"cert:spiffe://shop/job", scopeCheck}},
-		{nil, &tls.ConnectionState{PeerCertificates: []*x509.Certificate{job}}, "", grant{}},
-		{named, verified(job), "", grant{"job", scopeDirectory}},
-		{named, verified(other), "", grant{"cert:web.shop", scopeCheck}},
-		{named, verified(&x509.Certificate{Subject: other.Subject}), "", grant{"support", allScopes}},
-		{named, verified(job), "Bearer secret-long-enough-1", grant{"reader", scopeRead}},
-		{named, verified(job), "Bearer wrong", grant{}},
-		{named, nil, "Bearer cert:support", grant{}},
+		{nil, verified(job), "", auth.Grant{Name: "cert:spiffe://shop/job", Scopes: auth.ScopeCheck}},
+		{nil, &tls.ConnectionState{PeerCertificates: []*x509.Certificate{job}}, "", auth.Grant{}},
+		{named, verified(job), "", auth.Grant{Name: "job", Scopes: auth.ScopeDirectory}},
+		{named, verified(other), "", auth.Grant{Name: "cert:web.shop", Scopes: auth.ScopeCheck}},
+		{named, verified(&x509.Certificate{Subject: other.Subject}), "", auth.Grant{Name: "support", Scopes: auth.AllScopes}},
+		{named, verified(job), "Bearer secret-long-enough-1", auth.Grant{Name: "reader", Scopes: auth.ScopeRead}},
+		{named, verified(job), "Bearer wrong", auth.Grant{}},
+		{named, nil, "Bearer cert:support", auth.Grant{}},
 	} {
 		s := server{Config: Config{Tokens: c.tokens}}
 		got, err := s.identify(&http.Request{TLS: c.state, Header: http.Header{"Authorization": {c.authorization}}})
-		if got != c.want || (err != nil) != (got == grant{}) {
+		if got != c.want || (err != nil) != (got == auth.Grant{}) {
 			t.Errorf("case %d: got %v, %v; want %v", i, got, err, c.want)
 		}
 	}
@@ -149,20 +106,5 @@ func TestWrongTokensAreLoggedSampled(t *testing.T) {
 	}
 	if got := r.log.String(); len(r.log.Lines()) != 1 || !strings.Contains(got, `"from":`) || strings.Contains(got, "secret-") {
 		t.Errorf("got %s", got)
-	}
-}
-
-func TestTokenFiles(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "token")
-	const token = "9f86d081884c7d659a2feaa0c55ad015"
-	utf16 := "\xff\xfe" + strings.Join(strings.Split(token+"\r\n", ""), "\x00") + "\x00"
-	check(t, os.WriteFile(path, []byte(utf16), 0o600))
-	all, err := LoadTokens(path, "")
-	check(t, err)
-	if _, known := all.tokenGrant(token); !known {
-		t.Error("a token in UTF-16 is not known")
-	}
-	if _, err := LoadTokens("/dev/zero", ""); err == nil || !strings.Contains(err.Error(), "larger than 4 MiB") {
-		t.Errorf("an endless file gave %v", err)
 	}
 }
