@@ -27,10 +27,10 @@ test: need-envoy need-redis need-chromium
 	go test -vet=off -count=1 ./...
 	cd envoy/apicheck && go test -vet=off -count=1 ./...
 
-# The long forms of the fault suite and of the flood of callers. They print the figures of docs/outages.md.
+# The long forms of the fault suite and of the flood of callers. They print the figures of docs/outages.md and billing.md.
 # TURNIKE_TEST_PROGRAM and TURNIKE_TEST_REDIS name programs to test in place of a fresh build and of redis-server.
 soak: need-envoy need-redis
-	go test -count=1 -v -timeout 30m -tags soak -run 'TestFaults|TestOvershoot|TestBots|TestTenMillion' ./internal/faults
+	go test -count=1 -v -timeout 30m -tags soak -run 'TestFaults|TestBilling|TestOvershoot|TestBots|TestTenMillion' ./internal/faults
 
 # The packages whose own tests share memory between goroutines.
 RACE_PACKAGES := client descriptors filter $(addprefix internal/,activity api/... directory/... engine loader/... \

@@ -143,7 +143,6 @@ func (b *billing) serve(w http.ResponseWriter, r *http.Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.served[periodAt(customer, admitted)]++
-	b.expectNotices(periodAt(customer, admitted), r.Header.Get("x-quota-left"))
 }
 
 // sendRequests sends one request at a time until ctx ends. One in five fails upstream.

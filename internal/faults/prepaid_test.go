@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -29,13 +28,11 @@ const (
 	webhookSecret   = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
 )
 
-// prepaid is what a billing run knows of credits and notices. billing.mu guards the maps.
+// prepaid is what a billing run knows of credits and notices. billing.mu guards the map.
 type prepaid struct {
 	credit         int64
 	servedOnCredit atomic.Int64
 
-	// expected has the notices that the upstream has seen cause for.
-	expected map[announcement]bool
 	// attempts has the webhook-id of each attempt at a notice.
 	attempts map[announcement][]string
 }
@@ -60,7 +57,6 @@ type noticeBody struct {
 
 // startReceiver starts a receiver that fails the first attempt at each notice. It returns the flags that lead to it.
 func (b *billing) startReceiver() []string {
-	b.expected = map[announcement]bool{}
 	b.attempts = map[announcement][]string{}
 	verifier := must(webhooks.NewWebhook(webhookSecret))(b.t)
 
@@ -91,20 +87,6 @@ func (b *billing) startReceiver() []string {
 	b.t.Cleanup(receiver.Close)
 	secretFile := writeTempFile(b.t, "webhook.secret", webhookSecret)
 	return []string{"--webhook-url=" + receiver.URL, "--webhook-secret-file=" + secretFile}
-}
-
-// expectNotices is told what a request left of a quota. Only initech's, of 10, runs low. b.mu must be held.
-func (b *billing) expectNotices(period customerPeriod, quotaLeft string) {
-	left, err := strconv.Atoi(quotaLeft)
-	if err != nil || period.customer != "initech" {
-		return
-	}
-	if left <= 2 {
-		b.expected[announcement{customerPeriod: period, threshold: "80%"}] = true
-	}
-	if left == 0 {
-		b.expected[announcement{customerPeriod: period, threshold: "100%"}] = true
-	}
 }
 
 // topUp makes one top-up through every replica.
@@ -138,27 +120,46 @@ func (b *billing) checkCredit() {
 	b.t.Logf("%d requests were served on a credit of %d", served, b.credit)
 }
 
-// checkNotices wants each notice delivered, under one id. It excuses those of the periods that a fault's onset caught,
-// since these periods are too short for a lost notice to come up again.
-func (b *billing) checkNotices() {
-	caught := b.caught()
-	b.mu.Lock()
-	maps.DeleteFunc(b.expected, func(a announcement, _ bool) bool { return caught[a.customerPeriod] > 0 })
-	for _, threshold := range []string{"20", "0"} {
-		b.expected[announcement{customerPeriod{customer: prepaidCustomer}, threshold, b.credit}] = true
-	}
-	b.mu.Unlock()
+// quotas has the allowance of each customer that has one, as in the example's directory.
+var quotas = map[string]int64{"acme": 100, "globex": 1_000_000, "initech": 10}
 
-	testbed.Await(b.t, "every notice has been delivered", func() bool {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for expected := range b.expected {
-			if len(b.attempts[expected]) < 2 {
-				return false
+// impliedNotices returns the notices that the history calls for, and those of a balance that is spent.
+func (b *billing) impliedNotices() []announcement {
+	implied := []announcement{
+		{customerPeriod: customerPeriod{customer: prepaidCustomer}, threshold: "20", credit: b.credit},
+		{customerPeriod: customerPeriod{customer: prepaidCustomer}, threshold: "0", credit: b.credit},
+	}
+	for _, row := range b.history("month") {
+		period := customerPeriod{customer: row.Caller[0], end: row.End.UnixMilli()}
+		for _, percent := range []int64{80, 100} {
+			if 100*row.Used >= percent*quotas[period.customer] {
+				implied = append(implied, announcement{customerPeriod: period, threshold: strconv.FormatInt(percent, 10) + "%"})
 			}
 		}
-		return true
+	}
+	return implied
+}
+
+// checkNotices wants each notice that the stored usage implies to be delivered, under one id.
+func (b *billing) checkNotices() {
+	var implied []announcement
+	undelivered := func() []announcement {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return slices.DeleteFunc(slices.Clone(implied), func(a announcement) bool { return len(b.attempts[a]) >= 2 })
+	}
+	defer func() {
+		for _, missing := range undelivered() {
+			b.t.Errorf("%v was not delivered", missing)
+		}
+	}()
+	testbed.Await(b.t, "every notice has been delivered", func() bool {
+		implied = b.impliedNotices() // The last refunds may still be on their way.
+		return len(undelivered()) == 0
 	})
+	if !slices.ContainsFunc(implied, func(a announcement) bool { return a.threshold == "100%" }) {
+		b.t.Error("no quota ran out")
+	}
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -167,5 +168,6 @@ func (b *billing) checkNotices() {
 			b.t.Errorf("%v came under the ids %v", got, ids)
 		}
 	}
-	b.t.Logf("%d notices came, of which %d were required", len(b.attempts), len(b.expected))
+	// A count can reach a threshold, and fall below it again by a refund.
+	b.t.Logf("%d notices came, of which the stored usage implies %d", len(b.attempts), len(implied))
 }

@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/planner"
 	"github.com/turnike/turnike/internal/store/memory"
-	"github.com/turnike/turnike/internal/usage"
 )
 
 const testSecret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
@@ -27,8 +25,6 @@ const shopPolicy = `
 domain: shop
 limits:
   - {name: credits, balance: true, notify: [0]}
-  - {name: day, per: ip, allow: 10/day, notify: [50%, 100%]}
-  - {name: trial, per: ip, allow: 10/day, shadow: true, notify: [50%]}
 `
 
 func must[T any](value T, err error) T {
@@ -154,30 +150,5 @@ func TestErrorsHoldNoCredential(t *testing.T) {
 		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error is %v", err)
 		}
-	}
-}
-
-func TestTheSweepFindsWhatADeadReplicaLostUnderTheSameIDs(t *testing.T) {
-	f := newFleet(t)
-	e, now := f.config.Engine, f.clock.Load()
-	topUp := usage.TopUp{Limit: "credits", Amount: 5, ID: "a"}
-	_, _, err := must(usage.Of(e, "shop")).AddCredit(t.Context(), topUp, now)
-	must(0, err)
-
-	var lost []string
-	e.SetNotifier(func(domain string, n *model.Notice, _ int64) { lost = append(lost, idOf(domain, n)) })
-	for range 5 {
-		request := model.Request{Domain: "shop", Method: "GET", Path: "/", Address: netip.MustParseAddr("192.0.2.1")}
-		must(0, e.Decide(t.Context(), &request, now, new(model.Decision)))
-	}
-
-	for range 2 {
-		must(0, newSender(f.config).sweep(t.Context(), "shop"))
-		f.pollAfter(sweepInterval)
-	}
-	slices.Sort(lost)
-	slices.Sort(f.ids)
-	if len(lost) != 2 || !slices.Equal(f.ids, lost) {
-		t.Errorf("%v were lost, and %v sent", lost, f.ids)
 	}
 }

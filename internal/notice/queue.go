@@ -13,13 +13,13 @@ import (
 
 	"github.com/turnike/turnike/internal/engine"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/planner"
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
 )
 
 const (
-	// queueSize is how many notices may wait in memory for the store. One that finds no room is not remembered,
-	// and so comes up again with its caller's next request.
+	// queueSize is how many notices may wait in memory for the store. One that finds no room is left to the sweep.
 	queueSize = 50_000
 	// maxSeen bounds the notices that a replica remembers. After it forgets them, it asks the store again.
 	maxSeen = 500_000
@@ -49,7 +49,7 @@ type Sender struct {
 	log *zap.Logger
 
 	queue chan queued
-	// seen has the notices that have been queued.
+	// seen has the notices that have been queued or stored.
 	seenMu sync.RWMutex
 	seen   map[Fingerprint]struct{}
 
@@ -108,16 +108,21 @@ func (s *Sender) hasSeen(fingerprint Fingerprint) bool {
 func (s *Sender) enqueue(notice queued) {
 	s.seenMu.Lock()
 	defer s.seenMu.Unlock()
-	if len(s.seen) >= maxSeen {
-		clear(s.seen)
-	}
 	select {
 	case s.queue <- notice:
-		s.seen[notice.fingerprint] = struct{}{}
+		s.remember(notice.fingerprint)
 	default:
 		delete(s.seen, notice.fingerprint)
 		s.overflows.Add(1)
 	}
+}
+
+// remember needs seenMu to be held.
+func (s *Sender) remember(fingerprint Fingerprint) {
+	if len(s.seen) >= maxSeen {
+		clear(s.seen)
+	}
+	s.seen[fingerprint] = struct{}{}
 }
 
 // storeQueued stores notices until ctx ends.
@@ -151,7 +156,7 @@ func (s *Sender) store(ctx context.Context, message *Message) error {
 	now := s.now()
 	mark := step.Cell{Key: []byte("#notice:" + message.ID), End: step.Forever, Kept: true}
 	if resetAt := message.Data.ResetAt; !resetAt.IsZero() {
-		mark.End = max(resetAt.UnixMilli(), now) + store.Slack
+		mark.End = max(resetAt.UnixMilli()+planner.LongestTally, now) + store.Slack
 		mark.Kept = false
 	}
 	program := &step.Program{Now: now, Domain: domain.Name}
@@ -199,7 +204,7 @@ func (s *Sender) Close() {
 	for len(s.queue) > 0 {
 		notice := <-s.queue
 		if err := cmp.Or(s.store(ctx, &notice.Message), ctx.Err()); err != nil {
-			s.log.Warn("stopping with notices that are not stored; each comes up again with its caller's next request",
+			s.log.Warn("stopping with notices that are not stored; the next search of the counts will find them",
 				zap.Int("notices", 1+len(s.queue)), zap.Error(err))
 			return
 		}

@@ -79,7 +79,7 @@ func (c *Counts) adjustmentProgram(a *model.Adjustment, now int64) (*step.Progra
 	if err := checkEnd(a, key, &target, now); err != nil {
 		return nil, err
 	}
-	addAdjustment(program, a, target.cell)
+	addAdjustment(program, a, &target)
 	return program, nil
 }
 
@@ -138,7 +138,8 @@ func checkEnd(a *model.Adjustment, key cellkey.Key, target *count, now int64) er
 }
 
 // addAdjustment adds a cell to a program, with the writes that adjust it.
-func addAdjustment(program *step.Program, a *model.Adjustment, cell step.Cell) {
+func addAdjustment(program *step.Program, a *model.Adjustment, target *count) {
+	cell := target.cell
 	if givesEnd(a, cell) {
 		cell.End = a.ResetAt
 	}
@@ -162,4 +163,5 @@ func addAdjustment(program *step.Program, a *model.Adjustment, cell step.Cell) {
 	scale := cmp.Or(cell.Scale, 1)
 	largest := step.Max / scale
 	program.AddWrite(step.Write{Op: step.Add, Cell: index, N: min(max(a.Used, -largest), largest) * scale})
+	target.copyToTally(program, index)
 }

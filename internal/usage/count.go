@@ -18,10 +18,13 @@ const cellsPerProgram = 64
 
 // count is one stored cell, and what an operator is shown of it.
 type count struct {
+	key       cellkey.Key
 	partition uint8
 	cell      step.Cell
 	// creditKey is set for a balance's own count. It is the key of the cell that holds its allowance.
 	creditKey []byte
+	// reservedKey, if it is set, names the cell that has the count's reserves, which the usage then leaves out.
+	reservedKey []byte
 	// usage lacks Used and ResetAt until the cell has been read.
 	usage model.Usage
 	// stepAllowance is set for the cell of an escalation's step. It is the limit's allowance during that step.
@@ -69,6 +72,7 @@ func (c *Counts) countAt(key cellkey.Key, values []string, now int64) count {
 	} else {
 		described = c.extraCount(limit, key.Suffix, known)
 	}
+	described.key = key
 	described.partition = cellkey.Partition(c.policy, limit, caller)
 	described.cell.Key = cellkey.Append(nil, limit, key.Suffix, caller)
 	if described.usage.Kind == balanceKind {
@@ -147,11 +151,22 @@ func (c *Counts) read(ctx context.Context, counts []count, now int64) error {
 		for cell := range batch {
 			program.AddTest(step.Test{Cell: cell, Limit: step.Max})
 		}
+		for _, count := range batch {
+			if count.reservedKey != nil {
+				program.AddTest(step.Test{Cell: program.AddCell(step.Cell{Key: count.reservedKey}), Limit: step.Max})
+			}
+		}
 		if err := c.domain.Run(ctx, program, &result); err != nil {
 			return err
 		}
+		reserves := result.Cells[len(batch):]
 		for cell, count := range batch {
-			count.setState(result.Cells[cell].State, now)
+			state := result.Cells[cell].State
+			if count.reservedKey != nil {
+				state.Used = max(state.Used-reserves[0].Used, 0)
+				reserves = reserves[1:]
+			}
+			count.setState(state, now)
 		}
 	}
 	return c.readCredit(ctx, counts, now)
@@ -168,6 +183,7 @@ func (c *Counts) clear(ctx context.Context, counts []count, now int64) error {
 				write = step.Write{Op: step.Drop, Cell: cell, N: max(count.usage.Used, 1)}
 			}
 			program.AddWrite(write)
+			count.copyToTally(program, cell)
 		}
 		if err := c.runInParts(ctx, program, &result); err != nil {
 			return err

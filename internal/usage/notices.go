@@ -4,9 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/turnike/turnike/internal/bulk"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policy/cellkey"
+	"github.com/turnike/turnike/internal/policy/planner"
+	"github.com/turnike/turnike/internal/step"
 )
 
 // HasNotices reports whether any limit has `notify`.
@@ -14,44 +17,116 @@ func (c *Counts) HasNotices() bool {
 	return slices.ContainsFunc(c.policy.AllLimits, func(limit *policy.Limit) bool { return limit.Notify != nil })
 }
 
-// Notices calls visit with each threshold that a stored count has reached, as far as that shows with no request.
-// It takes one scan of the store.
-func (c *Counts) Notices(ctx context.Context, now int64, visit func(*model.Notice) error) error {
+// Notices calls visit, perhaps twice, with each threshold that a stored count or tally has reached.
+// It takes one scan of the store. clock gives Unix milliseconds.
+func (c *Counts) Notices(ctx context.Context, clock func() int64, visit func(model.Notice) error) error {
 	var keys []cellkey.Key
-	err := c.scan(ctx, "", func(key cellkey.Key) error {
-		if key.Limit.Notify == nil || key.Suffix != cellkey.Own {
+	var tallies []cellkey.Tally
+	visitBatch := func() error {
+		ofCounts, err := c.noticesOfCounts(ctx, keys, clock())
+		if err != nil {
+			return err
+		}
+		ofTallies, err := c.noticesOfTallies(ctx, tallies, clock())
+		if err != nil {
+			return err
+		}
+		keys, tallies = keys[:0], tallies[:0]
+		for _, notice := range slices.Concat(ofCounts, ofTallies) {
+			if err := visit(notice); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	err := c.domain.Scan(ctx, "", func(partition uint8, stored string) error {
+		bulk.Pace()
+		limit := c.policy.LimitsByID[cellkey.LimitID(stored)]
+		if limit == nil || limit.Notify == nil {
 			return nil
 		}
-		keys = append(keys, key)
-		if len(keys) < cellsPerProgram {
+		// A scan may give a key twice, and a batch must not have it twice.
+		if key, ok := cellkey.Parse(c.policy, stored); ok && key.Suffix == cellkey.Own && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		} else if tally, ok := cellkey.ParseTally(c.policy, stored); ok && !slices.Contains(tallies, tally) {
+			tallies = append(tallies, tally)
+		}
+		if len(keys) < cellsPerProgram && len(tallies) < cellsPerProgram {
 			return nil
 		}
-		err := c.visitNotices(ctx, keys, now, visit)
-		keys = keys[:0]
-		return err
+		return visitBatch()
 	})
 	if err != nil {
 		return err
 	}
-	return c.visitNotices(ctx, keys, now, visit)
+	return visitBatch()
 }
 
-func (c *Counts) visitNotices(
-	ctx context.Context, keys []cellkey.Key, now int64, visit func(*model.Notice) error,
-) error {
+// noticesOfCounts judges balances and open windows by the allowances that their callers have now.
+func (c *Counts) noticesOfCounts(ctx context.Context, keys []cellkey.Key, now int64) ([]model.Notice, error) {
 	counts := make([]count, len(keys))
 	for i, key := range keys {
 		counts[i] = c.countAt(key, cellkey.CallerValues(key.Limit, key.Caller), now)
-	}
-	if err := c.read(ctx, counts, now); err != nil {
-		return err
-	}
-	for i, key := range keys {
-		for _, notice := range c.planner.NoticesOf(key, &counts[i].usage) {
-			if err := visit(&notice); err != nil {
-				return err
-			}
+		if key.Limit.Reserve != nil {
+			counts[i].reservedKey = cellkey.Append(nil, key.Limit, cellkey.Reserved, []byte(key.Caller))
 		}
 	}
-	return nil
+	if err := c.read(ctx, counts, now); err != nil {
+		return nil, err
+	}
+	var notices []model.Notice
+	for i, key := range keys {
+		notices = append(notices, c.planner.NoticesOf(key, &counts[i].usage)...)
+	}
+	return notices, nil
+}
+
+// noticesOfTallies judges windows, which may have ended, by the allowances that their requests had.
+func (c *Counts) noticesOfTallies(ctx context.Context, tallies []cellkey.Tally, now int64) ([]model.Notice, error) {
+	programs := make([]step.Program, len(tallies))
+	for i, tally := range tallies {
+		own := step.Cell{Key: cellkey.Append(nil, tally.Limit, cellkey.Own, []byte(tally.Caller))}
+		programs[i] = c.readingOf(c.partitionOf(tally.Key), now, tallyCell(tally), own)
+	}
+	results := make([]step.Result, len(tallies))
+	if err := c.domain.RunAll(ctx, programs, results); err != nil {
+		return nil, err
+	}
+
+	var notices []model.Notice
+	var corrections []step.Program
+	for i, tally := range tallies {
+		tallied, own := results[i].Cells[0].Used, results[i].Cells[1]
+		reached := planner.NoticesOfTally(tally, tallied)
+		switch {
+		case len(reached) == 0:
+		case own.Used > 0 && own.Time < tally.End:
+			// The billing day has moved, and the count is still in its old window.
+		case own.Time == tally.End && own.Used < tallied:
+			// The count was lowered without its tally, as by a reset where only a request can tell the allowance.
+			correction := step.Program{Now: now, Domain: c.domain.Name, Partition: programs[i].Partition}
+			cell := correction.AddCell(tallyCell(tally))
+			correction.AddWrite(step.Write{Op: step.Add, Cell: cell, N: own.Used - tallied})
+			corrections = append(corrections, correction)
+		default:
+			notices = append(notices, reached...)
+		}
+	}
+	return notices, c.domain.RunAll(ctx, corrections, results[:len(corrections)])
+}
+
+func tallyCell(tally cellkey.Tally) step.Cell {
+	cell := planner.TallyCell(tally.Limit, tally.End, tally.Allowance)
+	cell.Key = cellkey.AppendTally(nil, tally.Limit, tally.End, tally.Allowance, []byte(tally.Caller))
+	return cell
+}
+
+// copyToTally has a program that changes a count, which is its cell at an index, change the count's tally too.
+func (c *count) copyToTally(program *step.Program, index int) {
+	if c.key.Suffix != cellkey.Own || c.usage.Shadow || !planner.HasTally(c.key.Limit, c.usage.Allow) {
+		return
+	}
+	tally := cellkey.Tally{Key: c.key, End: program.Cells[index].End, Allowance: c.usage.Allow}
+	planner.CopyWrites(program, index, program.AddCell(tallyCell(tally)))
 }

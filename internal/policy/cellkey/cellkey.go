@@ -31,6 +31,8 @@ const (
 	Over = "over"
 	// Credit holds all that has been added to a balance, whose own count is all that has been spent.
 	Credit = "credit"
+	// Reserved is the part of a count with `notify` that requests in flight hold. It is no count of its own to Parse.
+	Reserved = "reserved"
 )
 
 // Step is the suffix of the cell that is set while an escalation's step is in force. Steps are indexed from 0.
@@ -100,7 +102,7 @@ type Key struct {
 	Caller string
 }
 
-// Parse reads a stored key. It returns false for one that the policy would not write, or that is part of a history.
+// Parse reads a stored key. It returns false for one that the policy would not write, a history's, or a tally's.
 func Parse(p *policy.Policy, stored string) (Key, bool) {
 	name, rest, _ := strings.Cut(stored, ":")
 	kindAndSuffix, caller, _ := strings.Cut(rest, ":")

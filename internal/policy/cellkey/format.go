@@ -13,7 +13,9 @@ package cellkey
 //
 // PART names a limit's further counts: hold, over, runN and stepN. A period of its history has the counters usedEND,
 // backEND (refunds) and carriedEND (the part of used that was copied from the limit's count), where END is the period's
-// end. They only grow, and last until keep after it.
+// end. They only grow, and last until keep after it. A clock window with notify copies its count to tallyEND-ALLOW,
+// where ALLOW is the allowance, which lasts for up to an hour after END. With notify and reserve, the part
+// reserved has what requests in flight hold of the count.
 //
 // CALLER is the values of per, joined with commas:
 //

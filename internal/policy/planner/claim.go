@@ -22,7 +22,7 @@ type claim struct {
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.
 	anchor window.Anchor
-	// mayNotify is set if the request's charge may cause a notice.
+	// mayNotify is set if the request's end changes a count that has notices.
 	mayNotify bool
 	// periodEnd is the end of the period whose history has the request. It is 0 if none has.
 	periodEnd int64

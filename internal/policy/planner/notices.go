@@ -11,7 +11,7 @@ import (
 )
 
 // Every request lists all the thresholds that its caller has reached, and not only those that it crossed itself.
-// So a notice that one replica loses comes up again with the caller's next request, on any replica.
+// That makes a notice prompt. What makes it certain is that NoticesOf and NoticesOfTally need no request.
 
 // standing is where a caller stands in a limit that has `notify`.
 type standing struct {
@@ -56,7 +56,7 @@ func (s *standing) hasReached(threshold int64) bool {
 
 // sendsNotices reports whether a limit announces what the request does to it. In shadow nobody may learn of that.
 func (p *plan) sendsNotices(applied *appliedLimit) bool {
-	return applied.limit.Notify != nil && !applied.state.Shadow && !p.frame.Request.Peek
+	return applied.limit.Notify != nil && !applied.inShadow && !p.policyInShadow && !p.frame.Request.Peek
 }
 
 // addNotices adds a limit's notices to a decision. The limit's state must have been read.
@@ -85,6 +85,13 @@ func (pl *Planner) NoticesOf(key cellkey.Key, usage *model.Usage) []model.Notice
 		return nil
 	}
 
+	count := step.State{Time: usage.ResetAt, Used: usage.Used}
+	read := standing{limit: limit, caller: []byte(key.Caller), count: count, allowance: usage.Allow}
+	notices := read.appendNotices(nil)
+	if len(notices) == 0 {
+		return nil
+	}
+
 	known := slices.Clone(usage.Caller)
 	for i, value := range known {
 		if cellkey.IsHashed(value) {
@@ -98,10 +105,7 @@ func (pl *Planner) NoticesOf(key cellkey.Key, usage *model.Usage) []model.Notice
 			return nil
 		}
 	}
-
-	count := step.State{Time: usage.ResetAt, Used: usage.Used}
-	read := standing{limit: limit, caller: []byte(key.Caller), count: count, allowance: usage.Allow}
-	return read.appendNotices(nil)
+	return notices
 }
 
 // watchForNotices has the engine look for notices once a claim's charge has been written.

@@ -81,6 +81,8 @@ type appliedLimit struct {
 	condition step.Ref
 	// primary is noPrimary, unless the limit is in another's `otherwise`. It is then that one's index in plan.applied.
 	primary int
+	// reservesIf is the condition under which an admitted request takes its reserve.
+	reservesIf step.If
 	// hasFallback is set if the limits in this one's `otherwise` decide when it has no room.
 	hasFallback bool
 

@@ -13,6 +13,7 @@
 //	steps.go          adds each limit's cells, tests and writes to the program, which the store then runs
 //	escalation.go     adds those of a limit's `escalate`
 //	history.go        adds what is served to the usage of its period
+//	tally.go          copies each change of a count with `notify`, so that no notice is lost
 //	delay.go          lets a request wait for room in a bucket
 //	balance.go        tests a request against prepaid credit
 //	outage.go         says what a replica may decide without the store

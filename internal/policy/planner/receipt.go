@@ -32,7 +32,7 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 		}
 
 		receipt.Reserves = receipt.Reserves || hasTaken && applied.reserved > 0
-		applied.mayNotify = limit.Charge != nil && p.sendsNotices(applied)
+		applied.mayNotify = p.sendsNotices(applied)
 		receipt.ReadsSize = receipt.ReadsSize || limit.ReadsSize
 		if limit.ReadsResponse {
 			receipt.ResponsePaths = p.policy.Env.ResponsePaths
@@ -84,6 +84,7 @@ func (pl *Planner) RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 		applied := &p.applied[i]
 		limit := applied.limit
 		applied.reserved = 0 // The store may never have seen the request.
+		applied.mayNotify = p.sendsNotices(applied)
 		actsOnOutcome := limit.Charge != nil || limit.Restart != nil
 		switch {
 		case applied.cost < 0:

@@ -16,7 +16,7 @@ import (
 //	Tag          Text             Numbers
 //	a limit's ID the caller       cost, end, and then a window's anchor and allowance, or a bucket's rate and scale
 //	"+"          none             what the claim before it has reserved
-//	"!"          none             none; the claim before it may cause a notice
+//	"!"          none             none; the claim before it is on a count that has notices
 //	"%"          none             the end of that claim's period in the history, and 1 if it is only in the history
 //	"=" + name   the let's value  none
 //	"@"          none             the time of admission

@@ -38,6 +38,7 @@ func (p *plan) planRules() {
 	p.planPreflightLimit(top)
 	p.resolveDoubts()
 	p.chargeForRefusals()
+	p.planTallies()
 	p.planHistory()
 }
 

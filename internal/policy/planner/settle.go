@@ -105,12 +105,14 @@ func (s *settler) settleBudget(c *claim, refunds bool) {
 
 	if refunds {
 		s.giveBack(c, c.cost)
+		s.addToTally(c, -c.cost)
 	}
 	if c.reserved > 0 {
 		s.freeReserve(c)
 	}
 	if charge > 0 {
 		s.write(c, step.Write{Op: step.Add, N: c.inCellUnits(charge)})
+		s.addToTally(c, charge)
 		if c.mayNotify && c.limit.Notify != nil {
 			s.watchForNotices(c)
 		}
@@ -142,6 +144,7 @@ func (s *settler) nameSlot(c *claim) {
 // so that it opens with the first request that counts.
 func (s *settler) freeReserve(c *claim) {
 	s.giveBack(c, c.reserved)
+	s.forgetReserve(c)
 	if c.limit.Kind == policy.FirstUseWindow && c.cost == 0 {
 		holdsNoMore := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Limit: c.reserved})
 		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.end, If: step.If{holdsNoMore}})

@@ -224,6 +224,7 @@ func (p *plan) addReserve(applied *appliedLimit, test step.Test) {
 	}
 	amount := applied.inCellUnits(applied.reserved)
 	p.program.AddWrite(step.Write{Op: step.Add, Cell: applied.cell, N: amount, If: condition})
+	applied.reservesIf = condition
 }
 
 func (p *plan) ensureSlotID() string {

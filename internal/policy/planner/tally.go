@@ -1,0 +1,132 @@
+package planner
+
+import (
+	"cmp"
+
+	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy"
+	"github.com/turnike/turnike/internal/policy/cellkey"
+	"github.com/turnike/turnike/internal/policy/window"
+	"github.com/turnike/turnike/internal/step"
+)
+
+// A clock window with `notify` keeps a tally beside each count. It gets the same writes in the same program, outlives
+// the window, and has the window's end and the allowance in its key. So any replica can tell from a tally alone which
+// notices are due, whatever has become of the request, of its replica, or of the caller's plan.
+//
+// The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
+//
+// A reserve is not yet used, and must cause no notice. So a tally leaves it out, and a count has its reserves beside it.
+
+// LongestTally is the longest that a tally outlives its window.
+const LongestTally = window.Hour
+
+// windowsTallied bounds how many tallies a caller has in a limit with a very short window.
+const windowsTallied = 300
+
+// HasTally reports whether a limit keeps a tally for a caller that has an allowance.
+func HasTally(limit *policy.Limit, allowance int64) bool {
+	return limit.Notify != nil && limit.Kind == policy.ClockWindow && allowance > 0
+}
+
+// TallyCell returns, without its key, the tally of the window that ends at a time.
+func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
+	outlives := min(windowsTallied*limit.Clock.Period.Longest(), LongestTally)
+	return step.Cell{End: min(end+outlives, step.Max), Allow: allowance, Kept: limit.Keep > 0, Sync: limit.Sync}
+}
+
+// CopyWrites has a program do to its cell at index tally all that it does to its cell at index count.
+func CopyWrites(program *step.Program, count, tally int) {
+	for _, write := range program.Writes {
+		if write.Cell == count {
+			write.Cell = tally
+			program.AddWrite(write)
+		}
+	}
+	for i := range program.Tests {
+		if test := &program.Tests[i]; test.Cell == count && test.Take {
+			program.AddWrite(step.Write{Op: step.Add, Cell: tally, N: test.Need, If: step.If{step.Ref(i + 1)}})
+		}
+	}
+}
+
+// reservedCell returns, without its key, the counter of what requests in flight hold of a count. It lapses after a
+// caller's last request, in case an end report was lost.
+func reservedCell(limit *policy.Limit, now int64) step.Cell {
+	return step.Cell{End: now + window.Hour, Sync: limit.Sync}
+}
+
+// planTallies must come after all the steps that change a count.
+func (p *plan) planTallies() {
+	for i := range p.applied {
+		applied := &p.applied[i]
+		if !p.sendsNotices(applied) {
+			continue
+		}
+		if HasTally(applied.limit, applied.allowance) {
+			p.addTally(applied)
+		}
+		if applied.reserved > 0 {
+			cell := p.addCell(applied.limit, cellkey.Reserved, applied.caller, reservedCell(applied.limit, p.program.Now))
+			p.program.AddWrite(step.Write{Op: step.Push, Cell: cell, N: applied.reserved, If: applied.reservesIf})
+		}
+	}
+}
+
+func (p *plan) addTally(applied *appliedLimit) {
+	cell := TallyCell(applied.limit, applied.span.End, applied.allowance)
+	start := len(p.keyBuffer)
+	p.keyBuffer = cellkey.AppendTally(p.keyBuffer, applied.limit, applied.span.End, applied.allowance, applied.caller)
+	cell.Key = p.keyBufferFrom(start)
+
+	// Two descriptors can share a count, whose writes must be copied only once.
+	cellsBefore := len(p.program.Cells)
+	tally := p.addKeyedCell(applied.limit, cell)
+	if tally == cellsBefore {
+		CopyWrites(&p.program, applied.cell, tally)
+	}
+	if applied.reserved > 0 {
+		p.program.AddWrite(step.Write{Op: step.Add, Cell: tally, N: -applied.reserved, If: applied.reservesIf})
+	}
+}
+
+// forgetReserve takes a claim's reserve out of its reservedCell.
+func (s *settler) forgetReserve(c *claim) {
+	if !c.mayNotify {
+		return
+	}
+	cell := reservedCell(c.limit, s.out.Program.Now)
+	start := len(s.out.Keys)
+	s.out.Keys = cellkey.Append(s.out.Keys, c.limit, cellkey.Reserved, c.caller)
+	cell.Key = s.out.Keys[start:]
+	s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.findOrAddCell(cell), N: -c.reserved})
+}
+
+// addToTally adds a charge to the tally of the present window, or a negative amount to that of the claim's own window.
+func (s *settler) addToTally(c *claim, amount int64) {
+	if !c.mayNotify || !HasTally(c.limit, c.allowance) {
+		return
+	}
+	end := cmp.Or(c.periodEnd, c.end)
+	if amount > 0 {
+		end = c.limit.Clock.At(s.out.Program.Now, c.anchor).End
+	}
+
+	cell := TallyCell(c.limit, end, c.allowance)
+	start := len(s.out.Keys)
+	s.out.Keys = cellkey.AppendTally(s.out.Keys, c.limit, end, c.allowance, c.caller)
+	cell.Key = s.out.Keys[start:]
+
+	write := step.Write{Op: step.Add, Cell: s.findOrAddCell(cell), N: amount}
+	if amount < 0 {
+		write.OnlyWindow = cell.End // A replica that is alone may not have the tally, and must still owe this to Redis.
+	}
+	s.out.Program.AddWrite(write)
+}
+
+// NoticesOfTally returns the notices of a tally that holds an amount.
+func NoticesOfTally(tally cellkey.Tally, used int64) []model.Notice {
+	count := step.State{Time: tally.End, Used: used}
+	read := standing{limit: tally.Limit, caller: []byte(tally.Caller), count: count, allowance: tally.Allowance}
+	return read.appendNotices(nil)
+}
