@@ -7,6 +7,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 )
 
 var (
@@ -51,6 +52,6 @@ func (s *Store) ReadBoard(_ context.Context, board store.Board, now int64) ([]st
 
 // boardKeys returns the names of a board's hash and sorted set, which are in one slot.
 func (s *Store) boardKeys(board store.Board) []string {
-	start := s.prefix + boardPrefix + hashTag(board.Name, 0)
+	start := s.prefix + boardPrefix + hashtag.Of(board.Name, 0)
 	return []string{start + "values", start + "expiries"}
 }

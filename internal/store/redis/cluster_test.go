@@ -11,12 +11,13 @@ import (
 
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 	"github.com/turnike/turnike/internal/store/storetest"
 	"github.com/turnike/turnike/internal/testbed"
 )
 
-func slotFor(partition uint8) int { return int(topology.Slot(hashTag("shop", partition))) }
+func slotFor(partition uint8) int { return int(topology.Slot(hashtag.Of("shop", partition))) }
 
 func inPartition(partition uint8, p *step.Program) *step.Program {
 	p.Partition = partition

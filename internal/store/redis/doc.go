@@ -7,12 +7,10 @@
 //     program. If that shard is down, the job fails at once.
 //  2. The job joins the shard's queue (queue.go) as a submission. The queue gathers submissions into batches, of which
 //     several can be out at once. Each batch has a goroutine that sends it.
-//  3. shard.roundTrip (send.go) makes one scriptCall (script.go) for each hash tag in the batch, and sends them
-//     together. On what has proved to be one server (endpoint.go), the whole batch is one scriptCall.
+//  3. shard.roundTrip (send.go) makes one script.Call for each hash tag in the batch, and sends them
+//     together. On what has proved to be one server (endpoint.go), the whole batch is one call.
 //  4. In Redis, run.lua reads each key once, runs the programs in order, and writes the keys that changed.
-//     It replies with only the values that it read.
-//  5. From those values, scriptCall.finish runs the same programs with step.Run, which gives each job its result.
-//     Redis thus spends no time on reporting results, but run.lua and step.Run must agree exactly.
+//  5. From the reply, the script.Call works out each job's result.
 //  6. The batch's goroutine calls each job's Done.
 //
 // A job is sent again only if Redis's reply proves that it did not run, as MOVED does. It then goes alone, through

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
@@ -41,7 +42,7 @@ func (l *layout) slotOf(domain string, partition uint8) uint16 {
 	if !l.cluster {
 		return 0
 	}
-	return topology.Slot(hashTag(domain, partition))
+	return topology.Slot(hashtag.Of(domain, partition))
 }
 
 // owner returns the shard that serves a slot, whether it is up or down. It returns nil if there is none.

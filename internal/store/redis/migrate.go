@@ -11,6 +11,8 @@ import (
 
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
+	"github.com/turnike/turnike/internal/store/redis/script"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
@@ -29,17 +31,16 @@ var emptyValues = [...]string{step.Counter: "1 0", step.Sliding: "0 0 0", step.B
 // While a Cluster slot migrates, Redis runs a script of several keys only on a master where all of them exist.
 // So the missing keys are first created empty, which puts them on the new master. If other keys are still on the old
 // master, the job waits for them to move. It does not wait if another job has lately waited in vain.
-func (s *Store) runDuringMigration(ctx context.Context, call *scriptCall) {
-	job := call.jobs[0]
+func (s *Store) runDuringMigration(ctx context.Context, call *script.Call, job *job) {
 	tryAgain := job.Err
-	if err := s.createMissingKeys(ctx, call.keys, job.Program.Cells); err != nil {
+	if err := s.createMissingKeys(ctx, call.Keys(), job.Program.Cells); err != nil {
 		return // The job keeps its TRYAGAIN.
 	}
 
 	deadline, _ := ctx.Deadline()
 	var pause backoff
 	for {
-		err := s.runAlone(ctx, call)
+		err := s.runAlone(ctx, call, job)
 		if err == nil {
 			return
 		}
@@ -77,8 +78,8 @@ func (s *Store) checkNotMigrating(domain string) error {
 	if !current.cluster {
 		return nil
 	}
-	for partition := range uint8(len(partitionSuffixes)) {
-		missingKey := s.prefix + probePrefix + hashTag(domain, partition)
+	for partition := range uint8(len(hashtag.PartitionSuffixes)) {
+		missingKey := s.prefix + probePrefix + hashtag.Of(domain, partition)
 		if err := s.checkSlotNotMigrating(current, missingKey); err != nil {
 			return err
 		}

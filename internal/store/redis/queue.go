@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/script"
 )
 
 const (
@@ -64,7 +65,7 @@ type batch struct {
 	jobs             []*job
 	sentAt, deadline time.Time
 	// scriptCalls is memory for the batch's calls of the script.
-	scriptCalls []scriptCall
+	scriptCalls []script.Call
 }
 
 var batchPool = sync.Pool{New: func() any { return new(batch) }}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store/memory"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 	"github.com/turnike/turnike/internal/store/storetest"
 )
 
@@ -72,7 +73,7 @@ func runRandom(t *testing.T, s *Store, seed uint64, domains, batches, size int) 
 }
 
 func keyOf(p *step.Program, c step.Cell) string {
-	return fmt.Sprintf("%s%s%s", keyPrefix, hashTag(p.Domain, p.Partition), c.Key)
+	return fmt.Sprintf("%s%s%s", keyPrefix, hashtag.Of(p.Domain, p.Partition), c.Key)
 }
 
 func history(jobs []*job) (text string) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 	"github.com/turnike/turnike/internal/store/storetest"
 	"github.com/turnike/turnike/internal/testbed"
@@ -161,7 +162,7 @@ func TestStoredFormat(t *testing.T) {
 		t.Errorf("Redis holds\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 	const tags = "/01bejj/02besr/03bjut/04anic/05axuo/06aing/07afha/08aeps/09bhtj/10bcml/11bdbr/12blrr/13bcev/14agya/15aqto/16aqmw"
-	if got := strings.Join(partitionSuffixes[:], ""); got != tags {
+	if got := strings.Join(hashtag.PartitionSuffixes[:], ""); got != tags {
 		t.Errorf("the partitions' tags are %s", got)
 	}
 }
@@ -170,7 +171,7 @@ func TestPartitionsAreEvenlySpreadOverSlots(t *testing.T) {
 	for _, domain := range []string{"", "plans", "any {text} at all"} {
 		var slots []uint16
 		for partition := range uint8(step.Partitions) {
-			slots = append(slots, topology.Slot(keyPrefix+hashTag(domain, partition+1)+"key"))
+			slots = append(slots, topology.Slot(keyPrefix+hashtag.Of(domain, partition+1)+"key"))
 		}
 		slices.Sort(slots)
 		for i := range slots[1:] {

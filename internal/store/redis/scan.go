@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/rueidis"
+
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 )
 
 // scanPageSize is about how many keys one SCAN looks at. Decisions wait while it does.
@@ -19,18 +21,18 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // Scan implements store.Store. It fails if one of the domain's Cluster slots is migrating.
 func (s *Store) Scan(ctx context.Context, domain, prefix string, visit func(partition uint8, key string) error) error {
 	// Each of the domain's keys starts like "tk1:{shop". Then comes "}", or the "/" of a partition's suffix.
-	domainStart := s.prefix + strings.TrimSuffix(hashTag(domain, 0), tagEnd)
+	domainStart := s.prefix + strings.TrimSuffix(hashtag.Of(domain, 0), hashtag.End)
 	pattern := domainStart + "[}/]*" + globEscaper.Replace(prefix) + "*"
 
 	var samples []string
-	for partition := range uint8(len(partitionSuffixes)) {
-		samples = append(samples, s.prefix+probePrefix+hashTag(domain, partition))
+	for partition := range uint8(len(hashtag.PartitionSuffixes)) {
+		samples = append(samples, s.prefix+probePrefix+hashtag.Of(domain, partition))
 	}
 
 	err := s.scanKeys(ctx, pattern, samples, func(_ *shard, keys []string) error {
 		for _, key := range keys {
-			suffix, cellKey, found := strings.Cut(key[len(domainStart):], tagEnd)
-			partition := slices.Index(partitionSuffixes[:], suffix)
+			suffix, cellKey, found := strings.Cut(key[len(domainStart):], hashtag.End)
+			partition := slices.Index(hashtag.PartitionSuffixes[:], suffix)
 			if !found || partition < 0 || !strings.HasPrefix(cellKey, prefix) {
 				continue // The pattern also matches a key that has the prefix in its middle.
 			}

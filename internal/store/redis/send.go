@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/turnike/turnike/internal/store/redis/script"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
@@ -32,7 +33,7 @@ func (sh *shard) roundTrip(sent *batch) {
 
 	var failure error
 	if calls := sh.encodeCalls(sent); len(calls) == 1 {
-		failure = sh.finishCall(&calls[0], calls[0].exec(ctx, client))
+		failure = sh.finishCall(&calls[0], calls[0].Exec(ctx, client))
 	} else {
 		failure = sh.pipeline(ctx, client, calls)
 	}
@@ -42,7 +43,7 @@ func (sh *shard) roundTrip(sent *batch) {
 // encodeCalls returns one script call for each hash tag in a batch, or a single call if the shard is one server.
 // Sharing a Cluster slot is not enough, since a proxy hashes tags in its own way.
 // It reorders the batch's jobs, but those of each hash tag keep their order.
-func (sh *shard) encodeCalls(b *batch) []scriptCall {
+func (sh *shard) encodeCalls(b *batch) []script.Call {
 	jobs := b.jobs
 	mixTags := sh.kind() == oneServer
 	if !mixTags {
@@ -56,13 +57,22 @@ func (sh *shard) encodeCalls(b *batch) []scriptCall {
 			size++
 		}
 		if count == len(b.scriptCalls) {
-			b.scriptCalls = append(b.scriptCalls, scriptCall{})
+			b.scriptCalls = append(b.scriptCalls, script.Call{})
 		}
-		b.scriptCalls[count].encode(sh.store, jobs[:size])
+		sh.store.encode(&b.scriptCalls[count], jobs[:size])
 		count++
 		jobs = jobs[size:]
 	}
 	return b.scriptCalls[:count]
+}
+
+// encode makes call the one that runs some jobs.
+func (s *Store) encode(call *script.Call, jobs []*job) {
+	call.Reset(s.prefix, s.fixedTTL)
+	for _, job := range jobs {
+		call.Add(job.Job)
+	}
+	call.Encode()
 }
 
 func compareTags(a, b *job) int {
@@ -70,16 +80,16 @@ func compareTags(a, b *job) int {
 }
 
 // pipeline sends several script calls in one round trip, and finishes them. It returns the first failure.
-func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []scriptCall) error {
+func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []script.Call) error {
 	commands := make([]rueidis.Completed, len(calls))
 	for i := range calls {
-		commands[i] = calls[i].evalsha(client)
+		commands[i] = calls[i].Evalsha(client)
 	}
 
 	var failure error
 	for i, reply := range client.DoMulti(ctx, commands...) {
 		if topology.HasCode(reply.Error(), codeNoScript) {
-			reply = calls[i].exec(ctx, client)
+			reply = calls[i].Exec(ctx, client)
 		}
 		if err := sh.finishCall(&calls[i], reply); failure == nil {
 			failure = err
@@ -90,8 +100,8 @@ func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []sc
 
 // finishCall hands a reply to the call's jobs, and returns the error if the call has failed for good.
 // It returns nil for a call that Redis did not run, whose jobs will be resent.
-func (sh *shard) finishCall(call *scriptCall, reply rueidis.RedisResult) error {
-	err := call.finish(reply)
+func (sh *shard) finishCall(call *script.Call, reply rueidis.RedisResult) error {
+	err := call.Finish(reply)
 	sh.noteOutcome(err)
 	if didNotRun(err) {
 		return nil
@@ -106,18 +116,18 @@ func (s *Store) resend(lone *job, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 
-	var call scriptCall
-	call.encode(s, []*job{lone})
-	err := s.runAlone(ctx, &call)
+	var call script.Call
+	s.encode(&call, []*job{lone})
+	err := s.runAlone(ctx, &call, lone)
 	if topology.HasCode(err, codeTryAgain) {
-		s.runDuringMigration(ctx, &call)
+		s.runDuringMigration(ctx, &call, lone)
 		err = lone.Err
 	}
 	s.observe(time.Since(began), 1, err)
 }
 
 // runAlone runs a call of one job on whichever master has its keys.
-func (s *Store) runAlone(ctx context.Context, call *scriptCall) error {
-	call.jobs[0].Err = nil
-	return call.finish(call.exec(ctx, s.resender))
+func (s *Store) runAlone(ctx context.Context, call *script.Call, lone *job) error {
+	lone.Err = nil
+	return call.Finish(call.Exec(ctx, s.resender))
 }

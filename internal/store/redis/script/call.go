@@ -1,4 +1,9 @@
-package redis
+// Package script runs programs inside Redis. It has run.lua, and the Go side of that script's arguments and reply.
+//
+// The script replies with only the values that it read. From those, [Call.Finish] runs the same programs with step.Run,
+// which gives each job its result. Redis thus spends no time on reporting results, but run.lua and step.Run must agree
+// exactly. The tests of package redis hold them equal.
+package script
 
 import (
 	"context"
@@ -12,6 +17,7 @@ import (
 
 	"github.com/turnike/turnike/internal/step"
 	"github.com/turnike/turnike/internal/store"
+	"github.com/turnike/turnike/internal/store/redis/hashtag"
 )
 
 const (
@@ -28,8 +34,9 @@ var (
 	runSHA    = fmt.Sprintf("%x", sha1.Sum([]byte(runLua)))
 )
 
-// scriptCall is one call of run.lua. It turns jobs into the call's arguments, and the reply into the jobs' results
-// (reply.go). It can be used again, and then reuses its memory.
+// Call is one call of run.lua. It turns jobs into the call's arguments, and the reply into the jobs' results
+// (reply.go). Call Reset, Add and Encode, then Exec or Evalsha, and then Finish. A Call that is used again
+// reuses its memory.
 //
 // KEYS holds each distinct key once. ARGV holds the JSON below, and then the id of each Lease and Drop in order.
 //
@@ -43,17 +50,17 @@ var (
 // The reply is text with commas between its items. First comes the value that each key had before the call: empty if
 // there was none, and "!" if it is unreadable. Then, for each cell of leases in each program, comes the number of live
 // leases that the program found. A program with an unreadable key is not run, and has no such numbers.
-type scriptCall struct {
+type Call struct {
 	prefix   string
 	fixedTTL int64
 
-	jobs []*job
+	jobs []*store.Job
 	// keys and args are KEYS and ARGV. Their strings are never reused, since the client may hold them after a timeout.
 	keys, args []string
 	// cellKeys has, for each cell of each job in order, the index of its key.
 	cellKeys []int
 
-	// These are used by encode.
+	// These are used by Encode.
 	keyIndex  map[string]int // the index of each name in keys
 	keyName   []byte         // the name that is being put together
 	keyNames  strings.Builder
@@ -75,19 +82,34 @@ type template struct {
 	index int
 }
 
-// encode makes this the call that runs some jobs of a store. They must all have their keys on one server.
-func (c *scriptCall) encode(s *Store, jobs []*job) {
-	c.prefix = s.prefix
-	c.fixedTTL = s.fixedTTL
-	c.reset(jobs)
-	for _, job := range jobs {
+// Reset starts a call with no jobs. Every key gets the prefix. fixedTTL, unless it is 0, is every key's TTL in
+// milliseconds.
+func (c *Call) Reset(prefix string, fixedTTL int64) {
+	c.prefix = prefix
+	c.fixedTTL = fixedTTL
+	c.jobs = c.jobs[:0]
+}
+
+// Add adds a job, to run after the earlier ones. All must have their keys on one server.
+func (c *Call) Add(job *store.Job) {
+	c.jobs = append(c.jobs, job)
+}
+
+// Encode makes the call's keys and arguments from its jobs.
+func (c *Call) Encode() {
+	c.resetEncoding()
+	for _, job := range c.jobs {
 		c.addProgram(job.Program)
 	}
 	c.args[0] = c.encodeJSON()
 }
 
-func (c *scriptCall) reset(jobs []*job) {
-	c.jobs = jobs
+// Keys returns the distinct keys of an encoded call, in the order in which its cells first name them.
+func (c *Call) Keys() []string {
+	return c.keys
+}
+
+func (c *Call) resetEncoding() {
 	c.keys = c.keys[:0]
 	c.args = append(c.args[:0], "") // The JSON goes here.
 	c.cellKeys = c.cellKeys[:0]
@@ -102,18 +124,18 @@ func (c *scriptCall) reset(jobs []*job) {
 
 	// All the call's keys are cut from one new string. The last call's last key is a guess at the length of each.
 	cells := 0
-	for _, job := range jobs {
+	for _, job := range c.jobs {
 		cells += len(job.Program.Cells)
 	}
 	c.keyNames.Reset()
 	c.keyNames.Grow(cells * len(c.keyName))
 }
 
-func (c *scriptCall) addProgram(program *step.Program) {
+func (c *Call) addProgram(program *step.Program) {
 	c.programs = append(c.programs, luaIndex(c.addTemplate(program)))
 
 	c.keyName = append(c.keyName[:0], c.prefix...)
-	c.keyName = appendHashTag(c.keyName, program.Domain, program.Partition)
+	c.keyName = hashtag.Append(c.keyName, program.Domain, program.Partition)
 	sharedLength := len(c.keyName)
 	for i := range program.Cells {
 		cell := &program.Cells[i]
@@ -131,7 +153,7 @@ func (c *scriptCall) addProgram(program *step.Program) {
 }
 
 // addTemplate returns the index in the JSON of a program's template, which it adds unless a recent one is the same.
-func (c *scriptCall) addTemplate(program *step.Program) int {
+func (c *Call) addTemplate(program *step.Program) int {
 	oldest := max(len(c.templates)-recentTemplates, 0)
 	for _, recent := range slices.Backward(c.templates[oldest:]) {
 		if sameTemplate(program, recent.program) {
@@ -145,7 +167,7 @@ func (c *scriptCall) addTemplate(program *step.Program) int {
 }
 
 // addKey returns the index of a key, which it adds unless the call has it already.
-func (c *scriptCall) addKey(name []byte, kind step.Kind) int {
+func (c *Call) addKey(name []byte, kind step.Kind) int {
 	if index, ok := c.keyIndex[string(name)]; ok {
 		return index
 	}
@@ -160,7 +182,7 @@ func (c *scriptCall) addKey(name []byte, kind step.Kind) int {
 	return index
 }
 
-func (c *scriptCall) encodeJSON() string {
+func (c *Call) encodeJSON() string {
 	kinds := c.kinds
 	for len(kinds) > 0 && step.Kind(kinds[len(kinds)-1]) == step.Counter {
 		kinds = kinds[:len(kinds)-1]
@@ -180,17 +202,17 @@ func (c *scriptCall) encodeJSON() string {
 	return string(out.text)
 }
 
-func (c *scriptCall) allPlain() bool {
+func (c *Call) allPlain() bool {
 	return !slices.ContainsFunc(c.templates, func(t template) bool { return !isPlain(t.program) })
 }
 
-// exec sends the call and returns its reply.
+// Exec sends the call and returns its reply.
 // After NOSCRIPT, which proves that nothing ran, it sends the call again with the script's text.
-func (c *scriptCall) exec(ctx context.Context, client rueidis.Client) rueidis.RedisResult {
+func (c *Call) Exec(ctx context.Context, client rueidis.Client) rueidis.RedisResult {
 	return runScript.Exec(ctx, client, c.keys, c.args)
 }
 
-// evalsha returns the call as a command, for a pipeline. The caller must handle NOSCRIPT.
-func (c *scriptCall) evalsha(client rueidis.Client) rueidis.Completed {
+// Evalsha returns the call as a command, for a pipeline. The caller must handle NOSCRIPT.
+func (c *Call) Evalsha(client rueidis.Client) rueidis.Completed {
 	return client.B().Evalsha().Sha1(runSHA).Numkeys(int64(len(c.keys))).Key(c.keys...).Arg(c.args...).Build()
 }

@@ -1,4 +1,4 @@
-package redis
+package script
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
@@ -20,21 +21,23 @@ type keyValue struct {
 	unreadable bool
 }
 
-// finish gives each job its result or an error. It returns an error only if the whole call has failed.
-func (c *scriptCall) finish(reply rueidis.RedisResult) error {
+// Finish gives each job its result or an error. It returns an error only if the whole call has failed.
+func (c *Call) Finish(reply rueidis.RedisResult) error {
 	text, err := reply.ToString()
 	if err == nil {
 		err = c.decode(text)
 	}
 	if err != nil {
-		failAll(c.jobs, err)
+		for _, job := range c.jobs {
+			job.Err = err
+		}
 	}
 	return err
 }
 
 // decode works out the jobs' results by doing again what the script did.
 // It runs their programs in the same order, starting from the values that the script read.
-func (c *scriptCall) decode(text string) error {
+func (c *Call) decode(text string) error {
 	reply := replyReader{rest: text}
 	c.values = c.values[:0]
 	for range c.keys {
@@ -58,7 +61,7 @@ func (c *scriptCall) decode(text string) error {
 
 // rerun runs one job's program on c.values, and updates those for the jobs that follow. cellKeys has the index of
 // each cell's key. An unreadable key fails only the job; an error is returned only for a bad reply.
-func (c *scriptCall) rerun(job *job, cellKeys []int, reply *replyReader) error {
+func (c *Call) rerun(job *store.Job, cellKeys []int, reply *replyReader) error {
 	for _, key := range cellKeys {
 		if c.values[key].unreadable {
 			job.Err = fmt.Errorf("the Redis key %q holds something that this version of Turnike did not write; "+

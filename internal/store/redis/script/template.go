@@ -1,4 +1,4 @@
-package redis
+package script
 
 import (
 	"slices"

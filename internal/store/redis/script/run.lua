@@ -4,7 +4,7 @@
 -- It replies with only the values that it read, from which Go works out the results. So the arithmetic here must
 -- follow package step operation for operation, and most functions are named as their counterparts there.
 --
--- script.go describes the arguments and the reply, and template.go the lists that cells, tests and writes come as.
+-- call.go describes the arguments and the reply, and template.go the lists that cells, tests and writes come as.
 --
 -- Redis creates every table and function here anew for each batch, and each costs about as much as a command.
 -- That is why the state of the keys is in parallel lists, and why a batch of plain programs creates few functions.
