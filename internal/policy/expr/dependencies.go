@@ -1,5 +1,11 @@
 package expr
 
+import (
+	"slices"
+
+	"github.com/turnike/turnike/internal/directory"
+)
+
 // Dependencies lists some of what an expression reads, whether by itself or through a let.
 type Dependencies struct {
 	// Captures are the names that it reads as params.NAME. Their values depend on Scope.Route.
@@ -12,6 +18,20 @@ type Dependencies struct {
 	ResponsePaths []string
 	// Now is set if it reads the time.
 	Now bool
+	// References are those that it follows without a test for the row.
+	References []Reference
+}
+
+// Reference is a field whose value is looked up in a table, as in plans[org.plan].
+type Reference struct {
+	From Column
+	To   *directory.Table
+}
+
+func (d *Dependencies) addReference(reference Reference) {
+	if !slices.Contains(d.References, reference) {
+		d.References = append(d.References, reference)
+	}
 }
 
 func (d *Dependencies) add(other Dependencies) {
@@ -20,6 +40,9 @@ func (d *Dependencies) add(other Dependencies) {
 	d.Entries = d.Entries || other.Entries
 	d.ContentLength = d.ContentLength || other.ContentLength
 	d.BytesReceived = d.BytesReceived || other.BytesReceived
+	for _, reference := range other.References {
+		d.addReference(reference)
+	}
 }
 
 // scopeIn returns the parts of a frame's scope that can change the expression's value.

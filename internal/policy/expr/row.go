@@ -61,6 +61,9 @@ func (c *compiler) row(table *directory.Table, id *Expr, mode accessMode) *Expr 
 		c.env.credentialLookups = append(c.env.credentialLookups, lookup)
 		c.whenEnforced(func() { lookup.enforced = true })
 	}
+	if id.field.Table != nil && mode == asValue {
+		c.dependsOn.addReference(Reference{From: id.field, To: table})
+	}
 
 	evalID := id.eval
 	noID := ref.Val(rowVal{table: table, missing: newMissingRow(table, id.field, false)})

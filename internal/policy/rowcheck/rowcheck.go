@@ -5,6 +5,8 @@ package rowcheck
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
@@ -14,16 +16,29 @@ import (
 
 // New returns a function that checks one row of the table. Rows of tables that are not loaded do not count as missing.
 // The function is not safe for concurrent use.
+//
+// Only a row that names a missing row is tried against the rules, and only against those that bear on it.
 func New(p *policy.Policy, table *directory.Table) func(directory.Row) error {
+	pruner := pruner{table: table, references: map[expr.Reference]bool{}}
+	rules := pruner.prune(&p.Rules, false)
+	references := slices.Collect(maps.Keys(pruner.references))
 	frameFor := p.Env.RowFrames(table)
+
 	return func(row directory.Row) error {
-		w := walk{table: table, row: row, frame: frameFor(row)}
-		w.list(&p.Rules, false)
-		if w.denied {
+		if !namesMissingRow(row, references) {
 			return nil
 		}
-		return w.err
+		w := walk{table: table, row: row, frame: frameFor(row)}
+		return w.check(rules)
 	}
+}
+
+// namesMissingRow reports whether any of a row's references finds no row, as one whose field is not set does.
+func namesMissingRow(row directory.Row, references []expr.Reference) bool {
+	return slices.ContainsFunc(references, func(reference expr.Reference) bool {
+		id := reference.From.Table.Text(row, reference.From.Field)
+		return reference.To.HasArrived() && !reference.To.Find(id).Known()
+	})
 }
 
 // walk goes through the rules for one row, with no request. What depends on the request is taken to be possible.
@@ -36,15 +51,20 @@ type walk struct {
 	denied bool
 }
 
-// list checks a block. hasFallback is set if a later entry of an outer `first` block could decide in its place.
-func (w *walk) list(list *policy.RuleList, hasFallback bool) {
-	for i := range list.Rules {
-		rule := &list.Rules[i]
-		entryHasFallback := hasFallback || list.First && i < len(list.Rules)-1
+// check returns the row's first mistake, or nil.
+func (w *walk) check(rules []entry) error {
+	w.block(rules)
+	if w.denied {
+		return nil
+	}
+	return w.err
+}
 
+func (w *walk) block(entries []entry) {
+	for _, rule := range entries {
 		holds, err := rule.When.Holds(w.frame)
 		if unknown, _ := errors.AsType[expr.UnknownError](err); unknown.Kind == model.NoteRowMissing {
-			w.report(w.frame.DanglingRow(), rule.Limits, entryHasFallback)
+			w.report(w.frame.DanglingRow(), rule.Limits, rule.hasFallback)
 			continue
 		}
 		if err == nil && !holds {
@@ -52,15 +72,15 @@ func (w *walk) list(list *policy.RuleList, hasFallback bool) {
 		}
 
 		if rule.Limit == nil {
-			w.list(&rule.Inner, entryHasFallback)
-		} else {
-			w.report(w.missingFor(rule.Limit), rule.Limits, entryHasFallback)
+			w.block(rule.inner)
+		} else if w.err == nil {
+			w.report(w.missingFor(rule.Limit), rule.Limits, rule.hasFallback)
 		}
 		holdsForRow := rule.When != nil && err == nil
-		if holdsForRow && rule.Limit != nil && rule.Limit.Kind == policy.Deny {
+		if holdsForRow && rule.denies() {
 			w.denied = true
 		}
-		if holdsForRow && list.First {
+		if holdsForRow && rule.inFirst {
 			return // No request with this row reaches the later entries.
 		}
 	}
@@ -73,7 +93,7 @@ func (w *walk) missingFor(limit *policy.Limit) *expr.MissingRow {
 			return w.frame.MissingRow()
 		}
 	}
-	for _, number := range []*expr.Expr{limit.Amount, limit.Rate, limit.Cost} {
+	for _, number := range numbersOf(limit) {
 		if number == nil {
 			continue
 		}
@@ -87,6 +107,11 @@ func (w *walk) missingFor(limit *policy.Limit) *expr.MissingRow {
 		}
 	}
 	return nil
+}
+
+// numbersOf returns the numbers of a limit that can come from a row. Those that it does not have are nil.
+func numbersOf(limit *policy.Limit) []*expr.Expr {
+	return []*expr.Expr{limit.Amount, limit.Rate, limit.Cost}
 }
 
 // report keeps the first mistake. A missing row, which may be nil, is one only if this row's own field points at it.
