@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -97,13 +98,13 @@ func (f *File) decodeStruct(mapping *yaml.Node, out reflect.Value, name string) 
 		at.Set(reflect.ValueOf(Value{mapping}))
 	}
 
-	keys, fields := keyedFields(out.Type())
+	form := formOf(out.Type())
 	// mentioned has the keys that are given, and those that a misspelt key was probably meant to be.
 	mentioned := map[string]bool{}
 	for key, value := range (Node{mapping}).WrittenPairs() {
-		field, known := fields[key.Text()]
+		field, known := form.fields[key.Text()]
 		if !known {
-			meant := f.unknownKey(mapping, Pair{Key: key, Value: value}, keys, name)
+			meant := f.unknownKey(mapping, Pair{Key: key, Value: value}, form.keys, name)
 			mentioned[meant] = true
 			continue
 		}
@@ -112,25 +113,42 @@ func (f *File) decodeStruct(mapping *yaml.Node, out reflect.Value, name string) 
 		f.decode(value.written, out.FieldByIndex(field.Index), want)
 	}
 
-	for _, key := range keys {
-		tag := fields[key].Tag
-		if _, needed := tag.Lookup("need"); needed && !mentioned[key] {
-			f.Errorf(Value{mapping}, "add it: "+tag.Get("doc"), "%s needs `%s`", name, key)
+	for _, key := range form.needed {
+		if !mentioned[key] {
+			f.Errorf(Value{mapping}, "add it: "+form.fields[key].Tag.Get("doc"), "%s needs `%s`", name, key)
 		}
 	}
 }
 
-// keyedFields returns the `key` tags of a struct in order, and the field of each.
-func keyedFields(structType reflect.Type) (keys []string, fields map[string]reflect.StructField) {
-	fields = map[string]reflect.StructField{}
+// structForm is what the tags of a struct type say.
+type structForm struct {
+	// keys has the `key` tags in order, and needed those whose field has a `need` tag.
+	keys, needed []string
+	fields       map[string]reflect.StructField
+}
+
+// structForms has the *structForm of each reflect.Type, since working one out costs more than decoding a map.
+var structForms sync.Map
+
+func formOf(structType reflect.Type) *structForm {
+	if known, ok := structForms.Load(structType); ok {
+		return known.(*structForm)
+	}
+
+	form := &structForm{fields: map[string]reflect.StructField{}}
 	for _, field := range reflect.VisibleFields(structType) {
 		key := field.Tag.Get("key")
-		if _, taken := fields[key]; key != "" && !taken {
-			keys = append(keys, key)
-			fields[key] = field
+		if _, taken := form.fields[key]; key == "" || taken {
+			continue
+		}
+		form.keys = append(form.keys, key)
+		form.fields[key] = field
+		if _, needed := field.Tag.Lookup("need"); needed {
+			form.needed = append(form.needed, key)
 		}
 	}
-	return keys, fields
+	structForms.Store(structType, form)
+	return form
 }
 
 // unknownKey records a key that is not among the known ones. It returns the key that its hint suggests, or "".

@@ -42,6 +42,8 @@ type Table struct {
 	byText map[string]*Route
 	// captures has the name of every capture, in the order first added.
 	captures []string
+	// segmentsBefore has the result of SegmentsBefore for each capture.
+	segmentsBefore map[string][]string
 	// spellings has, under its lower case, each segment of a route or of a path given to Spell.
 	spellings map[string][]string
 
@@ -93,13 +95,16 @@ func (t *Table) add(r *Route) *Route {
 	}
 	if t.byText == nil {
 		t.byText = map[string]*Route{}
+		t.segmentsBefore = map[string][]string{}
 	}
 	t.byText[r.Text] = r
 
-	for _, name := range r.captures {
-		if name != "" && !slices.Contains(t.captures, name) {
-			t.captures = append(t.captures, name)
+	previous := ""
+	for i, name := range r.captures {
+		if name != "" {
+			t.addCapture(name, previous)
 		}
+		previous = r.segments[i]
 	}
 
 	n := &t.root
@@ -113,6 +118,17 @@ func (t *Table) add(r *Route) *Route {
 	}
 	n.exact = insertBySpecificity(n.exact, r)
 	return r
+}
+
+// addCapture notes a capture's name, and the segment before it in one route.
+func (t *Table) addCapture(name, segmentBefore string) {
+	before := t.segmentsBefore[name]
+	if before == nil {
+		t.captures = append(t.captures, name)
+	}
+	if place, found := slices.BinarySearch(before, segmentBefore); !found {
+		t.segmentsBefore[name] = slices.Insert(before, place, segmentBefore)
+	}
 }
 
 func insertBySpecificity(routes []*Route, r *Route) []*Route {
@@ -189,19 +205,7 @@ func (t *Table) Literals() []string {
 // For "id" in "/users/{id}" and "/users/{id}/posts" that is [users].
 //
 // The list tells what the capture stands for: adding or removing a route seldom changes it; moving the capture does.
-func (t *Table) SegmentsBefore(capture string) []string {
-	var before []string
-	for _, r := range t.byText {
-		i := slices.Index(r.captures, capture)
-		if i == 0 {
-			before = append(before, "")
-		} else if i > 0 {
-			before = append(before, r.segments[i-1])
-		}
-	}
-	slices.Sort(before)
-	return slices.Compact(before)
-}
+func (t *Table) SegmentsBefore(capture string) []string { return t.segmentsBefore[capture] }
 
 // Disagreeing returns two routes that one request can match, and that capture different segments under a name.
 // It returns nil if there are none.
