@@ -39,12 +39,10 @@ func (c *replayCmd) readTraffic(rules, baseline *loader.Set, bar *terminal.Progr
 }
 
 func readTrafficFiles(input *replay.Reader, names []string, bar *terminal.Progress) error {
-	for i, name := range names {
-		for _, earlier := range names[:i] {
-			if sameFile(name, earlier) {
-				return fmt.Errorf("%s is named twice, and its requests would count twice", name)
-			}
-		}
+	if name, found := findRepeatedFile(names); found {
+		return fmt.Errorf("%s is named twice, and its requests would count twice", name)
+	}
+	for _, name := range names {
 		if err := readTrafficFile(input, name, bar); err != nil {
 			return err
 		}
@@ -65,10 +63,24 @@ func readTrafficFile(input *replay.Reader, name string, bar *terminal.Progress) 
 	return input.Read(name, bar.Reading(file))
 }
 
-// sameFile reports whether two names are the same, or lead to the same file.
-func sameFile(a, b string) bool {
-	// A file that cannot be found has no info, and is then the same as no other.
-	infoA, _ := os.Stat(a)
-	infoB, _ := os.Stat(b)
-	return a == b || os.SameFile(infoA, infoB)
+// findRepeatedFile returns the first name that is the same as an earlier one, or leads to the same file.
+func findRepeatedFile(names []string) (name string, found bool) {
+	seen := map[string]bool{}
+	bySize := map[int64][]os.FileInfo{} // There can be thousands of files, and only those of one size need comparing.
+	for _, name := range names {
+		if seen[name] {
+			return name, true
+		}
+		seen[name] = true
+
+		info, err := os.Stat(name)
+		if err != nil {
+			continue // Reading the file will report it.
+		}
+		if slices.ContainsFunc(bySize[info.Size()], func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+			return name, true
+		}
+		bySize[info.Size()] = append(bySize[info.Size()], info)
+	}
+	return "", false
 }

@@ -60,9 +60,9 @@ func (c *lineCodec) appendLine(out []byte, line *Line) []byte {
 }
 
 // decodeLine reads what appendLine wrote. All the line's strings share one copy of the bytes.
-func (c *lineCodec) decodeLine(encoded []byte) *Line {
+func (c *lineCodec) decodeLine(encoded []byte) Line {
 	d := decoder{rest: string(encoded)}
-	return &Line{
+	return Line{
 		File:          c.files.values[d.int()],
 		Number:        d.int(),
 		Format:        Format(d.int()),

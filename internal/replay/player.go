@@ -31,9 +31,10 @@ type Player struct {
 
 	// played counts the lines so far, with the one being played.
 	played int64
-	// request and decision are reused from line to line.
+	// request, decision and end are reused from line to line.
 	request  model.Request
 	decision model.Decision
+	end      scheduledEnd
 
 	// scheduled has the admitted requests whose end is known or assumed, by the time of that end.
 	scheduled timeQueue[scheduledEnd]
@@ -257,8 +258,9 @@ func (p *Player) SettleUntil(ctx context.Context, now int64) ([]notice.Message, 
 
 // settleScheduled settles the requests that end at or before now, each at the time of its own end.
 func (p *Player) settleScheduled(ctx context.Context, now int64) error {
+	end := &p.end
 	for p.scheduled.hasDue(now) {
-		end := p.scheduled.pop()
+		*end = p.scheduled.pop()
 		if err := end.domain.Settle(ctx, end.receipt, &end.outcome, end.at); err != nil {
 			return fmt.Errorf("%s:%d: cannot settle: %w", end.file, end.number, err)
 		}

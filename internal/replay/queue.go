@@ -4,7 +4,11 @@ import "container/heap"
 
 // timeQueue is a priority queue that gives its items in order of time, and items of one time by their tie-breaker.
 // The zero value is empty.
-type timeQueue[T any] struct{ entries entryHeap[T] }
+type timeQueue[T any] struct {
+	entries entryHeap[T]
+	// spare has the entries that were popped, for push to use again.
+	spare []*queueEntry[T]
+}
 
 type queueEntry[T any] struct {
 	time, tieBreaker int64
@@ -12,11 +16,23 @@ type queueEntry[T any] struct {
 }
 
 func (q *timeQueue[T]) push(time, tieBreaker int64, item T) {
-	heap.Push(&q.entries, &queueEntry[T]{time: time, tieBreaker: tieBreaker, item: item})
+	if len(q.spare) == 0 {
+		q.spare = append(q.spare, new(queueEntry[T]))
+	}
+	last := len(q.spare) - 1
+	entry := q.spare[last]
+	q.spare = q.spare[:last]
+
+	*entry = queueEntry[T]{time: time, tieBreaker: tieBreaker, item: item}
+	heap.Push(&q.entries, entry)
 }
 
 // pop removes and returns the first item. The queue must not be empty.
-func (q *timeQueue[T]) pop() T { return heap.Pop(&q.entries).(*queueEntry[T]).item }
+func (q *timeQueue[T]) pop() T {
+	entry := heap.Pop(&q.entries).(*queueEntry[T])
+	q.spare = append(q.spare, entry)
+	return entry.item
+}
 
 func (q *timeQueue[T]) empty() bool { return len(q.entries) == 0 }
 

@@ -190,6 +190,7 @@ func (r *Reader) Check() error {
 }
 
 // Lines gives the lines in order of time, and lines of one time in the order read. It can be ranged over once.
+// Each Line is overwritten by the next, but the strings and lists in it can be kept.
 // It ends early if the temporary file cannot be read, and Close then returns the error.
 func (r *Reader) Lines() iter.Seq[*Line] { return r.sorter.merge }
 

@@ -39,7 +39,9 @@ func read(text string, chunkSize int) (lines []*Line, r *Reader, err error) {
 	r.sorter.chunkSize = chunkSize
 	err = r.Read("t.jsonl", strings.NewReader(text))
 	if err == nil {
-		lines = slices.Collect(r.Lines())
+		for line := range r.Lines() {
+			lines = append(lines, new(*line))
+		}
 	}
 	return lines, r, errors.Join(err, r.Close())
 }
@@ -110,7 +112,7 @@ func TestCodecKeepsEveryField(t *testing.T) {
 	var want Line
 	fill(reflect.ValueOf(&want).Elem())
 	var codec lineCodec
-	got := *codec.decodeLine(codec.appendLine(nil, &want))
+	got := codec.decodeLine(codec.appendLine(nil, &want))
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}

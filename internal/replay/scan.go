@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	fileReadBuffer = 256 << 10
+	fileReadBuffer = 64 << 10
 	// maxLineSize includes the line's ending.
 	maxLineSize = jsonapi.MaxSize + len("\r\n")
 

@@ -13,6 +13,9 @@ import (
 
 const (
 	defaultChunkSize = 32 << 20
+	// chunkSlack is room for the line that fills a chunk.
+	chunkSlack = 64 << 10
+
 	spillWriteBuffer = 256 << 10
 	spillReadBuffer  = 32 << 10
 
@@ -62,6 +65,9 @@ type run interface {
 
 // add takes a copy of a line.
 func (s *sorter) add(line *Line) error {
+	if s.chunk == nil {
+		s.chunk = make([]byte, 0, s.chunkSize+chunkSlack) // Pages that are never written take no memory.
+	}
 	start := len(s.chunk)
 	s.chunk = s.codec.appendLine(s.chunk, line)
 	if len(s.codec.facts.values) > maxFactSets {
@@ -184,9 +190,11 @@ func (s *sorter) merge(yield func(*Line) bool) {
 	for run := range runs {
 		advance(run)
 	}
+	var line Line
 	for !heads.empty() && s.readErr == nil {
 		head := heads.pop()
-		if !yield(s.codec.decodeLine(head.bytes)) {
+		line = s.codec.decodeLine(head.bytes)
+		if !yield(&line) {
 			return
 		}
 		advance(head.run)
