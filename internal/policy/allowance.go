@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/window"
 	"github.com/turnike/turnike/internal/step"
 )
@@ -17,7 +18,7 @@ const MinRate = 0.000001
 
 // compileAllowance compiles the key that gives a limit its kind, such as `allow` or `bucket`.
 // It returns the part of the limit's ID that follows the name. Stored keys hold that text: see package cellkey.
-func (c *compiler) compileAllowance(limit *Limit, spec *ruleSpec, settings *settingsSpec) string {
+func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) string {
 	switch limit.Kind {
 	case ClockWindow:
 		return "c" + c.compileClockWindow(limit, spec, settings)
@@ -81,7 +82,7 @@ func (c *compiler) compileFixedLengthWindow(limit *Limit, allow value) string {
 }
 
 // compileClockWindow returns the window as the ID has it: the period, then any @ZONE, then + if it has `renews`.
-func (c *compiler) compileClockWindow(limit *Limit, spec *ruleSpec, settings *settingsSpec) string {
+func (c *compiler) compileClockWindow(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) string {
 	if !c.compileAllow(limit, spec.Allow) {
 		return ""
 	}
@@ -118,7 +119,7 @@ func (c *compiler) compileZone(v value) *time.Location {
 	return zone
 }
 
-func (c *compiler) compileBucket(limit *Limit, spec *bucketSpec) {
+func (c *compiler) compileBucket(limit *Limit, spec *syntax.Bucket) {
 	rate, period, hasPeriod := cutPeriod(spec.Rate.Text())
 	if !hasPeriod {
 		period = window.Period{Millis: window.Second}

@@ -1,9 +1,12 @@
 package policy
 
-import "github.com/turnike/turnike/internal/policy/expr"
+import (
+	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
+)
 
 // compileBalance compiles a limit on prepaid credit. An `outage` that it inherits does not apply to it.
-func (c *compiler) compileBalance(limit *Limit, spec *ruleSpec) {
+func (c *compiler) compileBalance(limit *Limit, spec *syntax.Rule) {
 	limit.Amount = expr.Number(0)
 	limit.Outage = OutageRefuse
 	if spec.Outage.Sound() && outageOf(spec.Outage) != OutageRefuse {

@@ -9,8 +9,11 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
+
+type value = yamlsrc.Value
 
 const defaultIPv6Prefix = 64
 
@@ -19,7 +22,7 @@ const defaultIPv6Prefix = 64
 type compiler struct {
 	*yamlsrc.File
 	*Policy
-	spec *policySpec
+	spec *syntax.Policy
 
 	routes *route.Table
 
@@ -42,7 +45,7 @@ type compiler struct {
 }
 
 // compile goes through the policy's parts. Each sees the names that the parts before it declare.
-func compile(file *yamlsrc.File, spec *policySpec) *Policy {
+func compile(file *yamlsrc.File, spec *syntax.Policy) *Policy {
 	c := newCompiler(file, spec)
 	if len(spec.Let) > maxLets {
 		c.Errorf(spec.Let[maxLets].Key, "keep lists of values in the directory", "the policy has over %d lets", maxLets)
@@ -69,7 +72,7 @@ func compile(file *yamlsrc.File, spec *policySpec) *Policy {
 
 	c.enforcing = true
 	c.Shadow = c.expression(spec.Shadow, expr.Shared, expr.Bool)
-	c.Rules = c.compileRules(spec.Limits, &block{settings: settingsSpec{Headers: spec.Headers, Outage: spec.Outage}})
+	c.Rules = c.compileRules(spec.Limits, &block{settings: syntax.Settings{Headers: spec.Headers, Outage: spec.Outage}})
 	c.compileUpstream()
 	c.enforcing = false
 	c.compileCORS()
@@ -95,7 +98,7 @@ func compile(file *yamlsrc.File, spec *policySpec) *Policy {
 	return c.Policy
 }
 
-func newCompiler(file *yamlsrc.File, spec *policySpec) *compiler {
+func newCompiler(file *yamlsrc.File, spec *syntax.Policy) *compiler {
 	return &compiler{
 		File: file,
 		Policy: &Policy{

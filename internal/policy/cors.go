@@ -10,6 +10,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
@@ -117,7 +118,7 @@ func withoutDefaultPort(origin string) string {
 }
 
 func (c *compiler) compilePreflightRule() Rule {
-	var spec ruleSpec
+	var spec syntax.Rule
 	file, document := yamlsrc.Parse("built-in", []byte(preflightLimitText))
 	yamlsrc.Decode(file, document, &spec)
 	spec.At = c.spec.CORS.At
@@ -125,7 +126,7 @@ func (c *compiler) compilePreflightRule() Rule {
 	// A preflight does not say whose it is, so this limit need not count per the policy's `partition`.
 	partition := c.Partition
 	c.Partition = nil
-	rule := c.compileRule(&spec, &block{settings: settingsSpec{Outage: c.spec.Outage}, namesOptions: true})
+	rule := c.compileRule(&spec, &block{settings: syntax.Settings{Outage: c.spec.Outage}, namesOptions: true})
 	c.Partition = partition
 	return rule
 }

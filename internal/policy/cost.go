@@ -5,13 +5,14 @@ import (
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // UnmeasuredBytes is the charge that makes up for a Content-Length that was left out.
 const UnmeasuredBytes = "cost == 0 ? response.bytes_received : 0"
 
 // compileCost compiles what a request spends from a budget: `cost`, `spend`, `charge` and `reserve`.
-func (c *compiler) compileCost(limit *Limit, spec *ruleSpec, settings *settingsSpec) {
+func (c *compiler) compileCost(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) {
 	limit.Cost = c.quantity(settings.Cost, settings.Cost.Text(), expr.Int)
 	switch settings.Spend.Text() {
 	case "if-room":
@@ -51,7 +52,7 @@ func (c *compiler) compileCost(limit *Limit, spec *ruleSpec, settings *settingsS
 }
 
 // compileReserve sets the Reserve of a limit that has a charge.
-func (c *compiler) compileReserve(limit *Limit, settings *settingsSpec) {
+func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 	var reserve *expr.Expr
 	if settings.Reserve.Set() {
 		reserve = c.quantity(settings.Reserve, settings.Reserve.Text(), expr.Int)

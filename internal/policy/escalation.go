@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // Escalation tightens a clock window, stage by stage, for a caller who keeps exceeding it.
@@ -20,7 +21,7 @@ type Stage struct {
 	Start          *Limit
 }
 
-func (c *compiler) compileEscalation(limit *Limit, rule *ruleSpec) {
+func (c *compiler) compileEscalation(limit *Limit, rule *syntax.Rule) {
 	spec := rule.Escalate
 	if spec == nil {
 		return
@@ -41,7 +42,7 @@ func (c *compiler) compileEscalation(limit *Limit, rule *ruleSpec) {
 	limit.Escalation = escalation
 }
 
-func (c *compiler) compileStage(spec *stepSpec, isLast bool) Stage {
+func (c *compiler) compileStage(spec *syntax.Step, isLast bool) Stage {
 	tightens := spec.Allow.Set() && spec.For.Set() && !spec.Start.Set()
 	startsPenalty := spec.Start.Set() && isLast && !spec.Allow.Set() && !spec.For.Set()
 	if !tightens && !startsPenalty {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // Event is something that Envoy never sees and the application asks about, such as a WebSocket frame.
@@ -30,7 +31,7 @@ func (c *compiler) compileEvents() []expr.Attribute {
 }
 
 // addAttributes appends those of an event's attributes that no earlier event has.
-func (c *compiler) addAttributes(known []expr.Attribute, spec *eventSpec) []expr.Attribute {
+func (c *compiler) addAttributes(known []expr.Attribute, spec *syntax.Event) []expr.Attribute {
 	for _, field := range spec.Attributes {
 		attribute := expr.Attribute{Name: c.fieldName(field.Key), Type: cmp.Or(field.Value.Text(), "string")}
 		earlier := slices.IndexFunc(known, func(other expr.Attribute) bool { return other.Name == attribute.Name })
@@ -44,7 +45,7 @@ func (c *compiler) addAttributes(known []expr.Attribute, spec *eventSpec) []expr
 	return known
 }
 
-func (c *compiler) compileEvent(spec *eventSpec) *Event {
+func (c *compiler) compileEvent(spec *syntax.Event) *Event {
 	event := &Event{Optional: texts(spec.Optional), As: c.compileEventRoute(spec.As)}
 
 	declared := map[string]bool{}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/template"
 )
 
@@ -67,7 +68,7 @@ func (c *compiler) compileLets() {
 }
 
 // declareRules makes known, before any expression is compiled, every route's captures and all that limits count per.
-func (c *compiler) declareRules(rules []ruleSpec) {
+func (c *compiler) declareRules(rules []syntax.Rule) {
 	for i := range rules {
 		rule := &rules[i]
 		c.routeList(rule.Route)
@@ -77,7 +78,7 @@ func (c *compiler) declareRules(rules []ruleSpec) {
 		for _, entry := range rule.Descriptor {
 			c.declareCaller(callerOfEntry(entry.Text()))
 		}
-		c.declareRules(rule.inner())
+		c.declareRules(rule.Inner())
 	}
 }
 
@@ -93,25 +94,25 @@ func (c *compiler) declareCaller(text string) {
 }
 
 // withKeys lists the keys under `with`, in rules and in all below them.
-func (c *compiler) withKeys(rules []ruleSpec) []string {
+func (c *compiler) withKeys(rules []syntax.Rule) []string {
 	var keys []string
 	for i := range rules {
 		for _, entry := range rules[i].With {
 			keys = append(keys, c.fieldName(entry.Key))
 		}
-		keys = append(keys, c.withKeys(rules[i].inner())...)
+		keys = append(keys, c.withKeys(rules[i].Inner())...)
 	}
 	return keys
 }
 
 // limitNames lists the names of the limits, in rules and in all below them.
-func limitNames(rules []ruleSpec) []string {
+func limitNames(rules []syntax.Rule) []string {
 	var names []string
 	for i := range rules {
 		if rules[i].Name.Set() {
 			names = append(names, rules[i].Name.Text())
 		}
-		names = append(names, limitNames(rules[i].inner())...)
+		names = append(names, limitNames(rules[i].Inner())...)
 	}
 	return names
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/window"
 )
 
@@ -108,7 +109,7 @@ func (c *compiler) setGracePeriods() {
 }
 
 // compileMeter keeps an unlimited window out of all headers, and refuses the keys that need an allowance.
-func (c *compiler) compileMeter(limit *Limit, spec *ruleSpec) {
+func (c *compiler) compileMeter(limit *Limit, spec *syntax.Rule) {
 	if !limit.Unlimited {
 		return
 	}

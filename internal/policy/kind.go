@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // Kind is the way in which a limit counts. docs/language.md describes each.
@@ -64,7 +66,7 @@ type limitKey struct {
 }
 
 // kindKeys lists the keys that give a limit its kind. A limit has exactly one of them.
-func (r *ruleSpec) kindKeys() []limitKey {
+func kindKeys(r *syntax.Rule) []limitKey {
 	var bucket value
 	if r.Bucket != nil {
 		bucket = r.Bucket.At
@@ -82,7 +84,7 @@ func (r *ruleSpec) kindKeys() []limitKey {
 }
 
 // ownKeys lists the keys that suit only some kinds, and that a block cannot hand down.
-func (r *ruleSpec) ownKeys() []limitKey {
+func ownKeys(r *syntax.Rule) []limitKey {
 	var escalate, otherwise, notify value
 	if len(r.Notify) > 0 {
 		notify = r.Notify[0]
@@ -104,7 +106,7 @@ func (r *ruleSpec) ownKeys() []limitKey {
 }
 
 // inheritedKeys lists the settings that suit only some kinds. The other kinds ignore them if a block hands them down.
-func (s *settingsSpec) inheritedKeys() []limitKey {
+func inheritedKeys(s *syntax.Settings) []limitKey {
 	return []limitKey{
 		{"window", s.Window, windowKinds},
 		{"zone", s.Zone, []Kind{ClockWindow}},
@@ -122,9 +124,9 @@ func (s *settingsSpec) inheritedKeys() []limitKey {
 }
 
 // checkBlockKeys refuses the keys of a block that only a limit can have.
-func (c *compiler) checkBlockKeys(spec *ruleSpec) {
+func (c *compiler) checkBlockKeys(spec *syntax.Rule) {
 	names := []limitKey{{name: "name", value: spec.Name}, {name: "was", value: spec.Was}}
-	for _, key := range slices.Concat(spec.kindKeys(), spec.ownKeys(), names) {
+	for _, key := range slices.Concat(kindKeys(spec), ownKeys(spec), names) {
 		if key.value.Set() {
 			c.Errorf(key.value, "put it on a limit inside the block", "a block cannot have `%s`", key.name)
 		}
@@ -132,8 +134,8 @@ func (c *compiler) checkBlockKeys(spec *ruleSpec) {
 }
 
 // kindOf works out a limit's kind, and checks that its keys suit that. ok is false if no key gives it a kind.
-func (c *compiler) kindOf(spec *ruleSpec, settings *settingsSpec) (kind Kind, ok bool) {
-	given := slices.DeleteFunc(spec.kindKeys(), func(key limitKey) bool { return !key.value.Set() })
+func (c *compiler) kindOf(spec *syntax.Rule, settings *syntax.Settings) (kind Kind, ok bool) {
+	given := slices.DeleteFunc(kindKeys(spec), func(key limitKey) bool { return !key.value.Set() })
 	if len(given) == 0 {
 		if !c.HasUnknownKey(spec.At) {
 			c.Errorf(spec.At, "give it one of allow, bucket, balance, concurrent, open, cooldown, penalty and deny",
@@ -150,7 +152,7 @@ func (c *compiler) kindOf(spec *ruleSpec, settings *settingsSpec) (kind Kind, ok
 	if kind.IsWindow() {
 		kind = windowKind(settings.Window)
 	}
-	for _, key := range slices.Concat(spec.ownKeys(), spec.inheritedKeys()) {
+	for _, key := range slices.Concat(ownKeys(spec), inheritedKeys(&spec.Settings)) {
 		if key.value.Set() && !slices.Contains(key.kinds, kind) {
 			c.Errorf(key.value, "remove it; it is for "+joinKinds(key.kinds), "%s cannot have `%s`", kind, key.name)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/window"
 )
 
@@ -142,7 +143,7 @@ func (l *Limit) PerTexts() []string {
 func (l *Limit) PerText() string { return strings.Join(l.PerTexts(), ", ") }
 
 // compileLimit compiles a rule that is a limit. own has the limit's settings, with all that it inherits.
-func (c *compiler) compileLimit(spec *ruleSpec, own *block) *Limit {
+func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 	settings := &own.settings
 	limit := &Limit{
 		Name:       c.name(spec.Name),
@@ -195,7 +196,7 @@ func (c *compiler) compileLimit(spec *ruleSpec, own *block) *Limit {
 }
 
 // register gives a limit its place among all of them, and checks that it has a name of its own.
-func (c *compiler) register(limit *Limit, spec *ruleSpec) {
+func (c *compiler) register(limit *Limit, spec *syntax.Rule) {
 	earlier := c.limitsByName[limit.Name]
 	if !spec.Name.Set() && !c.HasUnknownKey(spec.At) {
 		c.Errorf(spec.At, "add `name`; its counts are stored under it", "this limit has no name")
@@ -209,7 +210,7 @@ func (c *compiler) register(limit *Limit, spec *ruleSpec) {
 }
 
 // compilePer returns what a limit counts per: its `per` or, without one, the bare keys of its `descriptor`.
-func (c *compiler) compilePer(spec *ruleSpec, own *block) []*expr.Expr {
+func (c *compiler) compilePer(spec *syntax.Rule, own *block) []*expr.Expr {
 	var parts []*expr.Expr
 	if own.settings.Per != nil {
 		for _, v := range own.settings.Per {
@@ -233,7 +234,7 @@ func callerOfEntry(key string) string {
 	return "entries[" + strconv.Quote(key) + "]"
 }
 
-func (c *compiler) compileBorrow(limit *Limit, spec *ruleSpec) {
+func (c *compiler) compileBorrow(limit *Limit, spec *syntax.Rule) {
 	limit.Borrow = spec.Borrow.Is(false)
 	if limit.Borrow && (limit.Clock.Period.Months > 0 || limit.Spend != SpendAdmitted || limit.Refund != nil) {
 		c.Errorf(spec.Borrow, "remove one of them", "`borrow` does not go with months, `spend` or `refund`")
@@ -263,7 +264,7 @@ func (c *compiler) compileSync(limit *Limit, sync value) {
 	}
 }
 
-func (c *compiler) compileOtherwise(limit *Limit, spec *ruleSpec, own *block) {
+func (c *compiler) compileOtherwise(limit *Limit, spec *syntax.Rule, own *block) {
 	limit.Otherwise = c.compileRules(spec.Otherwise, own)
 	for _, alternative := range limit.Otherwise.limits() {
 		// An alternative's own alternatives already have it as their primary.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
@@ -66,7 +67,7 @@ func (c *compiler) compileWords(entries []yamlsrc.Entry[value]) map[string]strin
 	return words
 }
 
-func (c *compiler) compileTier(spec *tierSpec) Tier {
+func (c *compiler) compileTier(spec *syntax.Tier) Tier {
 	isNamed := spec.Name.Set() && !spec.Table.Set() && !spec.As.Set()
 	isTable := !spec.Name.Set() && spec.Table.Set() && spec.As.Set()
 	if !isNamed && !isTable {

@@ -1,7 +1,7 @@
 // Package policy compiles Turnike's policy language, from YAML to a read-only Policy.
 //
 // Nothing here runs while a request is decided: that is the job of the package planner, which reads a Policy.
-// The language's syntax is in spec.go, and compile.go has the order in which its parts are compiled.
+// The language's keys are in package syntax, and compile.go has the order in which its parts are compiled.
 package policy
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
@@ -79,7 +80,7 @@ func Parse(name string, src []byte) (*Policy, error) {
 	if !document.Set() {
 		return nil, file.Mistakes()
 	}
-	var spec policySpec
+	var spec syntax.Policy
 	yamlsrc.Decode(file, document, &spec)
 	compiled := compile(file, &spec)
 	if mistakes := file.Mistakes(); len(mistakes) > 0 {

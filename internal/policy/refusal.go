@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/template"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
@@ -55,7 +56,7 @@ unavailable:
 
 // compileRefusals compiles the built-in refusals, and then the policy's own, which may replace them.
 func (c *compiler) compileRefusals() {
-	var builtIn []yamlsrc.Entry[refusalSpec]
+	var builtIn []yamlsrc.Entry[syntax.Refusal]
 	file, document := yamlsrc.Parse("built-in", []byte(builtInRefusalsText))
 	yamlsrc.Decode(file, document, &builtIn)
 
@@ -71,10 +72,10 @@ func (c *compiler) compileRefusals() {
 }
 
 func (c *compiler) hasOwnRefusal(name string) bool {
-	return slices.ContainsFunc(c.spec.Refusals, func(e yamlsrc.Entry[refusalSpec]) bool { return e.Key.Text() == name })
+	return slices.ContainsFunc(c.spec.Refusals, func(e yamlsrc.Entry[syntax.Refusal]) bool { return e.Key.Text() == name })
 }
 
-func (c *compiler) compileRefusal(name string, spec *refusalSpec) *Refusal {
+func (c *compiler) compileRefusal(name string, spec *syntax.Refusal) *Refusal {
 	refusal := &Refusal{
 		Name:         name,
 		Status:       spec.Status.Int(http.StatusTooManyRequests),
@@ -93,7 +94,7 @@ func (c *compiler) compileRefusal(name string, spec *refusalSpec) *Refusal {
 }
 
 // compileRefusalBody returns an empty content type if the refusal has no body.
-func (c *compiler) compileRefusalBody(spec *refusalSpec) (body template.Template, contentType string) {
+func (c *compiler) compileRefusalBody(spec *syntax.Refusal) (body template.Template, contentType string) {
 	bodies := 0
 	if spec.JSON.Set() {
 		bodies++

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnike/turnike/internal/policy/expr"
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/policy/window"
 )
 
@@ -40,7 +41,7 @@ func (c *compiler) compileRenews(period window.Period, own, setting value) *expr
 }
 
 // renewsMonths reports whether a block's `renews` is inherited by any window of months in the rules, at any depth.
-func renewsMonths(rules []ruleSpec, inherited, renews value) bool {
+func renewsMonths(rules []syntax.Rule, inherited, renews value) bool {
 	for i := range rules {
 		rule := &rules[i]
 		setting := cmp.Or(rule.Renews, inherited)
@@ -48,7 +49,7 @@ func renewsMonths(rules []ruleSpec, inherited, renews value) bool {
 		if setting == renews && period.Months > 0 {
 			return true
 		}
-		if renewsMonths(rule.inner(), setting, renews) {
+		if renewsMonths(rule.Inner(), setting, renews) {
 			return true
 		}
 	}

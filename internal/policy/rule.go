@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // Rule is a selector and what it selects: one Limit, or a block of Inner rules.
@@ -68,7 +69,7 @@ func (list *RuleList) limits() []*Limit {
 
 // block is what the rules around a rule hand down to it.
 type block struct {
-	settings   settingsSpec
+	settings   syntax.Settings
 	with       map[string]string
 	descriptor []EntryMatch
 	conditions []*expr.Expr
@@ -81,13 +82,13 @@ type block struct {
 }
 
 // extend returns what a rule inside b hands down: all that b does, and the rule's own keys on top.
-func (b *block) extend(spec *ruleSpec, selector *Selector) *block {
+func (b *block) extend(spec *syntax.Rule, selector *Selector) *block {
 	with := maps.Collect(maps.All(b.with))
 	for _, entry := range spec.With {
 		with[entry.Key.Text()] = entry.Value.Text()
 	}
 	return &block{
-		settings:   spec.inherit(&b.settings),
+		settings:   spec.Inherit(&b.settings),
 		with:       with,
 		descriptor: slices.Concat(b.descriptor, selector.Descriptor),
 		conditions: append(slices.Clone(b.conditions), selector.When),
@@ -98,39 +99,7 @@ func (b *block) extend(spec *ruleSpec, selector *Selector) *block {
 	}
 }
 
-// inherit returns the settings, with those that they leave out taken from outer.
-func (s *settingsSpec) inherit(outer *settingsSpec) settingsSpec {
-	merged := settingsSpec{
-		Per:     s.Per,
-		Headers: s.Headers,
-		Cost:    cmp.Or(s.Cost, outer.Cost),
-		Rank:    cmp.Or(s.Rank, outer.Rank),
-		Window:  cmp.Or(s.Window, outer.Window),
-		Zone:    cmp.Or(s.Zone, outer.Zone),
-		Renews:  cmp.Or(s.Renews, outer.Renews),
-		Timeout: cmp.Or(s.Timeout, outer.Timeout),
-		Spend:   cmp.Or(s.Spend, outer.Spend),
-		Refund:  cmp.Or(s.Refund, outer.Refund),
-		Charge:  cmp.Or(s.Charge, outer.Charge),
-		Reserve: cmp.Or(s.Reserve, outer.Reserve),
-		Shadow:  cmp.Or(s.Shadow, outer.Shadow),
-		Outage:  cmp.Or(s.Outage, outer.Outage),
-		Keep:    cmp.Or(s.Keep, outer.Keep),
-		Delay:   cmp.Or(s.Delay, outer.Delay),
-		Sync:    cmp.Or(s.Sync, outer.Sync),
-		Refuse:  cmp.Or(s.Refuse, outer.Refuse),
-	}
-	// An empty list is not left out: it means "none".
-	if s.Per == nil {
-		merged.Per = outer.Per
-	}
-	if s.Headers == nil {
-		merged.Headers = outer.Headers
-	}
-	return merged
-}
-
-func (c *compiler) compileRules(specs []ruleSpec, outer *block) RuleList {
+func (c *compiler) compileRules(specs []syntax.Rule, outer *block) RuleList {
 	list := RuleList{
 		First:   outer.first,
 		ByRoute: map[*route.Route][]int{},
@@ -143,13 +112,13 @@ func (c *compiler) compileRules(specs []ruleSpec, outer *block) RuleList {
 	return list
 }
 
-func (c *compiler) compileRule(spec *ruleSpec, outer *block) Rule {
+func (c *compiler) compileRule(spec *syntax.Rule, outer *block) Rule {
 	wasEnforcing := c.enforcing
 	defer func() { c.enforcing = wasEnforcing }()
-	c.enforcing = !spec.whollyInShadow(outer.settings.Shadow)
+	c.enforcing = !whollyInShadow(spec, outer.settings.Shadow)
 
 	rule := Rule{
-		Selector: c.compileSelector(&spec.selectorSpec, spec.At),
+		Selector: c.compileSelector(&spec.Selector, spec.At),
 		Title:    spec.Title.Text(),
 		Note:     spec.Note.Text(),
 		Hidden:   spec.Hidden.Is(false),
@@ -160,9 +129,9 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) Rule {
 	switch {
 	case spec.Limits != nil && spec.First != nil:
 		c.Errorf(spec.At, "put one block inside the other", "a block has `limits` or `first`, not both")
-	case spec.isBlock():
+	case spec.IsBlock():
 		c.checkBlockKeys(spec)
-		rule.Inner = c.compileRules(spec.inner(), own)
+		rule.Inner = c.compileRules(spec.Inner(), own)
 		rule.Limits = rule.Inner.limits()
 		for i := range rule.Inner.Rules {
 			rule.ForEvents = rule.ForEvents || rule.Inner.Rules[i].ForEvents
@@ -176,7 +145,7 @@ func (c *compiler) compileRule(spec *ruleSpec, outer *block) Rule {
 }
 
 // checkFirst checks that each entry of a `first` block can leave requests to the entry after it.
-func (c *compiler) checkFirst(specs []ruleSpec, rules []Rule) {
+func (c *compiler) checkFirst(specs []syntax.Rule, rules []Rule) {
 	for next := 1; next < len(specs); next++ {
 		c.forbidShadow(&specs[next-1])
 		if !c.hasMistakes() && rules[next-1].alwaysApplies() && !rules[next].ForEvents {
@@ -202,7 +171,7 @@ func (r *Rule) alwaysApplies() bool {
 
 // forbidShadow refuses `shadow` in an entry of a `first` block that has entries after it.
 // Clients would notice such a limit, since it decides whether those later entries apply.
-func (c *compiler) forbidShadow(spec *ruleSpec) {
+func (c *compiler) forbidShadow(spec *syntax.Rule) {
 	if spec.Shadow.Set() {
 		c.Errorf(spec.Shadow, "put `shadow` on the whole block, or the limit outside it",
 			"`shadow` here would change which entry of `first` is enforced")
@@ -212,19 +181,14 @@ func (c *compiler) forbidShadow(spec *ruleSpec) {
 	}
 }
 
-func (r *ruleSpec) isBlock() bool { return r.Limits != nil || r.First != nil }
-
-// inner returns the rules directly inside a block, or a limit's alternatives.
-func (r *ruleSpec) inner() []ruleSpec { return slices.Concat(r.Limits, r.First, r.Otherwise) }
-
 // whollyInShadow reports whether every limit at or below a rule has `shadow: true`.
-func (r *ruleSpec) whollyInShadow(inherited value) bool {
+func whollyInShadow(r *syntax.Rule, inherited value) bool {
 	shadow := cmp.Or(r.Shadow, inherited)
-	if !r.isBlock() {
+	if !r.IsBlock() {
 		return shadow.Is(false)
 	}
-	for _, inner := range r.inner() {
-		if !inner.whollyInShadow(shadow) {
+	for _, inner := range r.Inner() {
+		if !whollyInShadow(&inner, shadow) {
 			return false
 		}
 	}

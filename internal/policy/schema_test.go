@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/turnike/turnike/internal/policy/syntax"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
@@ -28,7 +29,7 @@ type SchemaNode struct {
 // Schema derives the JSON Schema from the same tags that the decoder reads.
 func Schema() *SchemaNode {
 	root := &SchemaNode{Schema: "https://json-schema.org/draft/2020-12/schema", Description: "A Turnike policy.", Defs: map[string]*SchemaNode{}}
-	root.Ref = root.of(reflect.TypeFor[policySpec](), "").Ref
+	root.Ref = root.of(reflect.TypeFor[syntax.Policy](), "").Ref
 	return root
 }
 
@@ -45,7 +46,7 @@ func (root *SchemaNode) of(t reflect.Type, is string) *SchemaNode {
 	case t.Kind() == reflect.Slice:
 		return &SchemaNode{AnyOf: []*SchemaNode{{Type: []string{"array"}, Items: root.of(t.Elem(), is)}, root.of(t.Elem(), is)}}
 	}
-	name := strings.TrimSuffix(t.Name(), "Spec")
+	name := strings.ToLower(t.Name())
 	if root.Defs[name] == nil {
 		object := &SchemaNode{Type: []string{"object"}, Properties: map[string]*SchemaNode{}, Others: false}
 		root.Defs[name] = object

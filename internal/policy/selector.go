@@ -8,6 +8,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/route"
+	"github.com/turnike/turnike/internal/policy/syntax"
 )
 
 // Selector says where a rule applies. Each part that it has must hold, except that one of Routes and Events is enough.
@@ -33,7 +34,7 @@ func (s *Selector) selectsAll() bool {
 }
 
 // compileSelector compiles the selector of the rule that starts at the value at.
-func (c *compiler) compileSelector(spec *selectorSpec, at value) Selector {
+func (c *compiler) compileSelector(spec *syntax.Selector, at value) Selector {
 	c.forbidEmptyList(at, "route", spec.Route)
 	c.forbidEmptyList(at, "host", spec.Host)
 	c.forbidEmptyList(at, "event", spec.Event)

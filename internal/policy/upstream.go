@@ -34,7 +34,7 @@ func (c *compiler) compileUpstream() {
 			c.Errorf(spec.At, "add `headers` or `body`", "this entry gives the upstream nothing")
 		}
 		rule := UpstreamRule{
-			Selector: c.compileSelector(&spec.selectorSpec, spec.At),
+			Selector: c.compileSelector(&spec.Selector, spec.At),
 			Headers:  c.compileHeaders(spec.Headers, expr.Limiting|expr.Forwarding, "content-type"),
 			Fields:   c.compileBodyFields(spec.Body, c.routeList(spec.Route)),
 		}

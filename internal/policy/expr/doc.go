@@ -25,4 +25,14 @@
 // Unlike in standard CEL, it is no error to read what is missing. An unknown row, an unset field and an absent header
 // read as their type's zero value. has(), `in` and the optional forms (a.?b and a[?b]) tell whether one is there.
 // Frame.MissingRow tells whether a value came from a missing row that the expression did not test for.
+//
+// # Where things are
+//
+//	Declaring a policy's names  env.go, types.go, let.go, row.go, identity.go, attributes.go, input.go
+//	Compiling each node         compiler.go, call.go, member.go, prepared.go, meter.go
+//	Built-in variables          variables.go, request.go, query.go, response.go, response_body.go, remaining.go
+//	Mistakes, for the author    problem.go, never.go
+//	Evaluating                  expr.go, quantity.go, frame.go, failure.go, missing.go, value.go
+//	What an expression reads    dependencies.go, credential.go; for recordings, mentions.go and callsite.go
+//	Evaluating with no request  caller.go
 package expr
