@@ -39,17 +39,18 @@ type usageHistoryCmd struct {
 	domainArg
 	Caller string `arg:"" optional:"" help:"A value that limits count per, such as a customer. With none, all callers."`
 	Limit  string `placeholder:"NAME" help:"Only this limit."`
+	Period string `placeholder:"DATE" help:"Only the periods that start in this month or on this day, as in 2027-03."`
 	Output string `short:"o" placeholder:"FILE" help:"Write to this file, which is replaced only by a whole history."`
 	clientFlags
 }
 
 func (*usageHistoryCmd) Help() string {
 	return `Example:
-  turnike usage history shop acme --limit month`
+  turnike usage history shop --limit month --period 2027-03`
 }
 
 func (c *usageHistoryCmd) Run() error {
-	call := api.UsageCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit}
+	call := api.HistoryCall{Domain: c.Domain, Caller: c.Caller, Limit: c.Limit, Period: c.Period}
 	request, err := apiclient.JSONRequest("/v1/usage/history", call)
 	if err != nil {
 		return err

@@ -12,6 +12,14 @@ import (
 	"github.com/turnike/turnike/internal/usage"
 )
 
+// HistoryCall asks for a domain's history. Its other fields are as in usage.HistoryQuery.
+type HistoryCall struct {
+	Domain string `json:"domain"`
+	Caller string `json:"caller,omitempty"`
+	Limit  string `json:"limit,omitempty"`
+	Period string `json:"period,omitempty"`
+}
+
 // Period is what one caller was served under one limit, from Start until End.
 type Period struct {
 	Limit  string    `json:"limit"`
@@ -46,7 +54,7 @@ func (s *server) usageHistory(c *call) error {
 	if err != nil {
 		return err
 	}
-	var input UsageCall
+	var input HistoryCall
 	if err := c.readJSON(&input); err != nil {
 		return err
 	}
@@ -58,7 +66,8 @@ func (s *server) usageHistory(c *call) error {
 	c.disableWriteTimeout()
 	var lines bulk.Spool
 	defer lines.Close()
-	err = counts.History(c.Context(), input.Caller, input.Limit, s.nowMillis(), func(period model.Period) error {
+	selected := usage.HistoryQuery{Caller: input.Caller, Limit: input.Limit, Period: input.Period}
+	err = counts.History(c.Context(), selected, s.nowMillis(), func(period model.Period) error {
 		line, err := format.encode(&Period{
 			Limit:  period.Limit,
 			Caller: period.Caller,

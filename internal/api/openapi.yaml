@@ -141,7 +141,7 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/UsageCall"}
+            schema: {$ref: "#/components/schemas/HistoryCall"}
       responses:
         "200":
           description: One Period a row, sorted. The answer has a Content-Length, so one that breaks off is an error.
@@ -811,6 +811,15 @@ components:
         domain: {type: string}
         caller: {type: string, description: "One value of a limit's per. With none, the counts that everyone shares."}
         limit: {type: string, description: Only this limit.}
+    HistoryCall:
+      type: object
+      additionalProperties: false
+      required: [domain]
+      properties:
+        domain: {type: string}
+        caller: {type: string, description: "One value of a limit's per. With none, all callers."}
+        limit: {type: string, description: Only this limit.}
+        period: {type: string, description: "Only the periods that start in this month (2027-03) or on this day (2027-03-14), in their limit's zone."}
     Target:
       type: object
       additionalProperties: false

@@ -126,7 +126,8 @@ func TestOpenAPIHasExactlyOurRoutesAndKeys(t *testing.T) {
 
 		"Check": jsonapi.Request{}, "Descriptor": jsonapi.Descriptor{}, "Entry": jsonapi.Entry{}, "Settle": settleCall{}, "Release": releaseCall{},
 		"Decision": checkAnswer{}, "Limit": jsonapi.Limit{}, "Problem": Problem{}, "Headers": struct{}{},
-		"DescriptorLimit": jsonapi.Override{}, "Note": note{}, "UsageCall": UsageCall{}, "UsageAnswer": UsageAnswer{}, "Usage": Usage{}, "Period": Period{},
+		"DescriptorLimit": jsonapi.Override{}, "Note": note{}, "UsageCall": UsageCall{}, "HistoryCall": HistoryCall{},
+		"UsageAnswer": UsageAnswer{}, "Usage": Usage{}, "Period": Period{},
 		"Count": Count{}, "Adjust": AdjustCall{}, "ImportAnswer": ImportAnswer{}, "Override": ShownOverride{}, "SetOverride": OverrideCall{}, "OverridesAnswer": OverridesAnswer{},
 		"Credit": CreditCall{}, "CreditAnswer": CreditAnswer{},
 		"Target": Target{}, "Lift": LiftCall{}, "DomainsAnswer": DomainsAnswer{}, "OverviewCall": OverviewCall{}, "Overview": activity.Overview{}, "Changes": activity.Changes{},

@@ -64,6 +64,8 @@ func TestHistoryIsSortedAndAsksForKeep(t *testing.T) {
 	spend(describe("user", "b", ""), 3, 0, r)
 	r.want(200, history, `{"domain":"shop","limit":"hourly"}`, "limit,caller,start,end,used,final\nhourly,")
 	r.want(200, history+"?format=jsonl", `{"domain":"shop","caller":"a"}`, `"used":10,"final":false}`)
+	r.want(200, history, `{"domain":"shop","period":"2026-10"}`, ",10,false")
+	r.want(400, history, `{"domain":"shop","period":"March"}`, "such as 2027-03")
 	r.want(400, history+"?format=xml", `{"domain":"shop"}`, "csv or jsonl")
 }
 

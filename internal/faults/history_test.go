@@ -30,7 +30,7 @@ func TestWhatIsAdmittedAloneReachesTheHistory(t *testing.T) {
 	}
 	awaitSeven := func(limit string) {
 		testbed.Await(t, "the history of "+limit+" has 7 requests", func() bool {
-			history, err := r.post("/v1/usage/history", api.UsageCall{Domain: "shop", Limit: limit})
+			history, err := r.post("/v1/usage/history", api.HistoryCall{Domain: "shop", Limit: limit})
 			return err == nil && strings.HasSuffix(history, ",7,false\n")
 		})
 	}

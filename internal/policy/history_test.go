@@ -33,7 +33,7 @@ func (l *timeline) served(want ...string) *timeline {
 	l.t.Helper()
 	day := func(millis int64) string { return time.UnixMilli(millis).UTC().Format("Jan2") }
 	var got []string
-	l.must(l.counts().History(l.t.Context(), "", "", l.now.UnixMilli(), func(p model.Period) error {
+	l.must(l.counts().History(l.t.Context(), usage.HistoryQuery{}, l.now.UnixMilli(), func(p model.Period) error {
 		line := fmt.Sprintf("%s %s %s-%s %d", p.Limit, strings.Join(p.Caller, ","), day(p.Start), day(p.End), p.Used)
 		if p.Final {
 			line += " final"
@@ -142,15 +142,36 @@ func TestHistoryOutlivesItsLimit(t *testing.T) {
 		l.admits(2, acmeCall).load(customerTables+"limits: ["+edited+"]", customerRows)
 		l.served("quota acme Oct1-Nov1 2").at("2026-11-01T07:00:00Z").served("quota acme Oct1-Nov1 2 final")
 
-		for caller, want := range map[string]int64{"acme": 2, "globex": 0} {
-			var used int64
-			l.must(l.counts().History(t.Context(), caller, "quota", l.now.UnixMilli(), func(p model.Period) error {
-				used += p.Used
-				return nil
-			}))
-			if used != want {
-				t.Errorf("after %s, %s has used %d", edited, caller, used)
+		for caller, want := range map[string]int64{"": 2, "acme": 2, "globex": 0} {
+			if used := l.usedIn(usage.HistoryQuery{Caller: caller, Limit: "quota"}); used != want {
+				t.Errorf("after %s, %q has used %d", edited, caller, used)
 			}
+		}
+	}
+}
+
+func TestAKeyFindsItsCustomerInARemovedLimit(t *testing.T) {
+	l := billed(t, `limits: [{name: quota, per: key.customer, allow: 9/month}]`).admits(2, acmeCall)
+	l.load(customerTables+`limits: [{name: other, per: key.customer, allow: 9/second}]`, customerRows)
+	if used := l.usedIn(usage.HistoryQuery{Caller: "k1"}); used != 2 {
+		t.Errorf("k1's customer has used %d", used)
+	}
+}
+
+func (l *timeline) usedIn(query usage.HistoryQuery) (used int64) {
+	l.must(l.counts().History(l.t.Context(), query, l.now.UnixMilli(), func(p model.Period) error {
+		used += p.Used
+		return nil
+	}))
+	return used
+}
+
+func TestAPeriodIsSelectedByItsStartInItsZone(t *testing.T) {
+	l := billed(t, `limits: [{name: quota, per: key.customer, allow: 9/month, zone: Asia/Tokyo}]`)
+	l.admits(2, acmeCall).at("2026-10-31T15:00:00Z").admits(3, acmeCall)
+	for period, want := range map[string]int64{"": 5, "2026-09": 0, "2026-10": 2, "2026-11-01": 3, "2026-11-02": 0} {
+		if used := l.usedIn(usage.HistoryQuery{Period: period}); used != want {
+			t.Errorf("%q has %d, want %d", period, used, want)
 		}
 	}
 }

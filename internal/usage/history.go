@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/turnike/turnike/internal/bulk"
 	"github.com/turnike/turnike/internal/model"
@@ -18,33 +19,60 @@ import (
 // lastWriteMargin is how long after a period has closed the writes that were on their way have arrived.
 const lastWriteMargin = 2 * window.Second
 
-// History calls visit with each period that is stored, of the named limit and caller. Either may be "", for all.
-// The caller is as for Show. The periods come in no order, and one may come twice.
+// HistoryQuery selects periods. A field that is empty selects all.
+type HistoryQuery struct {
+	// Caller is as for Show.
+	Caller string
+	Limit  string
+	// Period is a month such as 2027-03, or a day such as 2027-03-14.
+	// It selects the periods that start then, in their limit's zone.
+	Period string
+}
+
+func (q HistoryQuery) check() error {
+	_, monthErr := time.Parse("2006-01", q.Period)
+	_, dayErr := time.Parse(time.DateOnly, q.Period)
+	if q.Period != "" && monthErr != nil && dayErr != nil {
+		return model.BadInput("the period %.32q is not a month such as 2027-03, or a day such as 2027-03-14", q.Period)
+	}
+	return nil
+}
+
+func (q HistoryQuery) hasStart(start int64, zone *time.Location) bool {
+	return q.Period == "" || strings.HasPrefix(time.UnixMilli(start).In(zone).Format(time.DateOnly), q.Period)
+}
+
+// History calls visit with each stored period that a query selects. They come in no order, and one may come twice.
 // They include those of limits that have since been removed, or given another window or per.
-func (c *Counts) History(
-	ctx context.Context, caller, limitName string, now int64, visit func(model.Period) error,
-) error {
+func (c *Counts) History(ctx context.Context, query HistoryQuery, now int64, visit func(model.Period) error) error {
+	if err := query.check(); err != nil {
+		return err
+	}
 	isCaller := map[*policy.Limit]func(stored string) bool{}
 	formerLimits := map[string]*policy.Limit{}
 	anyStored := false
 
 	var batch []storedPeriod
-	err := c.domain.Scan(ctx, c.storedNameOf(limitName), func(partition uint8, stored string) error {
+	err := c.domain.Scan(ctx, c.storedNameOf(query.Limit), func(partition uint8, stored string) error {
 		bulk.Pace()
 		key, ok := cellkey.ParseServed(stored)
 		if !ok {
 			return nil
 		}
 		limit := c.limitOf(key, formerLimits)
-		if limit == nil || limitName != "" && limit.Name != limitName {
+		if limit == nil || query.Limit != "" && limit.Name != query.Limit {
 			return nil
 		}
 		anyStored = true
 		if isCaller[limit] == nil {
-			isCaller[limit] = c.callerMatcher(limit, caller)
+			isCaller[limit] = c.callerMatcher(limit, query.Caller)
 		}
-		if isCaller[limit](key.Caller) {
-			batch = append(batch, storedPeriod{Period: key, limit: limit, partition: partition})
+		if !isCaller[limit](key.Caller) {
+			return nil
+		}
+		start := c.startOf(key, limit, now)
+		if query.hasStart(start, limit.Clock.Zone) {
+			batch = append(batch, storedPeriod{Period: key, limit: limit, start: start, partition: partition})
 		}
 		if len(batch) < cellsPerProgram {
 			return nil
@@ -57,7 +85,7 @@ func (c *Counts) History(
 		return err
 	}
 	if !anyStored {
-		return c.checkKeepsHistory(limitName)
+		return c.checkKeepsHistory(query.Limit)
 	}
 	return c.visitPeriods(ctx, batch, now, visit)
 }
@@ -116,7 +144,11 @@ func (c *Counts) callerMatcher(limit *policy.Limit, caller string) func(stored s
 	}
 	if len(limit.Per) == 0 {
 		// A former limit's per is unknown. It may have stored the caller as shown, as text, or as a secret id.
+		// For a key, it may have stored the key's owner.
 		wantedParts = []string{caller, string(cellkey.AppendText(nil, caller)), secretID(caller)}
+		for _, owner := range c.ownerNames(caller) {
+			wantedParts = append(wantedParts, string(cellkey.AppendText(nil, owner)))
+		}
 	}
 	owners := c.ownersOf(caller, limit)
 
@@ -159,6 +191,7 @@ func (c *Counts) forCaller(key cellkey.Key, now int64) planner.CallerLimit {
 type storedPeriod struct {
 	cellkey.Period
 	limit     *policy.Limit
+	start     int64
 	partition uint8
 }
 
@@ -181,18 +214,22 @@ func (c *Counts) visitPeriods(
 		if served.Used == 0 {
 			continue
 		}
-		if err := visit(c.describePeriod(p, max(served.Used-refunded.Used, 0), now)); err != nil {
+		if err := visit(p.describe(max(served.Used-refunded.Used, 0), now)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Counts) describePeriod(p storedPeriod, used, now int64) model.Period {
+func (c *Counts) startOf(p cellkey.Period, limit *policy.Limit, now int64) int64 {
 	var anchor window.Anchor
-	if p.limit.Renews != nil {
-		anchor = c.forCaller(cellkey.Key{Limit: p.limit, Caller: p.Caller}, now).Anchor
+	if limit.Renews != nil {
+		anchor = c.forCaller(cellkey.Key{Limit: limit, Caller: p.Caller}, now).Anchor
 	}
+	return limit.Clock.EndingAt(p.End, anchor).Start
+}
+
+func (p storedPeriod) describe(used, now int64) model.Period {
 	values := p.CallerValues()
 	if p.Fits(p.limit) {
 		values = cellkey.CallerValues(p.limit, p.Caller) // Only the limit can tell an empty name from none.
@@ -200,7 +237,7 @@ func (c *Counts) describePeriod(p storedPeriod, used, now int64) model.Period {
 	return model.Period{
 		Limit:    p.limit.Name,
 		Caller:   values,
-		Start:    p.limit.Clock.EndingAt(p.End, anchor).Start,
+		Start:    p.start,
 		End:      p.End,
 		Used:     used,
 		Final:    now >= p.End+p.limit.Grace+lastWriteMargin,
