@@ -45,7 +45,7 @@ func (c *compiler) compileCost(limit *Limit, spec *syntax.Rule, settings *syntax
 	if !chargesBytes {
 		limit.findLengthReaders(limit.Cost)
 	}
-	// A GET needs no length, since it seldom has a body. If it has one after all, that is charged at the end.
+	// Not every config can tell that a GET has a body of no stated length. Such a body is charged at the end.
 	if limit.Cost != nil && limit.Cost.Definition == "content_length" && !settings.Charge.Set() {
 		limit.Charge = c.expressionIn(settings.Cost, UnmeasuredBytes, 0, expr.Settling)
 	}
@@ -74,7 +74,7 @@ func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 func possibleCharge(charge *expr.Expr, hasCost bool) int64 {
 	var most int64
 	for status := noStatus; status <= model.LastStatus; status++ {
-		amount, _, err := charge.Count(&expr.Frame{Status: status})
+		amount, _, err := charge.Count(expr.StatusFrame(status))
 		readsMoreThanStatus := err != nil
 		if readsMoreThanStatus && (charge.Is(expr.Bool) || !hasCost) {
 			amount = 1

@@ -113,14 +113,21 @@ func (c *compiler) refusalCharges(limit *Limit) []int64 {
 		c.listRefusalEnds()
 	}
 	charges := make([]int64, len(c.refusalEnds))
-	var frame expr.Frame
-	for i := range c.refusalEnds {
-		c.Env.Start(&frame, new(model.Request), nil)
-		frame.Status = c.refusalEnds[i].status
-		frame.Outcome = &c.refusalEnds[i].outcome
-		charges[i], _, _ = limit.Charge.Count(&frame)
-	}
+	c.try(limit, func(frame *expr.Frame) {
+		for i := range c.refusalEnds {
+			frame.Status = c.refusalEnds[i].status
+			frame.Outcome = &c.refusalEnds[i].outcome
+			charges[i], _, _ = limit.Charge.Count(frame)
+		}
+	})
 	return charges
+}
+
+// try evaluates some of a limit's expressions on an empty request, within the bound on a policy's work.
+func (c *compiler) try(limit *Limit, evaluate func(*expr.Frame)) {
+	if err := c.Env.Try(evaluate); err != nil {
+		c.Errorf(limit.At, "keep long text out of charges and refusals' headers", "%v", err)
+	}
 }
 
 // listRefusalEnds sets each limit's RefusalIndex. Limits whose refusals look alike share one.
@@ -143,14 +150,14 @@ func (c *compiler) listRefusalEnds() {
 
 // refusalEndOf returns the status of a limit's refusal, and its headers as they would be for an empty request.
 func (c *compiler) refusalEndOf(refuser *Limit) refusalEnd {
-	var frame expr.Frame
-	c.Env.Start(&frame, new(model.Request), nil)
-	frame.Subject = expr.Subject{Limit: model.LimitState{Name: refuser.Name}, With: refuser.With}
 	end := refusalEnd{status: refuser.Refusal.Status}
-	for _, header := range refuser.Refusal.Headers {
-		text, _ := header.Value.Render(nil, &frame)
-		rendered := model.Header{Name: header.Name, Value: strings.TrimSpace(string(text))}
-		end.outcome.Headers = append(end.outcome.Headers, rendered)
-	}
+	c.try(refuser, func(frame *expr.Frame) {
+		frame.Subject = expr.Subject{Limit: model.LimitState{Name: refuser.Name}, With: refuser.With}
+		for _, header := range refuser.Refusal.Headers {
+			text, _ := header.Value.Render(nil, frame)
+			rendered := model.Header{Name: header.Name, Value: strings.TrimSpace(string(text))}
+			end.outcome.Headers = append(end.outcome.Headers, rendered)
+		}
+	})
 	return end
 }

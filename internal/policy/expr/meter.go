@@ -9,6 +9,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
 
+	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr/library"
 )
 
@@ -18,6 +19,23 @@ import (
 // allows little work.
 func StatusFrame(status int) *Frame {
 	return &Frame{Status: status, work: library.WorkWithRoomFor(maxExpressionLength)}
+}
+
+// Try calls evaluate with the frame of an empty request, while a policy loads. Its work counts towards the bound for
+// the whole policy. Try returns an error if this call is the one that passes the bound.
+func (e *Env) Try(evaluate func(*Frame)) error {
+	if e.loading.work.Exhausted() {
+		return nil
+	}
+	var frame Frame
+	e.Start(&frame, new(model.Request), nil)
+	frame.work = e.loading.work
+	evaluate(&frame)
+	e.loading.work = frame.work
+	if frame.work.Exhausted() {
+		return library.ErrTooMuchWork
+	}
+	return nil
 }
 
 // metered returns operands that count their size as work each time that they are evaluated.

@@ -1,6 +1,7 @@
 package library
 
 import (
+	"fmt"
 	"regexp/syntax"
 	"strings"
 
@@ -24,8 +25,11 @@ const (
 
 var (
 	failTooLarge    = types.NewErr("a value is larger than %d MiB", maxValueSize>>20)
-	failTooMuchWork = types.NewErr("the expressions handle over %d MiB in all", maxWork>>20)
+	failTooMuchWork = types.NewErr("%v", ErrTooMuchWork)
 )
+
+// ErrTooMuchWork says that a Work is exhausted.
+var ErrTooMuchWork = fmt.Errorf("the expressions handle over %d MiB in all", maxWork>>20)
 
 // Work counts the bytes that expressions have handled, for one request or for the constants of one policy.
 // The language has no loops, but a let can double the one before it, and a few functions multiply the sizes of their
