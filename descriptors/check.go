@@ -75,8 +75,9 @@ func (c *Call) ReadCheck(wirings *Wirings, needs *model.Needs, check *Check) err
 		c.readHandWrittenCheck(check, needs.MaxBody)
 		// What has a body, or is an upgrade, must not pass for a browser's preflight.
 		mayBePreflight := needs.Preflights && request.Method == "OPTIONS"
-		if mayBePreflight && (check.Body != "" || request.Headers.Get("upgrade") != "") {
-			request.Headers = addHeader(request.Headers, model.BodyFollowsHeader, "true")
+		hidesBody := check.Body != "" && (needs.Lengths || mayBePreflight)
+		if hidesBody || mayBePreflight && request.Headers.Get("upgrade") != "" {
+			markBody(request)
 		}
 		return nil
 	}

@@ -51,8 +51,17 @@ func AsksForDecision(descriptors []model.Descriptor) bool {
 	return firstEntry(descriptors).Key == WiringKey
 }
 
-// ContentType returns the content type of the request in a call for which AsksForDecision holds, or "".
+// IsEndReport reports whether an RLS call tells how a request ended.
+func IsEndReport(descriptors []model.Descriptor) bool {
+	key := firstEntry(descriptors).Key
+	return key == reportKey || key == lostKey
+}
+
+// ContentType returns the content type of the request in an RLS call's first descriptor, or "".
 func ContentType(descriptors []model.Descriptor) string {
+	if len(descriptors) == 0 {
+		return ""
+	}
 	contentType, _ := descriptors[0].Get(factTypes[model.FactHeader].key + "content-type")
 	return contentType
 }

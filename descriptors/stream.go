@@ -26,6 +26,8 @@ const MinBuffer = 32 << 10
 const (
 	// AddressAttribute is the client's address and port.
 	AddressAttribute = "source.address"
+	// ProtocolAttribute is the client's version of HTTP.
+	ProtocolAttribute = "request.protocol"
 	// DetailsAttribute says who made the response.
 	DetailsAttribute = "response.code_details"
 	// SizeAttribute is the size of the request's body.
@@ -68,7 +70,7 @@ type Part struct {
 	// Metadata is all the dynamic metadata, in protobuf's wire format.
 	Metadata string
 	// These are the attributes. Each is empty if it was not sent.
-	Address, Details, Size string
+	Address, Protocol, Details, Size string
 	// BuffersBody is set in the first part, if the filter is configured to hold a request until its body has been sent.
 	BuffersBody bool
 }
@@ -93,9 +95,8 @@ func (c *Call) ReadRequestHeaders(wirings *Wirings, needs *model.Needs, check *C
 	} else if address, err := netip.ParseAddrPort(part.Address); err == nil {
 		request.Address = address.Addr().WithZone("")
 	}
-	// What has a body, or is an upgrade, must not pass for a browser's preflight.
-	if needs.Preflights && request.Method == "OPTIONS" && !part.Last && request.Headers.Get("content-length") == "" {
-		request.Headers = addHeader(request.Headers, model.BodyFollowsHeader, "true")
+	if mustMarkBody(needs, request, part) {
+		markBody(request)
 	}
 	if needs.Slots {
 		request.ID = rand.Text()
@@ -106,6 +107,25 @@ func (c *Call) ReadRequestHeaders(wirings *Wirings, needs *model.Needs, check *C
 		return nil
 	}
 	return c.readWiringAndBody(wirings, check.Wiring, "", needs.MaxBody)
+}
+
+// mustMarkBody reports whether a request gets model.BodyFollowsHeader. The rules are those of the Lua filter.
+func mustMarkBody(needs *model.Needs, request *model.Request, part *Part) bool {
+	if part.Last || request.Headers.Get("content-length") != "" {
+		return false
+	}
+	if needs.Preflights && request.Method == "OPTIONS" {
+		return true // What has a body, or is an upgrade, must not pass for a browser's preflight.
+	}
+	// Over HTTP/3, a request with no body may end after its headers too.
+	endIsKnown := part.Protocol != "" && part.Protocol != "HTTP/3"
+	return needs.Lengths && endIsKnown && request.Headers.Get("upgrade") == ""
+}
+
+// markBody gives a request model.BodyFollowsHeader, in place of any that the client sent, which may be empty.
+func markBody(request *model.Request) {
+	isMark := func(header model.Header) bool { return header.Name == model.BodyFollowsHeader }
+	request.Headers = addHeader(slices.DeleteFunc(request.Headers, isMark), model.BodyFollowsHeader, "true")
 }
 
 func withoutPseudoHeaders(headers model.Headers) model.Headers {

@@ -72,6 +72,9 @@ func For(needs *model.Needs) *Wiring {
 	if !needs.Shadow {
 		w.Lookalikes = lookalikes(w.Names(model.FactHeader))
 	}
+	if needs.Lengths {
+		w.addHeaders(model.BodyFollowsHeader)
+	}
 	return w
 }
 

@@ -41,8 +41,8 @@ func bodyScript(needs *model.Needs, wiring *descriptors.Wiring, answerNamespace 
 	fmt.Fprintf(&script, "local client_headers = %s\n", luaList(clientHeaders(wiring)))
 	fmt.Fprintf(&script, "local shed_header = %q\n", shedHeader)
 	fmt.Fprintf(&script, "local answer_namespace, status_key = %q, %q\n", answerNamespace, descriptors.StatusKey)
-	fmt.Fprintf(&script, "local max_body, ignore_case, shadow = %d, %t, %t\n",
-		needs.MaxBody, needs.IgnoreCase, needs.ShadowBodies)
+	fmt.Fprintf(&script, "local max_body, ignore_case, format_suffix, shadow = %d, %t, %t, %t\n",
+		needs.MaxBody, needs.IgnoreCase, needs.FormatSuffix, needs.ShadowBodies)
 	fmt.Fprintf(&script, "local namespace, key = %q, %q\n", descriptors.Namespace, descriptors.BodyKey)
 	fmt.Fprintf(&script, "local mark_read, mark_too_large, mark_ambiguous = %q, %q, %q\n\n",
 		descriptors.MarkRead, descriptors.MarkTooLarge, descriptors.MarkAmbiguous)

@@ -36,12 +36,20 @@ local function matches(route, segments)
   return #route == #segments
 end
 
-local function matches_any(own, path)
-  local segments = split(path)
+local function matches_some(own, segments)
   for _, route in ipairs(own) do
     if matches(route, segments) then return true end
   end
   return false
+end
+
+local function matches_any(own, path)
+  local segments = split(path)
+  if matches_some(own, segments) then return true end
+  local stem = format_suffix and (segments[#segments] or ""):match("^(.+)%.")
+  if not stem then return false end
+  segments[#segments] = stem
+  return matches_some(own, segments)
 end
 
 local function reads_body(method, target)

@@ -62,6 +62,10 @@ func (c *filterChain) extProc(site Site, wiring *descriptors.Wiring) *procv3.Ext
 		&corev3.HeaderValue{Key: descriptors.WiringMetadata, Value: wiring.String()})
 
 	headers := slices.Concat(descriptors.StreamHeaders, requestHeaders(wiring), wiring.Names(model.FactResponseHeader))
+	var requestAttributes []string
+	if site.Needs.Lengths {
+		requestAttributes = []string{descriptors.ProtocolAttribute}
+	}
 	return &procv3.ExternalProcessor{
 		GrpcService:        service,
 		MessageTimeout:     durationpb.New(timeout),
@@ -69,6 +73,7 @@ func (c *filterChain) extProc(site Site, wiring *descriptors.Wiring) *procv3.Ext
 		ProcessingMode:     &procv3.ProcessingMode{ResponseHeaderMode: procv3.ProcessingMode_SKIP},
 		AllowModeOverride:  true,
 		ForwardRules:       &procv3.HeaderForwardingRules{AllowedHeaders: exactMatchers(headers)},
+		RequestAttributes:  requestAttributes,
 		ResponseAttributes: descriptors.ResponseAttributes,
 		MutationRules:      &mutationrulesv3.HeaderMutationRules{AllowEnvoy: wrapperspb.Bool(true)},
 		MetadataOptions: &procv3.MetadataOptions{

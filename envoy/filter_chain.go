@@ -35,8 +35,8 @@ const (
 	listsFilter = "turnike.lists"
 	// reportFilter sends the end report.
 	reportFilter = "turnike.report"
-	// preflightFilter finds out whether a preflight has a body.
-	preflightFilter = "turnike.preflight"
+	// bodyFollowsFilter finds out whether a preflight, or another request such as a GET, has a body.
+	bodyFollowsFilter = "turnike.body_follows"
 	// bodyFilter puts the request's body in dynamic metadata.
 	bodyFilter = "turnike.body"
 	// shedFilter answers the requests whose bodies bodyFilter has no room for.
@@ -176,8 +176,8 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 		c.enableExtProc(config, needs)
 		return config
 	}
-	if needs.Preflights {
-		config[preflightFilter] = c.typedConfig(luaPerRoute(preflightScript))
+	if needs.Preflights || needs.Lengths {
+		config[bodyFollowsFilter] = c.typedConfig(luaPerRoute(bodyFollowsScript(needs)))
 	}
 	// A report of a lost request repeats the identity over RLS, whichever filter asked for the decision.
 	if states := wiring.ListStates(); len(states) > 0 && (c.gateway.Mode != ExtAuthz || wiring.Lost) {
@@ -233,7 +233,7 @@ func (c *filterChain) filtersAfterAuth() []*hcmv3.HttpFilter {
 		c.hostGuardFilters(),
 		c.filterIfUsed(listsFilter, new(statev3.Config)),
 		c.filterIfUsed(reportFilter, c.rateLimit(reportTimeout, Pass)),
-		c.filterIfUsed(preflightFilter, new(luav3.Lua)),
+		c.filterIfUsed(bodyFollowsFilter, new(luav3.Lua)),
 		c.filterIfUsed(bodyFilter, new(luav3.Lua)),
 		c.filterIfUsed(shedFilter, new(faultv3.HTTPFault)),
 		c.filterIfUsed(decideFilter, c.decideConfig(Pass)),

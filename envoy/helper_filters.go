@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	_ "embed"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -111,26 +113,18 @@ func luaPerRoute(script string) *luav3.LuaPerRoute {
 	return &luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inlineDataSource(script)}}
 }
 
-// preflightScript gives model.BodyFollowsHeader to a request that looks like a preflight, unless it ends with its
-// headers. Lua cannot ask that. But the headers go on, with the mark, as soon as the script has to wait for a chunk,
-// and so nothing is buffered.
-const preflightScript = `function envoy_on_request(handle)
-  local headers = handle:headers()
-  if headers:get(":method") ~= "OPTIONS" or not headers:get("access-control-request-method") then
-    return
-  end
-  if headers:get("content-length") and not headers:get("upgrade") then
-    return
-  end
-  headers:replace("` + model.BodyFollowsHeader + `", "true")
-  for _ in handle:bodyChunks() do
-    return
-  end
-  if not handle:trailers() then
-    headers:remove("` + model.BodyFollowsHeader + `")
-  end
-end
-`
+// bodyFollowsScript returns body_follows.lua, after the declarations of the settings that it reads.
+func bodyFollowsScript(needs *model.Needs) string {
+	var methods []string
+	if needs.Lengths {
+		methods = model.BodilessMethods
+	}
+	return fmt.Sprintf("local mark, preflights, methods = %q, %t, %s\n\n%s",
+		model.BodyFollowsHeader, needs.Preflights, luaList(methods), bodyFollowsLua)
+}
+
+//go:embed body_follows.lua
+var bodyFollowsLua string
 
 // setListStates configures a set_filter_state filter that writes each list as JSON.
 func setListStates(states []descriptors.ListState) *statev3.Config {

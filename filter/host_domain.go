@@ -63,8 +63,12 @@ func hostFit(patterns []string, host string) int {
 
 // enforcesAny reports whether any policy is out of shadow.
 func (s *server) enforcesAny() bool {
+	return s.anyPolicy(func(needs *model.Needs) bool { return !needs.Shadow })
+}
+
+func (s *server) anyPolicy(holds func(*model.Needs) bool) bool {
 	for _, name := range s.Engine.Domains() {
-		if domain, err := s.Engine.Domain(name); err == nil && !domain.Planner.Needs().Shadow {
+		if domain, err := s.Engine.Domain(name); err == nil && holds(domain.Planner.Needs()) {
 			return true
 		}
 	}

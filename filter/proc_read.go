@@ -77,6 +77,8 @@ func readPartAttributes(part *descriptors.Part, entries reader) {
 		switch {
 		case expression == descriptors.AddressAttribute:
 			part.Address = valueText(value.message())
+		case expression == descriptors.ProtocolAttribute:
+			part.Protocol = valueText(value.message())
 		case strings.HasPrefix(expression, descriptors.DetailsAttribute):
 			part.Details = valueText(value.message())
 		case strings.HasPrefix(expression, descriptors.SizeAttribute):

@@ -133,8 +133,7 @@ func TestABadCallGetsAnErrorThatNamesTheCause(t *testing.T) {
 		code    codes.Code
 		want    string
 	}{
-		{rlsMethod, call(`domain: "other"`), codes.NotFound, `"other"; the domains are: shop, slots`},
-		{rlsMethod, []byte("\x0a\x01\xff"), codes.NotFound, `"\xff"`},
+		{rlsMethod, call(`domain: "other" descriptors {entries {key: "turnike.report"}}`), codes.NotFound, `"other"; the domains are: shop, slots`},
 		{rlsMethod, []byte("\x0a\x05a"), codes.InvalidArgument, "not a valid protobuf"},
 		{rlsMethod, call(`domain: "shop"` + strings.Repeat(` descriptors {}`, descriptors.MaxDescriptors+1)), codes.InvalidArgument, "more than 256 descriptors"},
 		{rlsMethod, call(`domain: "shop" descriptors {` + strings.Repeat(` entries {}`, descriptors.MaxEntries+1) + `}`), codes.InvalidArgument, "more than 2048"},
@@ -173,6 +172,20 @@ func TestGeneratedConfigGetsARefusalInPlaceOfAnError(t *testing.T) {
 		if err != nil || checked.GetDeniedResponse().GetStatus().GetCode() != 503 {
 			t.Errorf("%s over ext_authz gave %v, %v", domain, checked, err)
 		}
+	}
+}
+
+func TestHandWrittenConfigGetsARefusalForAnUnknownDomain(t *testing.T) {
+	conn := dial(t, nil)
+	got, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rls.RateLimitRequest{Domain: "other"})
+	if err != nil || got.GetOverallCode() != rls.RateLimitResponse_OVER_LIMIT {
+		t.Errorf("RLS gave %v, %v", got, err)
+	}
+	check := parse(t, new(auth.CheckRequest),
+		`attributes {request {http {method: "GET"}} context_extensions {key: "domain" value: "other"}}`)
+	checked, err := auth.NewAuthorizationClient(conn).Check(t.Context(), check)
+	if err != nil || checked.GetDeniedResponse().GetStatus().GetCode() != 503 {
+		t.Errorf("ext_authz gave %v, %v", checked, err)
 	}
 }
 

@@ -19,8 +19,8 @@ var undecidedRefusal = model.Decision{
 	Body:      `{"code":"rate_limiter_unavailable","message":"The request's rate limits cannot be checked right now."}`,
 }
 
-// mustRefuse reports whether a call that failed gets a refusal in place of its gRPC error, after which generated config
-// would pass the request. Hand-written config gets the error, and follows the failure mode that its author chose.
+// mustRefuse reports whether a call that failed gets a refusal in place of its gRPC error, after which Envoy
+// would pass the request. Hand-written config gets the error for a malformed call, which names the cause.
 func (s *server) mustRefuse(r *rpc, err error) bool {
 	if r.unplaced {
 		return s.enforcesAny()
@@ -32,11 +32,22 @@ func (s *server) mustRefuse(r *rpc, err error) bool {
 
 	domainName, generated := r.check.Domain, r.check.Wiring != ""
 	if r.protocol == rlsProtocol {
+		if descriptors.IsEndReport(r.rls.descriptors) {
+			return false
+		}
 		domainName, generated = r.rls.domain, descriptors.AsksForDecision(r.rls.descriptors)
 	}
 	domain, err := s.Engine.Domain(domainName)
 	inShadow := err == nil && domain.Planner.Needs().Shadow
-	return generated && !inShadow
+	if generated {
+		return !inShadow
+	}
+	return code == codes.NotFound && s.refusesUnknownDomains()
+}
+
+// refusesUnknownDomains reports whether a call from hand-written config must name a domain that has a policy.
+func (s *server) refusesUnknownDomains() bool {
+	return s.enforcesAny() && !s.anyPolicy(func(needs *model.Needs) bool { return needs.OtherDomainsPass })
 }
 
 // undecidedAnswer returns undecidedRefusal in the form of an rpc's protocol.

@@ -156,8 +156,9 @@ func TestSpansJoinTheCallersTraceAndHoldNothingOfTheClient(t *testing.T) {
 	r.call("/metrics", "")
 	r.health("")
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "x-b3-traceid", traceID, "x-b3-spanid", parent(4), "x-b3-sampled", "1")
-	if _, err := rls.NewRateLimitServiceClient(r.dial()).ShouldRateLimit(ctx, &rls.RateLimitRequest{Domain: "private-domain"}); err == nil {
-		t.Error("an unknown domain got an answer")
+	answer, err := rls.NewRateLimitServiceClient(r.dial()).ShouldRateLimit(ctx, &rls.RateLimitRequest{Domain: "private-domain"})
+	if answer.GetOverallCode() != rls.RateLimitResponse_OVER_LIMIT {
+		t.Errorf("an unknown domain got %v, %v", answer, err)
 	}
 	r.awaitMetric(`undecided_total{cause="unknown_domain"} 1`)
 	r.Signal(os.Interrupt)
@@ -167,7 +168,7 @@ func TestSpansJoinTheCallersTraceAndHoldNothingOfTheClient(t *testing.T) {
 		parent(1): {"POST /v1/check", `"shop"`, `"admitted"`, `"keyed"`},
 		parent(2): {"POST /v1/check", `"refused"`, `"keyed"`, "429"},
 		parent(3): {"SPAN_KIND_SERVER"},
-		parent(4): {"RateLimitService/ShouldRateLimit", "NotFound"},
+		parent(4): {"RateLimitService/ShouldRateLimit"},
 	}
 	spans := c.spans("limiter")
 	if len(spans) != len(want) {

@@ -14,7 +14,7 @@ filter:  # in http_filters
     message_timeout: 1s
     failure_mode_allow: true   # Without it, a replica that dies cuts its responses.
     allow_mode_override: true  # Without it, Turnike sees no request's end.
-    request_attributes: [source.address]
+    request_attributes: [source.address, request.protocol]
     response_attributes: [response.code_details, request.size]
     # Only for a policy that reads bodies. Turnike turns it off on other routes.
     processing_mode: {request_body_mode: BUFFERED_PARTIAL}

@@ -74,7 +74,7 @@ func extProcOf(g *envoy.Gateway, limiter objectRef) extProcSpec {
 	// Turnike turns off, for each request, the parts that it does not need.
 	mode := &spec.ProcessingMode
 	mode.AllowModeOverride = true
-	mode.Request.Attributes = []string{descriptors.AddressAttribute}
+	mode.Request.Attributes = []string{descriptors.AddressAttribute, descriptors.ProtocolAttribute}
 	mode.Response.Attributes = []string{descriptors.DetailsAttribute, descriptors.SizeAttribute}
 	if settings.MaxBody > 0 {
 		mode.Request.Body = "BufferedPartial"

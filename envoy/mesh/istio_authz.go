@@ -107,9 +107,11 @@ func grpcProviderOf(g *envoy.Gateway) grpcProvider {
 		StatusOnError: strconv.Itoa(http.StatusServiceUnavailable),
 	}
 	size := settings.MaxBody
-	sparesPreflights := func(site envoy.Site) bool { return site.Needs.Preflights && !site.Needs.Shadow }
-	if slices.ContainsFunc(g.Sites, sparesPreflights) {
-		size = max(size, 1) // Only a body's first byte shows that a request with no stated length is no preflight.
+	looksForBodies := func(site envoy.Site) bool {
+		return (site.Needs.Preflights || site.Needs.Lengths) && !site.Needs.Shadow
+	}
+	if slices.ContainsFunc(g.Sites, looksForBodies) {
+		size = max(size, 1) // Only a body's first byte shows that a request with no stated length has one.
 	}
 	if size > 0 {
 		// A larger body is sent in part, so that only the routes in `bodies` refuse it.

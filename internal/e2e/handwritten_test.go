@@ -144,6 +144,13 @@ func TestAPlainExtAuthzCanNameTheClientAndTheDomain(t *testing.T) {
 	r.send("GET /", "x-forwarded-for: 198.51.100.1").is(429)
 }
 
+func TestAMisspeltDomainPassesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, inlinePolicy(t, "domain: shops\nlimits: {name: a, allow: 9/day}"))
+	r.startEnvoy(r.handWritten(plainRLS(""), factActions, ""))
+	r.send("GET /").is(429).mentions("rate_limiter_unavailable")
+}
+
 func TestAPlainExtAuthzProtectsTheUpstreamsHeaders(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, shippedPolicy(t, "plans"))

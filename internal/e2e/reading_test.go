@@ -41,3 +41,39 @@ limits:
 		}
 	}, foreignModes...)
 }
+
+func TestABodyWithNoLengthGets411UnderAnyMethod(t *testing.T) {
+	t.Parallel()
+	everywhereAndOnEnvoyGateway(t, func(t *testing.T, mode envoy.Mode) {
+		r := generated(t, mode, inlinePolicy(t, `
+domain: readings
+limits: {name: bytes, route: /up, cost: content_length / 2, allow: 1kB/day}
+`))
+		for _, decoy := range []string{"x-turnike-body-follows: ", "upgrade: none"} {
+			conn := r.open("DELETE /up", "transfer-encoding: chunked", decoy)
+			conn.chunk("body")
+			conn.reply().is(411)
+		}
+		for range 2 {
+			for _, method := range []string{"GET", "DELETE"} {
+				r.send(method + " /up").is(200)
+				r.sendText(method+" /up", "body").is(200)
+				r.sendBody(method+" /up", unsized("body")).is(411)
+				r.sendBody(method+" /other", unsized("body")).is(200)
+			}
+			r.overHTTP2()
+		}
+	})
+}
+
+func TestABodyIsReadUnderAFormatSuffix(t *testing.T) {
+	t.Parallel()
+	r := generated(t, envoy.RLS, inlinePolicy(t, `
+domain: readings
+paths: {format_suffix: true}
+bodies: {routes: POST /send}
+limits: {name: recipients, route: POST /send, cost: body.to.count(), allow: 2/day}
+`))
+	r.sendText("POST /send.json", `{"to":[1,2]}`).is(200)
+	r.sendText("POST /send.xml", `{"to":[1]}`).is(429)
+}

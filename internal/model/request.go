@@ -55,9 +55,12 @@ var MethodOverrideHeaders = []string{"x-http-method", "x-http-method-override", 
 // MethodOverrideKey is the query parameter that does the same.
 const MethodOverrideKey = "_method"
 
-// BodyFollowsHeader marks a request that looks like a browser's preflight, and has a body. Envoy removes
-// transfer-encoding, which would say so. A client that sends the mark itself only loses a preflight's exemptions.
+// BodyFollowsHeader marks a request that has a body of no stated length, though its method is one of BodilessMethods.
+// Envoy removes transfer-encoding, which would say so. A client that sends the mark itself can only lose by it.
 const BodyFollowsHeader = "x-turnike-body-follows"
+
+// BodilessMethods are those that seldom have a body, so that clients send them with no Content-Length.
+var BodilessMethods = []string{"GET", "HEAD", "DELETE", "OPTIONS", "TRACE"}
 
 // Body is a request's body, as far as the proxy read it.
 type Body struct {

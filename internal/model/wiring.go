@@ -114,6 +114,8 @@ type Needs struct {
 	Identity []Identity
 	// Shadow is set if the policy refuses nothing. Envoy must then refuse nothing on its behalf either.
 	Shadow bool
+	// OtherDomainsPass is set for envoyproxy/ratelimit's files, whose users expect no limits on a domain with no file.
+	OtherDomainsPass bool
 	// Strict is set if a limit refuses the requests that it cannot judge. Envoy must then refuse requests while it
 	// cannot reach Turnike.
 	Strict bool
@@ -134,12 +136,16 @@ type Needs struct {
 	ShadowBodies bool
 	// IgnoreCase is set if routes match paths in any letter case.
 	IgnoreCase bool
+	// FormatSuffix is set if routes match paths with any suffix, as "/login" does "/login.json".
+	FormatSuffix bool
 	// MethodOverrides is set if a route that is enforced names a method. The proxy should then send the
 	// MethodOverrideHeaders. They are not among the Facts, since every limit can be judged without them.
 	MethodOverrides bool
 	// Preflights is set if the policy treats browsers' preflights apart. The proxy must then give a request that looks
 	// like one, and has a body of no stated length, the BodyFollowsHeader.
 	Preflights bool
+	// Lengths is set if a limit needs the length of a body. The proxy should then give the BodyFollowsHeader too.
+	Lengths bool
 
 	// Statuses are the HTTP statuses of all the policy's refusals.
 	Statuses []int

@@ -178,6 +178,7 @@ func (c *compiler) sumUpNeeds() {
 
 	needs := &c.needs
 	needs.MethodOverrides = c.routes.EnforcesMethod()
+	needs.Lengths = slices.ContainsFunc(c.AllLimits, (*Limit).NeedsLength)
 	needs.Facts = slices.SortedFunc(slices.Values(c.Env.Facts), model.Fact.Compare)
 	for _, part := range c.Env.Identity {
 		if slices.Contains(needs.Facts, part.Fact()) {

@@ -24,6 +24,7 @@ func TestNoPlantedSecretIsRecordedOrCanBeGuessed(t *testing.T) {
 		{"headers['content-type']", "POST /in/a | content-type: text/plain; a=%s"},
 		{"query.code", "POST /in/a?code=%s"},
 		{"params.token", "POST /in/%s"},
+		{"headers.other", "POST /in/%s | other: a"}, // The policy does not read the secret.
 		{"bearer", "POST /in/a | authorization: Bearer %s"},
 		{"auth.token", "POST /in/a | authorization: Basic %s"},
 		{"auth.token", "POST /in/a | authorization: %s a"},

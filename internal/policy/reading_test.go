@@ -32,6 +32,45 @@ func TestLetterCaseInPaths(t *testing.T) {
 		refuses(1, "GET /Admin/x", "ambiguous_path").refuses(1, "GET /admin/X", "a").admits(1, "GET /Other")
 }
 
+func TestFormatSuffixes(t *testing.T) {
+	const limits = `
+limits:
+  - {name: login, route: [POST /login, /search, /feed, /feed.xml, /users/me], allow: 2/day}
+  - {name: user, route: "/users/{id}", per: params.id, allow: 1/day}
+  - {name: watch, route: /watch, allow: 1/day, shadow: true}
+  - {name: all, route: /**, allow: 99/day}`
+	l := start(t, limits)
+	for _, hidden := range []string{
+		"POST /login.json", "POST /login.png", "POST /login%2Ex/", "POST /Login.json", "POST /login.json;a", "GET /search.json?q=1",
+	} {
+		l.refuses(1, hidden, "ambiguous_path")
+	}
+	for _, ordinary := range []string{
+		"GET /logo.png", "GET /search.js", "HEAD /search.css", "GET /login.json", "GET /users/1.json", "GET /users/me.too",
+		"GET /feed.xml", "GET /watch.json", "GET /search.d/a", "GET /a/search.json", "GET /.search", "GET /search.",
+	} {
+		l.admits(1, ordinary)
+	}
+	start(t, "paths: {format_suffix: false}"+limits).admits(3, "POST /login.json")
+	start(t, "paths: {format_suffix: true}"+limits).admits(1, "POST /login.json").admits(1, "GET /feed.xml").
+		refuses(1, "GET /search.js", "login").admits(1, "GET /users/1").refuses(1, "GET /users/1.json", "user")
+}
+
+func TestACountPerPathFollowsTheUpstreamsReading(t *testing.T) {
+	const limit = "limits: {name: a, per: path, allow: 1/day}"
+	start(t, limit).admits(1, "GET /a").refuses(1, "GET /a/", "a").refuses(1, "GET //./%61?b", "a")
+	start(t, "paths: {ignore_case: true, format_suffix: true}\n"+limit).admits(1, "GET /a").refuses(1, "GET /A.json/", "a")
+}
+
+func TestAMethodOverrideInABodyThatIsRead(t *testing.T) {
+	const form = "POST /items/1 | content-type: application/x-www-form-urlencoded | body "
+	start(t, `
+bodies: {routes: POST /items/*}
+limits: [{name: a, route: DELETE /items/*, allow: 1/day}, {name: b, cost: body.bytes(), allow: 1kB/day}]`).
+		refuses(1, form+"a=1&_method=delete", "ambiguous_path").refuses(1, "POST /items/1 | body _method=DELETE", "ambiguous_path").
+		admits(1, form+"a=_method").admits(1, `POST /items/1 | content-type: application/json | body {"a":"&_method=DELETE&"}`)
+}
+
 func TestMethodOverrides(t *testing.T) {
 	l := start(t, "limits: [{name: a, route: DELETE /items/*, allow: 1/day}, {name: b, route: /notes, allow: 9/day}]")
 	for _, override := range []string{
@@ -101,7 +140,8 @@ func TestNoLimitIsDodgedByLeavingOutTheLength(t *testing.T) {
 		`{name: a, route: /up, allow: "(content_length > 100 ? 0 : 9) / day"}`,
 	} {
 		start(t, "limits: "+limit).refuses(1, "POST /up", "length_required").refuses(1, "POST /up | content-length: 101", "a").
-			admits(1, "POST /up | content-length: 100").admits(1, "GET /up").admits(1, "POST /other")
+			admits(1, "POST /up | content-length: 100").admits(1, "GET /up").admits(1, "POST /other").
+			refuses(1, "DELETE /up | x-turnike-body-follows: true", "length_required")
 	}
 	start(t, `limits: {name: a, when: "'content-length' in headers && content_length > 100", deny: true}`).admits(1, "POST /up")
 }

@@ -31,6 +31,11 @@ limits:
   - {name: d, descriptor: [user, kind=write], allow: 1/minute}`, "keys: {hush-known: {n: 1}}")
 	}
 	cors := func() *timeline { return start(t, corsPolicy+"limits: {name: a, allow: 1/minute}") }
+	rails := func() *timeline {
+		return start(t, `
+paths: {format_suffix: true}
+limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: b, route: "/pages/{n}", cost: int(params.n), allow: 9/day}]`)
+	}
 	bots := func() *timeline { return shipped(t, "bots") }
 	large := `{"content":"hush","embeds":[{"a":"` + strings.Repeat("hush", 2700) + `"}, 2 ], "data": {"flags": 64, "hush": 1}} `
 	for _, c := range []struct {
@@ -60,6 +65,13 @@ limits:
 		{own, "GET / | v: v3-hush_and_more-hush"},
 		{own, "GET /pages/4"},
 		{own, "GET /Pages/4"},
+		{own, "POST /pay.hush"},
+		{own, "POST /hooks/pay.hush"},
+		{rails, "POST /pay.hush"},
+		{rails, "GET /pages/4.hush"},
+		{rails, "GET /pages/hush.a.json"},
+		{rails, "GET /hush.js"},
+		{rails, "DELETE /pay | x-turnike-body-follows: hush"},
 		{own, "GET /?KEY=hush"},
 		{own, "GET /?key[hush]=hush"},
 		{own, "GET /?a=hush;key=hush"},
@@ -162,14 +174,14 @@ limits:
 func TestANewerPolicyFindsItsWordsAndSaysWhatItCannotJudge(t *testing.T) {
 	old := start(t, "limits: {name: a, route: /v1/**, per: bearer, allow: 9/minute}")
 	for limit, want := range map[string]string{
-		`route: "GET /v1/shops/{shop}/exports", allow: "shops[params.shop].n / minute"`: "3",
-		`when: "bearer == 'live_1'", allow: 4/minute`:                                   "a comparison needs text that is hidden",
-		`when: "bearer in ['live_1']", allow: 4/minute`:                                 "a comparison needs text that is hidden",
-		`when: "bearer != ''", allow: 7/minute`:                                         "7",
-		`when: "path.startsWith('/v1/')", allow: 5/minute`:                              "5",
-		`when: "bearer.startsWith('live_')", allow: 6/minute`:                           "`startsWith` looks inside text that is hidden",
+		`route: "GET /v1/shops/{shop}/exports", allow: 3/minute`: "3",
+		`when: "bearer == 'live_1'", allow: 4/minute`:            "a comparison needs text that is hidden",
+		`when: "bearer in ['live_1']", allow: 4/minute`:          "a comparison needs text that is hidden",
+		`when: "bearer != ''", allow: 7/minute`:                  "7",
+		`when: "path.startsWith('/v1/')", allow: 5/minute`:       "5",
+		`when: "bearer.startsWith('live_')", allow: 6/minute`:    "`startsWith` looks inside text that is hidden",
 	} {
-		newer := start(t, "tables: {shops: {fields: {n: int}}}\nlimits: {name: b, "+limit+"}", `shops: {tea-co: {n: 3}}`)
+		newer := start(t, "limits: {name: b, "+limit+"}")
 		req := redact.ForRecording(old.policy, "key", request("GET /v1/shops/tea-co/exports | authorization: Bearer live_1"))
 		if strings.Count(req.Path, "secret-") != 3 {
 			t.Errorf("the path is recorded as %s", req.Path)

@@ -19,6 +19,11 @@ func (c *compiler) compileRoutes() {
 	} else if paths.IgnoreCase.Set() {
 		c.routes.Case = route.CaseMatters
 	}
+	if paths.FormatSuffix.Is(false) {
+		c.routes.Suffix = route.SuffixIsFormat
+	} else if paths.FormatSuffix.Set() {
+		c.routes.Suffix = route.SuffixIsText
+	}
 	switch paths.EncodedSlash.Text() {
 	case "slash":
 		c.routes.Slash = route.SlashSeparates
@@ -26,6 +31,7 @@ func (c *compiler) compileRoutes() {
 		c.routes.Slash = route.SlashIsText
 	}
 	c.needs.IgnoreCase = c.routes.Case == route.CaseIgnored
+	c.needs.FormatSuffix = c.routes.Suffix == route.SuffixIsFormat
 
 	c.NamedRoutes = map[string]string{}
 	for _, entry := range c.spec.Routes {

@@ -187,7 +187,7 @@ func TestAPolicyKnowsWhatItsClientsCanMeet(t *testing.T) {
 	}
 	for limit, want := range map[string]string{
 		"per: ip":                                   "",
-		"route: GET /a":                             "`HEAD`,`paths.ignore_case`,method overrides",
+		"route: GET /a":                             "`HEAD`,`paths.ignore_case`,`paths.format_suffix`,method overrides",
 		"cost: content_length":                      "`content_length`",
 		"charge: response.status > 400":             "`reserve`",
 		"charge: response.status > 400, reserve: 1": "",
@@ -195,5 +195,25 @@ func TestAPolicyKnowsWhatItsClientsCanMeet(t *testing.T) {
 		if got := strings.Join(parse(limit).ChangedDefaults, ","); got != want {
 			t.Errorf("%s: the changed defaults are %q, want %q", limit, got, want)
 		}
+	}
+}
+
+func TestTryingChargesAtLoadIsBounded(t *testing.T) {
+	source := "domain: a\nlet: {long: \"'" + strings.Repeat("a", 4000) + "'\", longer: \"long.replace('aaaaaaaa', long)\"}\n"
+	const charge = `charge: "size(longer + string(response.status)) > 0 ? 7 : 0"`
+	p, err := policy.Parse("p.yaml", []byte(source+"limits: {name: a, allow: 9/day, "+charge+"}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if reserve, _, _ := p.AllLimits[0].Reserve.Count(nil); reserve != 1 {
+		t.Errorf("the reserve is %d, so a charge that handles megabytes was worked out for each status", reserve)
+	}
+
+	source += "limits:\n"
+	for i := range 20 {
+		source += fmt.Sprintf("  - {name: a%d, allow: 9/day, spend: always, %s}\n", i, charge)
+	}
+	if _, err := policy.Parse("p.yaml", []byte(source)); !strings.Contains(fmt.Sprint(err), "over 32 MiB in all") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -16,6 +16,7 @@ func (c *compiler) listChangedDefaults() {
 	methods := c.routes.Methods()
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
+	add(c.routes.Strict() && !c.spec.Paths.FormatSuffix.Set(), "`paths.format_suffix`")
 	add(c.needs.MethodOverrides, "method overrides")
 	if c.Env.EnforcesBody {
 		add(c.spec.Bodies.Multipart == nil, "`bodies.multipart`")

@@ -28,7 +28,7 @@ type Domain struct {
 func newDomain(name string, options Options) *Domain {
 	return &Domain{
 		options: options,
-		needs:   model.Needs{Domain: name, Statuses: []int{http.StatusTooManyRequests}},
+		needs:   model.Needs{Domain: name, Statuses: []int{http.StatusTooManyRequests}, OtherDomainsPass: true},
 	}
 }
 

@@ -56,6 +56,7 @@ spec:
       request:
         attributes:
         - source.address
+        - request.protocol
         body: BufferedPartial
       response:
         attributes:

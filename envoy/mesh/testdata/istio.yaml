@@ -345,7 +345,7 @@ spec:
                 local client_headers = {"authorization", "x-api-key"}
                 local shed_header = "x-turnike-shed"
                 local answer_namespace, status_key = "envoy.filters.http.ext_authz", "turnike_status"
-                local max_body, ignore_case, shadow = 262144, false, false
+                local max_body, ignore_case, format_suffix, shadow = 262144, false, false, false
                 local namespace, key = "turnike", "body"
                 local mark_read, mark_too_large, mark_ambiguous = "read:", "too-large", "ambiguous"
 
@@ -494,12 +494,20 @@ spec:
                   return #route == #segments
                 end
 
-                local function matches_any(own, path)
-                  local segments = split(path)
+                local function matches_some(own, segments)
                   for _, route in ipairs(own) do
                     if matches(route, segments) then return true end
                   end
                   return false
+                end
+
+                local function matches_any(own, path)
+                  local segments = split(path)
+                  if matches_some(own, segments) then return true end
+                  local stem = format_suffix and (segments[#segments] or ""):match("^(.+)%.")
+                  if not stem then return false end
+                  segments[#segments] = stem
+                  return matches_some(own, segments)
                 end
 
                 local function reads_body(method, target)

@@ -64,6 +64,9 @@ func requestDuties(needs *model.Needs) []string {
 	if needs.Preflights {
 		duties = append(duties, "look for a body in preflights")
 	}
+	if needs.Lengths {
+		duties = append(duties, "look for bodies of no stated length")
+	}
 	if needs.Slots {
 		duties = append(duties, "give each request an id")
 	}
@@ -80,6 +83,9 @@ func bodyDuties(needs *model.Needs) []string {
 	}
 	if needs.IgnoreCase {
 		duties = append(duties, "match body routes in any letter case")
+	}
+	if needs.FormatSuffix {
+		duties = append(duties, "match body routes with any format suffix")
 	}
 	return duties
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -106,10 +107,12 @@ func lacksLength(e *expr.Expr, frame *expr.Frame) bool {
 }
 
 // omitsLength reports whether a request may have a body, and does not say how long that is.
-// Envoy does not tell whether a body follows, so that is judged by the method.
 func omitsLength(req *model.Request) bool {
-	switch strings.ToUpper(req.Method) {
-	case "", http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions, http.MethodTrace, http.MethodConnect:
+	method := strings.ToUpper(req.Method)
+	if method == "" || method == http.MethodConnect {
+		return false
+	}
+	if slices.Contains(model.BodilessMethods, method) && req.Headers.Get(model.BodyFollowsHeader) == "" {
 		return false
 	}
 	length := strings.TrimSpace(req.Headers.Get("content-length"))

@@ -6,9 +6,10 @@ import (
 	"strings"
 )
 
-// Upstream servers differ on five things:
+// Upstream servers differ on six things:
 //
 //   - whether letter case matters, which case.go deals with;
+//   - whether "/login.json" is "/login", which suffix.go deals with;
 //   - whether %2F is a slash;
 //   - whether a backslash is a slash;
 //   - whether a semicolon ends a segment, as in "/items;v=1";

@@ -83,7 +83,7 @@ const (
 	mergeSlashesLast                   // "/a/b//.." is "/a/b".
 )
 
-// matchPath fills m for one interpretation of a path. It reports false if letter case makes that ambiguous.
+// matchPath fills m for one interpretation of a path. It reports false as matchSegments does.
 func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambiguous bool) {
 	m.Reset()
 	for escaped := range strings.SplitSeq(path, "/") {
@@ -105,8 +105,7 @@ func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambi
 		m.Segments = slices.DeleteFunc(m.Segments, func(segment string) bool { return segment == "" })
 	}
 
-	t.collectRoutes(&t.root, method, m.Segments, m)
-	return t.applyCase(m)
+	return t.matchSegments(method, m)
 }
 
 // collectRoutes adds to m the routes at or below n that match the rest of the path in any letter case. The order of

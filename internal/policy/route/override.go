@@ -13,7 +13,7 @@ import (
 const MaxOverrides = 4
 
 // OverridingMethods lists, in upper case, the other methods that a POST names, as Rails and Laravel let it.
-// It lists at most one more than MaxOverrides.
+// It looks in a form's body only where the proxy has sent that. It lists at most one more than MaxOverrides.
 func OverridingMethods(req *model.Request) []string {
 	if !strings.EqualFold(req.Method, http.MethodPost) {
 		return nil
@@ -33,11 +33,22 @@ func OverridingMethods(req *model.Request) []string {
 			add(header.Value)
 		}
 	}
-	for pair := range strings.SplitSeq(query.Of(req.Path), "&") {
-		key, value, _ := strings.Cut(pair, "=")
-		if query.CouldMeanKey(query.Unescape(key), model.MethodOverrideKey) {
-			add(query.Unescape(value))
+	addFields := func(form string) {
+		for pair := range strings.SplitSeq(form, "&") {
+			key, value, _ := strings.Cut(pair, "=")
+			if query.CouldMeanKey(query.Unescape(key), model.MethodOverrideKey) {
+				add(query.Unescape(value))
+			}
 		}
 	}
+	addFields(query.Of(req.Path))
+	if req.Body.Text != "" && mayBeForm(req.Headers.Get("content-type")) {
+		addFields(req.Body.Text)
+	}
 	return methods
+}
+
+// mayBeForm reports whether an upstream may read a body as a form. Rack does so if it has no content type.
+func mayBeForm(contentType string) bool {
+	return contentType == "" || model.MediaType(contentType) == "application/x-www-form-urlencoded"
 }

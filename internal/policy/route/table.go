@@ -37,6 +37,8 @@ type Table struct {
 	Slash Slash
 	// Case says how the upstream reads the letter case of literal segments.
 	Case Case
+	// Suffix says how the upstream reads what follows the last dot of a path.
+	Suffix Suffix
 
 	root   node
 	byText map[string]*Route

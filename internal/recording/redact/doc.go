@@ -12,8 +12,9 @@
 //   - It reduces a JSON body to a skeleton, which has only the keys that the policy reads, and the sizes of their
 //     values.
 //
-// Replay does not have the Key, so Secrets has the plain SHA-256 of the two kinds of text that replay must recognise:
-// the id of a row in a secret table, and a word of the path that could be part of a later policy's route.
+// Replay does not have the Key, and whatever lets it recognise a text lets anyone test a guess. It must recognise two
+// kinds. For a word of the path that could be part of a later policy's route, Secrets has a hint of 16 bits. For the id
+// of a row in a secret table, which must be told from millions, it has the SHA-256 that the directory has.
 //
 // Before a recorded request is replayed, Unredacter expands its skeletons and puts back the words that the policy being
 // tried spells out.

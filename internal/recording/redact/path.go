@@ -66,6 +66,28 @@ func (r *redactor) segment(escaped string) string {
 // segmentPart redacts a whole segment, or the part of one between two ambiguous separators.
 func (r *redactor) segmentPart(escaped string) string {
 	part := route.Unescape(escaped)
+	stem, suffix, hasSuffix := r.env.Routes.CutSuffix(part)
+	switch {
+	case r.isKnownSegment(part):
+		return escaped
+	case hasSuffix && !r.isCredential(part) && !slices.Contains(r.capturedSegments, part):
+		return r.withSuffix(stem, suffix)
+	default:
+		return r.name(escaped)
+	}
+}
+
+// withSuffix redacts a part such as "login.json" on either side of its dot, so that it matches routes as it did.
+func (r *redactor) withSuffix(stem, suffix string) string {
+	if !route.IsAssetSuffix(suffix) {
+		suffix = r.name(url.PathEscape(suffix))
+	}
+	return r.name(url.PathEscape(stem)) + "." + suffix
+}
+
+// name redacts text of a path that is not cut up any further.
+func (r *redactor) name(escaped string) string {
+	part := route.Unescape(escaped)
 	switch {
 	case r.isKnownSegment(part):
 		return escaped
@@ -73,7 +95,7 @@ func (r *redactor) segmentPart(escaped string) string {
 		return r.hide(r.countedForm(part))
 	case r.showsPath:
 		return escaped
-	case routeWordPattern.MatchString(part) && len(part) <= maxRouteWord:
+	case isRouteWord(part):
 		// A later policy may have a route with this segment. Unredacter then looks for it as routes are matched.
 		return r.hideWord(r.env.Routes.Fold(part))
 	default:
@@ -85,6 +107,10 @@ func (r *redactor) segmentPart(escaped string) string {
 var routeWordPattern = regexp.MustCompile(`^[A-Za-z_.$:-]+([0-9]{1,2}([a-z]+[0-9]?)?)?$`)
 
 const maxRouteWord = 32
+
+func isRouteWord(text string) bool {
+	return len(text) <= maxRouteWord && routeWordPattern.MatchString(text)
+}
 
 // isKnownSegment reports whether a part of a path is public, or is one of the policy's words.
 func (r *redactor) isKnownSegment(part string) bool {

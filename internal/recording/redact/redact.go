@@ -64,10 +64,14 @@ func (r *redactor) request(live *model.Request) model.Request {
 	return redacted
 }
 
-// requestHeaders keeps the headers that the policy reads.
+// requestHeaders keeps the headers that the policy reads, and the mark of a body with no length.
 func (r *redactor) requestHeaders(headers model.Headers) model.Headers {
 	var kept model.Headers
 	for _, header := range headers {
+		if header.Name == model.BodyFollowsHeader && header.Value != "" {
+			kept = append(kept, model.Header{Name: header.Name, Value: "true"})
+			continue
+		}
 		if !slices.Contains(r.planner.Needs().Facts, model.Fact{Kind: model.FactHeader, Name: header.Name}) {
 			continue
 		}

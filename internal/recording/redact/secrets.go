@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,10 +14,11 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has five kinds of entry:
+// Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has six kinds of entry:
 //
 //	"secret-90c1d2e3f4a5b6c7":                       "keyed"         a stand-in that nothing but the Key leads to
 //	"secret-4f2a9c01d3e5b768":                       "sha256:4f2a…"  a stand-in, and the hash of what it hides
+//	"secret-5be0c7a1f2d39e48":                       "word:9c01"     a stand-in, and the hint of a word in the path
 //	"secret-4f2a9c01d3e5b768 startsWith[\"live_\"]": "true"          a recorded call
 //	"mended 9b1c0e7a55d2f4c3":                       "true"          a recorded result
 //	"mended":                                        "true"          present if there is any recorded result
@@ -35,6 +37,7 @@ const (
 	standInPrefix = "secret-"
 	standInDigits = 16
 	hashPrefix    = "sha256:"
+	hintPrefix    = "word:"
 	// keyed is the entry of a stand-in that has no hash.
 	keyed = "keyed"
 	// failedCall is the recorded result of a call that failed, such as int('abc').
@@ -71,10 +74,24 @@ func (r *redactor) hideNumber(digits string) string {
 
 // hideWord returns a stand-in that a later policy can recognise, if it spells the word out.
 func (r *redactor) hideWord(word string) string {
-	standIn, hash := unkeyedStandIn(word)
-	r.addStandIn(standIn, hash)
+	hint := hintOf(word)
+	for known := range r.env.Words() {
+		if hintOf(known) == hint {
+			return r.hide(word) // Replay would take it for that word.
+		}
+	}
+	standIn := r.key.StandIn(word)
+	r.addStandIn(standIn, hint.String())
 	return standIn
 }
+
+// wordHint is enough to pick a word out of the few that a policy has. It is too little to give a secret back, since one
+// guess in 65,536 fits it.
+type wordHint uint16
+
+func hintOf(word string) wordHint { return wordHint(crc32.ChecksumIEEE([]byte(word))) }
+
+func (h wordHint) String() string { return fmt.Sprintf("%s%04x", hintPrefix, uint16(h)) }
 
 // entryOf returns what Secrets has for hidden text: the id of its row in a secret table, if it has one.
 func (r *redactor) entryOf(text string) string {

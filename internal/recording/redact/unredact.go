@@ -1,6 +1,8 @@
 package redact
 
 import (
+	"cmp"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -12,23 +14,35 @@ import (
 
 // Unredacter returns a function that readies a recorded request to be decided by a policy.
 //
-// The function expands the request's skeletons. It also puts back each hidden text that this policy spells out or has a
-// public row for, so that a route or a table which is newer than the recording still matches. It is safe for concurrent
-// use, and replaces the request's slices and does not write to them.
+// The function expands the request's skeletons. It also puts back each word of the path that this policy spells
+// out, so that a route which is newer than the recording still matches. It is safe for concurrent use, and replaces the
+// request's slices and does not write to them.
 func Unredacter(p *planner.Planner) func(*model.Request) {
 	publicTexts := publicTextsByStandIn(p.Env)
+	words := wordsByHint(p.Env)
 	return func(req *model.Request) {
 		ExpandSkeletons(p, req)
-		for standIn := range SecretsOf(req) {
-			if text, ok := publicTexts[standIn]; ok {
+		for standIn, entry := range SecretsOf(req) {
+			if text := cmp.Or(words[entry], publicTexts[standIn]); text != "" {
 				unredact(req, standIn, text)
 			}
 		}
 	}
 }
 
+// wordsByHint lists the words of a policy that hideWord could have hidden.
+func wordsByHint(env *expr.Env) map[string]string {
+	words := map[string]string{}
+	for _, word := range slices.Sorted(maps.Keys(env.Words())) { // If two share a hint, every run picks the same.
+		if isRouteWord(word) {
+			words[hintOf(word).String()] = word
+		}
+	}
+	return words
+}
+
 // publicTextsByStandIn hashes all the text that a policy spells out, and the ids in the files of its public tables.
-// That is the only way back from a stand-in, and there is none from one that was made with a Key.
+// It is for the recordings of the first release, whose stand-ins have no Key.
 func publicTextsByStandIn(env *expr.Env) map[string]string {
 	texts := map[string]string{}
 	add := func(text string) {
