@@ -52,6 +52,7 @@ bench: need-envoy need-redis
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./internal/bench
 	go test -run '^$$' -bench 'TenMillionCallers/bound=20000000$$' -benchtime 1x ./internal/store/memory
 	go test -run '^$$' -bench SlowestCalls -benchtime 1x ./internal/store/file
+	go test -run '^$$' -bench Billing -benchtime 1x ./internal/notice
 
 need-envoy: $(if $(ENVOY_ON_PATH),,.tools/envoy)
 

@@ -79,7 +79,7 @@ func (s *site) start() *replica {
 func (r *replica) decide(requests int) []byte {
 	var d model.Decision
 	for range requests {
-		request := model.Request{Domain: "shop", Method: "GET", Path: "/", Headers: model.Headers{{Name: "x-plan", Value: "10"}}}
+		request := model.Request{Domain: "shop", Path: "/", Headers: model.Headers{{Name: "x-plan", Value: "10"}}}
 		must(0, r.Decide(r.t.Context(), &request, now(), &d))
 	}
 	return d.Receipt.Data

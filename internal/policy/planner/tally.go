@@ -16,7 +16,8 @@ import (
 //
 // The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
 //
-// A reserve is not yet used, and must cause no notice. So a tally leaves it out, and a count has its reserves beside it.
+// A reserve is not yet used, and must cause no notice. So a tally leaves it out, and a count has its reserves
+// beside it, for the reader to subtract.
 
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
