@@ -1,10 +1,12 @@
 package internal_test
 
 import (
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policytest"
 )
 
@@ -53,5 +55,21 @@ func TestRecipesShowTestedPolicies(t *testing.T) {
 				t.Errorf("%s has no timeline (%v)", path, err)
 			}
 		})
+	}
+}
+
+func TestNoExampleIsTakenForAnOldPolicy(t *testing.T) {
+	paths, _ := filepath.Glob("../examples/*/policy.yaml")
+	if len(paths) == 0 {
+		t.Fatal("found no examples")
+	}
+	for _, path := range paths {
+		p, err := policy.Parse(path, []byte(readText(t, strings.TrimPrefix(path, "../"))))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(p.ChangedDefaults) > 0 {
+			t.Errorf("`turnike check %s` points to the upgrade steps on %v", path, p.ChangedDefaults)
+		}
 	}
 }

@@ -51,3 +51,39 @@ limits:
 		}
 	}
 }
+
+func TestAnEditThatCameInAnOutageYieldsToReplicasWithoutIt(t *testing.T) {
+	t.Parallel()
+	redis := testbed.StartRedis(t)
+	old := startReplica(t, "--store", redis.URL+"?timeout=20s", "--drain=0s", "--policy", policyAllowing(t, "3 / year"))
+	expectIn(t, old.decide("k"), `"remaining":2,`)
+
+	redis.Freeze()
+	edited := startReplica(t, "--store", redis.URL, "--policy", policyAllowing(t, "3 / month"))
+	redis.Thaw()
+	testbed.Await(t, "the edited replica yields", func() bool {
+		return strings.Contains(edited.call("/readyz", ""), "an edit that loses counts")
+	})
+
+	old.Kill()
+	testbed.Await(t, "the last replica serves", func() bool { return edited.healthcheck(true) == nil })
+}
+
+func TestAStartIsRefusedWithAShrunkenDirectoryFile(t *testing.T) {
+	t.Parallel()
+	policy := fileWith(t, "shop.yaml", "domain: shop\ntables: {banned: {}}\n"+
+		"limits: {name: ban, when: 'has(banned[host].id)', deny: true}")
+	rows := fileWith(t, "rows.yaml", "banned:\n  a:\n  b:\n  c:\n")
+	flags := []string{"--policy=" + policy, "--directory=" + rows, "--store=file:" + t.TempDir()}
+	r := startReplica(t, flags...)
+	r.Signal(syscall.SIGTERM)
+	r.AwaitCleanEnd()
+
+	rewrite(t, rows, "banned:\n  a:\n")
+	args := append([]string{"serve", "--grpc-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0"}, flags...)
+	process := testbed.Start(t, exec.Command("turnike", args...))
+	if process.ExitCode() != 1 {
+		t.Fatal(process.Log())
+	}
+	expectIn(t, process.Log(), "banned was in 3 rows and is now in 1")
+}

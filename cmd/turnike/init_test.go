@@ -22,7 +22,7 @@ func TestGettingStarted(t *testing.T) {
 		t.Helper()
 		command := exec.CommandContext(t.Context(), "turnike", strings.Fields(args)...)
 		command.Dir = folder
-		if out, err := command.CombinedOutput(); err != nil || strings.Contains(string(out), "warning") {
+		if out, err := command.CombinedOutput(); err != nil || regexp.MustCompile("warning|CHANGELOG").Match(out) {
 			t.Fatalf("turnike %s: %v\n%s", args, err, out)
 		}
 	}

@@ -54,7 +54,7 @@ limits:
             per: [caller, stranger, route]
             cost: "method in ['GET', 'HEAD', 'OPTIONS'] ? 1 : 5"
             allow: 900/minute
-          - {name: cpu-ms, charge: response.duration, allow: 90000/minute}
+          - {name: cpu-ms, charge: response.duration, reserve: 1, allow: 90000/minute}
           - {name: content-minute, route: content, allow: 80/minute}
           - {name: content-hour, route: content, allow: 500/hour}
 

@@ -1,4 +1,5 @@
 domain: orders
+paths: {ignore_case: false, format_suffix: false} # A gRPC server takes only the exact path.
 tables:
   keys: {secret: true, fields: {customer: string}}
 limits:

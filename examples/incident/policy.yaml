@@ -1,4 +1,5 @@
 domain: api
+paths: {ignore_case: true, format_suffix: true} # So /Exports.csv is paused too.
 tables:
   keys: {secret: true, fields: {customer: string}}
   switches: {fields: {reason: string}}

@@ -4,6 +4,7 @@ limits:
   - route: POST /login
     window: first-use
     charge: response.status == 401
+    reserve: 1 # Until the answer is known.
     headers: []
     limits:
       - {name: per-address, per: ip, allow: 5/15m}

@@ -1,4 +1,5 @@
 domain: shedding
+paths: {ignore_case: true, format_suffix: true} # So /Reports.csv is shed too.
 routes:
   critical: POST /checkout
   background: [/reports/**, /exports/**]

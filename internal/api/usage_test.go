@@ -138,7 +138,9 @@ func TestARevokedKeyNeverReachesTheStoreAsACustomer(t *testing.T) {
 	r := newReplica(t, spy, Config{Loopback: true})
 	spend(visit("GET", "/", "secret-1"), 1, 0, r)
 	r.call(204, "DELETE /v1/directory/shop/keys/secret-1", "")
+	r.call(204, "PUT /v1/directory/shop/customers/in-a-field", `{"monthly":1}`)
 	r.call(204, "PUT /v1/directory/shop/keys/secret-2", `{"customer":"in-a-field"}`)
+	r.call(204, "DELETE /v1/directory/shop/customers/in-a-field", "")
 	adjust := func(status int, limit, caller, more string) {
 		t.Helper()
 		r.call(status, "POST /v1/usage/adjust", fmt.Sprintf(`{"domain":"shop","limit":%q,"caller":%q,"add":1%s}`, limit, caller, more))

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // The functions in this file find text that would load, but not as what its writer saw or meant.
@@ -51,7 +53,7 @@ func (t Type) ambiguity(in input) string {
 
 // checkNewID is checkID for a row that is being written. A stored row that fails it can still be read and deleted.
 func checkNewID(id string) error {
-	if name := InvisibleIn(id); name != "" {
+	if name := textio.Invisible(id); name != "" {
 		return fmt.Errorf("an id holds %s", name)
 	}
 	if IsRounded(id) {
@@ -61,34 +63,10 @@ func checkNewID(id string) error {
 }
 
 const (
-	noBreakSpace     = '\u00a0'
-	zeroWidthSpace   = '\u200b'
-	nonJoiner        = '\u200c'
-	joiner           = '\u200d'
-	wordJoiner       = '\u2060'
-	ideographicSpace = '\u3000'
-	byteOrderMark    = '\ufeff'
+	zeroWidthSpace = '\u200b'
+	wordJoiner     = '\u2060'
+	byteOrderMark  = '\ufeff'
 )
-
-// InvisibleIn names the first character that looks like a space or like nothing, or returns "".
-// Joiners and wide spaces belong to some scripts, so they may follow a character that is not ASCII.
-func InvisibleIn(text string) string {
-	var previous rune
-	for _, char := range text {
-		inScript := previous > unicode.MaxASCII && (char == nonJoiner || char == joiner || char == ideographicSpace)
-		previous = char
-		switch {
-		case inScript || char <= unicode.MaxASCII && (unicode.IsPrint(char) || unicode.IsSpace(char)):
-		case char == noBreakSpace:
-			return "a no-break space (U+00A0)"
-		case char == zeroWidthSpace:
-			return "a zero-width space (U+200B)"
-		case unicode.In(char, unicode.Z, unicode.Cf, unicode.Cc):
-			return fmt.Sprintf("an invisible character (%U)", char)
-		}
-	}
-	return ""
-}
 
 // isPadding reports whether a character is white space, of any width.
 func isPadding(char rune) bool {
@@ -115,7 +93,7 @@ func invisibleNear(text []byte, stoppedAt int) string {
 		if number != stoppedAt && number != stoppedAt-1 {
 			continue
 		}
-		if name := InvisibleIn(string(line)); name != "" {
+		if name := textio.Invisible(string(line)); name != "" {
 			return fmt.Sprintf("line %d holds %s", number, name)
 		}
 	}

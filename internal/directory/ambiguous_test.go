@@ -21,6 +21,10 @@ func TestWhatOnlyLooksRightIsRefused(t *testing.T) {
 		"accounts:\n  caf\xe9: {}":                           ":2:1: this line is not UTF-8, and may be Windows-1252",
 		"accounts:\n  a:\n    plan:\u00a0free\n    seats: 1": "line 3 holds a no-break space",
 		`accounts: {"\e[32ma": {}}`:                          "an id holds an invisible character (U+001B)",
+		"accounts: {cafe\u0301: {}}":                         "an id holds an accent that is apart from its letter (U+0301",
+		"credentials: {\"secrete\u0301\": {}}":               "an id holds an accent",
+		"accounts: {a: {plan: pro\u00a0plus}}":               "plan holds a no-break space",
+		"accounts: {a: {tags: [x, e\u0301]}}":                "tags holds an accent",
 		"expect_rows: 3":                                     "expect_rows maps a table",
 	} {
 		err := LoadFile(write(t, "d.yaml", text), sample())
@@ -37,6 +41,7 @@ accounts:
   "می\u200cرود 😀": {seats: -1.0, balance: -1.0, tags: [x], since: 2026-01-31, paid: false}
   007: {balance: 1.234, plan: 1.50}
   "null": {}
+  "cafe\u0301": {plan: "a\u00a0c\u030c\u0301"}
 `
 	export := func(name, text string) string {
 		d := sample()
@@ -58,5 +63,12 @@ accounts:
 		if again := export(name, first); again != first {
 			t.Errorf("as %s, it came back as %s", name, again)
 		}
+	}
+}
+
+func TestASeparateAccentInJSONMustBeEscaped(t *testing.T) {
+	err := LoadFile(write(t, "d.json", "{\"accounts\": {\"cafe\u0301\": {}}}"), sample())
+	if !strings.Contains(fmt.Sprint(err), ":1:15: ") || !strings.Contains(fmt.Sprint(err), "an id holds an accent") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // Export is the rows that are in force in a directory, from its files and live.
@@ -100,10 +102,12 @@ func spellMinusOne(fields map[string]any) map[string]any {
 }
 
 // escapeForYAML escapes the characters that JSON allows in a string, and YAML refuses or takes for a line break.
+// It also escapes separate accents, which a directory file may have only so.
 func escapeForYAML(text []byte) []byte {
 	escaped := make([]byte, 0, len(text))
 	for _, char := range string(text) {
-		if char <= math.MaxUint16 && !unicode.IsPrint(char) {
+		previous, _ := utf8.DecodeLastRune(escaped)
+		if char <= math.MaxUint16 && (!unicode.IsPrint(char) || textio.Combines(previous, char)) {
 			escaped = fmt.Appendf(escaped, `\u%04x`, char)
 		} else {
 			escaped = utf8.AppendRune(escaped, char)

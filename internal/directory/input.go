@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/turnike/turnike/internal/textio"
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
@@ -40,6 +41,8 @@ type input struct {
 	// text is a scalar as it was written, so that 007 can stay 007.
 	text string
 	at   position
+	// lookalike names an invisible character or a separate accent that the text has, unless that is escaped.
+	lookalike string
 	// inYAML is set if a person may have typed the value.
 	inYAML bool
 	// members visits the pairs of a mapping, or the items of a list with a zero key. JSON is streamed,
@@ -49,7 +52,7 @@ type input struct {
 
 // describeKind names the input's kind for a mistake. A no-break space after a colon turns a mapping into text.
 func (in input) describeKind() string {
-	if name := InvisibleIn(in.text); name != "" {
+	if name := textio.Invisible(in.text); name != "" {
 		return "text that holds " + name
 	}
 	return in.kind.String()

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // readJSON streams a document in UTF-8 to visit, and keeps no more of it in memory than one scalar.
@@ -94,7 +96,7 @@ func (s *jsonStream) scalar() input {
 	case '"':
 		var buffer [128]byte
 		text, _ := jsontext.AppendUnquote(buffer[:0], raw) // The decoder has checked it.
-		return input{kind: kindText, text: string(text), at: at}
+		return input{kind: kindText, text: string(text), at: at, lookalike: textio.Lookalike([]byte(raw))}
 	case '0':
 		return input{kind: kindNumber, text: string(raw), at: at}
 	case 't', 'f':

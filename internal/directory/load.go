@@ -61,6 +61,7 @@ func Load(files ...File) error {
 			inFile:   loaded.inFile,
 			hash:     strings.Join(loaded.fileHashes, "+"),
 			expected: loaded.expected,
+			filled:   loaded.filled,
 		})
 	}
 	return nil
@@ -161,6 +162,7 @@ func (l *loader) loadTables(root input, declared map[string][]*draft) {
 		seen[name.text] = true
 
 		reader := newRowReader(drafts, l.report)
+		reader.inFile = true
 		if rows.kind == kindMap {
 			rows.members(reader.addRow)
 		} else if rows.kind != kindNull {
@@ -171,7 +173,7 @@ func (l *loader) loadTables(root input, declared map[string][]*draft) {
 
 // loadUndeclared handles a top-level key that is no policy's table.
 func (l *loader) loadUndeclared(name, value input, declared map[string][]*draft) {
-	switch invisible := InvisibleIn(name.text); {
+	switch invisible := textio.Invisible(name.text); {
 	case invisible != "":
 		// A row that is indented with no-break spaces is such a key.
 		l.report(name.at, "this line holds %s", invisible)

@@ -41,39 +41,47 @@ func (l *loader) loadExpected(counts input, declared map[string][]*draft) {
 	})
 }
 
-// CheckLoss returns an error if the files have lost much of what they had when an older directory was loaded:
-// a whole table, a large share of its rows, or a field in a large share of them. A cut-off YAML file is still valid.
-func (d *Directory) CheckLoss(old *Directory) error {
+// Counts has the number of file rows in each table, and under TABLE.FIELD how many of them have that field.
+type Counts map[string]int
+
+// FileCounts counts the rows of the directory files.
+func (d *Directory) FileCounts() Counts {
+	counts := Counts{}
+	for _, table := range d.Tables {
+		file := table.file.Load()
+		counts[table.Name] = len(file.rows)
+		for i, filled := range file.filled {
+			counts[table.Name+"."+table.Fields[i].Name] = filled
+		}
+	}
+	return counts
+}
+
+// CheckLoss returns an error if the files have lost much of what they once had: a whole table, a large share of
+// its rows, or a field in a large share of them. A cut-off YAML file is still valid.
+func (d *Directory) CheckLoss(old Counts) error {
 	var errs []error
 	for _, table := range d.Tables {
-		for _, before := range old.Tables {
-			if before.Name == table.Name {
-				errs = append(errs, table.checkLoss(before))
-			}
-		}
+		errs = append(errs, table.checkLoss(old))
 	}
 	return errors.Join(errs...)
 }
 
-func (t *Table) checkLoss(old *Table) error {
+func (t *Table) checkLoss(old Counts) error {
 	file := t.file.Load()
-	had, has := len(old.file.Load().rows), len(file.rows)
+	had, has := old[t.Name], len(file.rows)
 	tableIsGone := had > 0 && !file.inFile
 	if tableIsGone || IsMassLoss(had-has, had) {
 		return file.lossError(t.Name, had, has)
 	}
 
 	deleted := max(had-has, 0)
-	for i, field := range t.Fields {
-		oldIndex := old.fieldIndex(field.Name)
-		if oldIndex < 0 {
+	for i, hasField := range file.filled {
+		name := t.Name + "." + t.Fields[i].Name
+		if !IsMassLoss(old[name]-hasField-deleted, had) {
 			continue
 		}
-		hadField, hasField := old.fileRowsWith(oldIndex), t.fileRowsWith(i)
-		if !IsMassLoss(hadField-hasField-deleted, had) {
-			continue
-		}
-		if err := file.lossError(t.Name+"."+field.Name, hadField, hasField); err != nil {
+		if err := file.lossError(name, old[name], hasField); err != nil {
 			return err
 		}
 	}
@@ -85,18 +93,8 @@ func (f *fileRows) lossError(name string, had, has int) error {
 	if expected, stated := f.expected[name]; stated && expected == has {
 		return nil
 	}
-	return fmt.Errorf("%s was in %d rows and is now in %d, which is often a cut-off file, so the old rows stay; "+
+	return fmt.Errorf("%s was in %d rows and is now in %d, which is often a cut-off file; "+
 		"if it is meant, add `%s: {%[1]s: %[3]d}` at the file's top level", name, had, has, expectRowsKey)
-}
-
-func (t *Table) fileRowsWith(field int) int {
-	count := 0
-	for _, packed := range t.file.Load().rows {
-		if (Row{packed: packed}).Has(field) {
-			count++
-		}
-	}
-	return count
 }
 
 // Shortens reports whether a field of r is only the start of what old has there, as 10 is of 1000.

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // draft gathers a table's next file rows. No look-up sees them until every file has loaded.
@@ -19,12 +21,29 @@ type draft struct {
 	fileHashes []string
 	// expected has the counts that the files state under expectRowsKey.
 	expected map[string]int
+	// filled counts, for each of the schema's fields, the rows that have it.
+	filled []int
 	// values holds a fieldValue for each of the schema's fields, for the row that is being read.
 	values [][]byte
 }
 
 func newDraft(s *Schema) *draft {
-	return &draft{Schema: s, rows: map[string]string{}, expected: map[string]int{}, values: make([][]byte, len(s.Fields))}
+	return &draft{
+		Schema:   s,
+		rows:     map[string]string{},
+		expected: map[string]int{},
+		filled:   make([]int, len(s.Fields)),
+		values:   make([][]byte, len(s.Fields)),
+	}
+}
+
+// countFields adds the row that was just read to filled.
+func (d *draft) countFields() {
+	for i, value := range d.values {
+		if len(value) > 0 {
+			d.filled[i]++
+		}
+	}
 }
 
 // reportFunc records a mistake.
@@ -38,6 +57,8 @@ type rowReader struct {
 	report reportFunc
 	// secret is set if any policy makes the table secret. Mistakes then show neither ids nor values.
 	secret bool
+	// inFile is set for a file's rows. Live rows come from programs, whose text is taken as it is.
+	inFile bool
 	// declared has the names of every policy's fields.
 	declared []string
 	// visitField is the method readField, bound once so that no row allocates a closure.
@@ -83,6 +104,12 @@ func (r *rowReader) addRow(id, fields input) {
 			r.fail(id.at, "%v", err)
 			return
 		}
+
+		if id.lookalike != "" {
+			r.fail(id.at, "an id holds %s; %s", id.lookalike, textio.LookalikeHint)
+			return
+		}
+		d.countFields()
 
 		// The map's length tells of a repeated id without a second look-up.
 		before := len(d.rows)
@@ -159,6 +186,18 @@ func (r *rowReader) readField(name, value input) {
 			return
 		}
 	}
+	if r.inFile {
+		r.forbidLookalikes(name.text, value)
+	}
+}
+
+// forbidLookalikes refuses a value that a policy would find unequal to text that looks the same.
+func (r *rowReader) forbidLookalikes(field string, value input) {
+	if value.kind == kindList {
+		value.members(func(_, item input) { r.forbidLookalikes(field, item) })
+	} else if value.lookalike != "" {
+		r.fail(value.at, "%s holds %s; %s", field, value.lookalike, textio.LookalikeHint)
+	}
 }
 
 // describe says what a value is, for a mistake. It quotes nothing from a secret table.
@@ -168,7 +207,7 @@ func (r *rowReader) describe(value input) string {
 		return r.describeList(value)
 	case value.kind == kindMap:
 		return value.kind.String()
-	case InvisibleIn(value.text) != "":
+	case textio.Invisible(value.text) != "":
 		return value.describeKind()
 	case isPadded(value.text):
 		return "text with white space at its start or end"
@@ -197,7 +236,7 @@ func (r *rowReader) describeList(list input) string {
 }
 
 func (r *rowReader) failUnknownField(name, value input) {
-	if invisible := InvisibleIn(name.text); invisible != "" {
+	if invisible := textio.Invisible(name.text); invisible != "" {
 		r.fail(name.at, "a field's name holds %s", invisible)
 		return
 	}

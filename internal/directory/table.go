@@ -33,6 +33,8 @@ type fileRows struct {
 	hash string
 	// expected has the counts that the files state under expectRowsKey.
 	expected map[string]int
+	// filled counts, for each of the schema's fields, the rows that have it. It is nil with no file.
+	filled []int
 }
 
 func newTable(s Schema) *Table {

@@ -36,7 +36,8 @@ func readYAML(r io.Reader, visit func(root input)) error {
 		return err
 	}
 
-	root, second, err := yamlsrc.NewText("", text).OnlyDocument()
+	source := yamlsrc.NewText("", text)
+	root, second, err := source.OnlyDocument()
 	if errors.Is(err, yamlsrc.ErrEmpty) {
 		return errEmpty
 	}
@@ -54,7 +55,7 @@ func readYAML(r io.Reader, visit func(root input)) error {
 		return fmt.Errorf("its aliases refer to themselves, or make it larger than %d MiB", maxExpandedYAML>>20)
 	}
 
-	visit(yamlInput(root))
+	visit(yamlInput(source, root))
 	return nil
 }
 
@@ -71,13 +72,16 @@ func explainYAMLError(cause string) string {
 	}
 }
 
-func yamlInput(node yamlsrc.Node) input {
+func yamlInput(source *yamlsrc.Text, node yamlsrc.Node) input {
 	in := input{text: node.Text(), at: node.Position(), inYAML: true}
 	switch node.Kind() {
 	case yamlsrc.Null:
 		in.kind = kindNull
 	case yamlsrc.String:
 		in.kind = kindText
+		if name := textio.Lookalike(in.text); name != "" && !source.HasEscapes(node) {
+			in.lookalike = name
+		}
 	case yamlsrc.Int, yamlsrc.Float:
 		in.kind = kindNumber
 	case yamlsrc.Bool:
@@ -86,14 +90,14 @@ func yamlInput(node yamlsrc.Node) input {
 		in.kind = kindList
 		in.members = func(visit func(key, member input)) {
 			for item := range node.Items() {
-				visit(input{}, yamlInput(item))
+				visit(input{}, yamlInput(source, item))
 			}
 		}
 	case yamlsrc.Map:
 		in.kind = kindMap
 		in.members = func(visit func(key, member input)) {
 			for key, value := range node.Pairs() {
-				visit(yamlInput(key), yamlInput(value))
+				visit(yamlInput(source, key), yamlInput(source, value))
 			}
 		}
 	}

@@ -84,8 +84,8 @@ func (p *Policy) checkLoss(old *Policy) error {
 	if !p.takesRows() || old == nil || !old.takesRows() {
 		return nil
 	}
-	if err := p.Own.Directory().CheckLoss(old.Own.Directory()); err != nil {
-		return fmt.Errorf("%s: %w", strings.Join(p.DirectoryFiles, ", "), err)
+	if err := p.Own.Directory().CheckLoss(old.Own.Directory().FileCounts()); err != nil {
+		return fmt.Errorf("%s: the old rows stay: %w", strings.Join(p.DirectoryFiles, ", "), err)
 	}
 	return nil
 }

@@ -53,8 +53,9 @@ func (c *compiler) compileCost(limit *Limit, spec *syntax.Rule, settings *syntax
 
 // compileReserve sets the Reserve of a limit that has a charge.
 func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
+	limit.statesReserve = settings.Reserve.Set()
 	var reserve *expr.Expr
-	if settings.Reserve.Set() {
+	if limit.statesReserve {
 		reserve = c.quantity(settings.Reserve, settings.Reserve.Text(), expr.Int)
 	} else {
 		reserve = expr.Number(float64(possibleCharge(limit.Charge, settings.Cost.Set())))
@@ -66,7 +67,6 @@ func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 		}
 	}
 	limit.Reserve = reserve
-	limit.reservesByDefault = !settings.Reserve.Set()
 }
 
 // possibleCharge returns the most that a charge can be, as far as that is known before the response.

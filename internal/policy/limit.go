@@ -124,8 +124,8 @@ type Limit struct {
 
 	// canStart is set on a penalty that some escalation starts.
 	canStart bool
-	// reservesByDefault is set if Reserve was worked out from the charge.
-	reservesByDefault bool
+	// statesReserve is set if the policy gives `reserve`. If not, Reserve is worked out from the charge.
+	statesReserve bool
 	// namesOptions is set if a route of the limit, or of a block around it, has the method OPTIONS.
 	namesOptions bool
 }

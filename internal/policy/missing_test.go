@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -114,8 +115,13 @@ func TestASyncRefusesRowsThatPointAtNoRow(t *testing.T) {
 		if err := sync("orgs", "acme", fields); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", fields, err)
 		}
+		err := rows.Put(t.Context(), "test", "orgs", replica.Input{ID: "acme", Fields: []byte(fields)})
+		if !errors.Is(err, replica.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("a put of %s: got %v", fields, err)
+		}
 	}
 	l.must(sync("orgs", "acme", `{"plan":"free"}`))
+	l.must(rows.Put(t.Context(), "test", "orgs", replica.Input{ID: "other", Fields: []byte(`{"plan":"free"}`)}))
 	l.allows(1, keyedCall, "a")
 }
 

@@ -74,6 +74,7 @@ func TestSlipsOfTheKeyboardAreNamed(t *testing.T) {
 		"limits:\n  - name: a\n\u00a0\u00a0\u00a0\u00a0allow: 1/s":       "no-break space",
 		"limits: {name: a, allow: 10\u00a0000/day}":                      "no-break space",
 		"refusals: {default: {text: \"Trop\u00a0! \u200d\"}}" + anyLimit: "",
+		"\nlimits: {name: a, route: /cafe\u0301, allow: 1/s}":            "this has an accent that is apart from its letter",
 		"\n# caf\xe9" + anyLimit:                                         "3:6: this is not valid YAML: the file is not in UTF-8",
 	} {
 		loads(t, text, want)
@@ -186,11 +187,12 @@ func TestAPolicyKnowsWhatItsClientsCanMeet(t *testing.T) {
 		}
 	}
 	for limit, want := range map[string]string{
-		"per: ip":                                   "",
-		"route: GET /a":                             "`HEAD`,`paths.ignore_case`,`paths.format_suffix`,method overrides",
-		"cost: content_length":                      "`content_length`",
-		"charge: response.status > 400":             "`reserve`",
-		"charge: response.status > 400, reserve: 1": "",
+		"per: ip":                                          "",
+		"route: GET /a":                                    "`HEAD`,`paths.ignore_case`,`paths.format_suffix`,method overrides",
+		"cost: content_length":                             "`content_length`",
+		"charge: response.status > 400":                    "`reserve`",
+		"charge: response.status > 400, reserve: 1":        "",
+		"route: GET /a, charge: response.body.n.integer()": "",
 	} {
 		if got := strings.Join(parse(limit).ChangedDefaults, ","); got != want {
 			t.Errorf("%s: the changed defaults are %q, want %q", limit, got, want)

@@ -3,11 +3,17 @@ package policy
 import (
 	"net/http"
 	"slices"
+
+	"github.com/turnike/turnike/internal/model"
 )
 
 // listChangedDefaults names what the policy relies on that release 9baa14b treated otherwise.
 // Each name is one that the upgrade steps in CHANGELOG.md use.
 func (c *compiler) listChangedDefaults() {
+	if c.usesNewFeature() {
+		return
+	}
+
 	add := func(applies bool, name string) {
 		if applies && !slices.Contains(c.ChangedDefaults, name) {
 			c.ChangedDefaults = append(c.ChangedDefaults, name)
@@ -16,15 +22,23 @@ func (c *compiler) listChangedDefaults() {
 	methods := c.routes.Methods()
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
-	add(c.routes.Strict() && !c.spec.Paths.FormatSuffix.Set(), "`paths.format_suffix`")
+	add(c.routes.Strict(), "`paths.format_suffix`")
 	add(c.needs.MethodOverrides, "method overrides")
-	if c.Env.EnforcesBody {
-		add(c.spec.Bodies.Multipart == nil, "`bodies.multipart`")
-		add(!c.spec.Bodies.RepeatedKeys.Set(), "`bodies.repeated_keys`")
-	}
+	add(c.Env.EnforcesBody, "`bodies.multipart`")
+	add(c.Env.EnforcesBody, "`bodies.repeated_keys`")
 	for _, limit := range c.AllLimits {
 		add(limit.NeedsLength(), "`content_length`")
-		add(limit.reservesByDefault, "`reserve`")
+		add(limit.Reserve != nil, "`reserve`")
 		add(limit.Release != nil, "`/v1/release`")
 	}
+}
+
+// usesNewFeature reports whether release 9baa14b could not have loaded the policy, which was then written,
+// or gone over, for today's defaults.
+func (c *compiler) usesNewFeature() bool {
+	bodies := c.spec.Bodies
+	hasNewBodiesKey := bodies != nil && (bodies.Multipart != nil || bodies.RepeatedKeys.Set())
+	readsResponseBody := slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactResponseBody})
+	statesReserve := slices.ContainsFunc(c.AllLimits, func(limit *Limit) bool { return limit.statesReserve })
+	return c.spec.CORS != nil || c.spec.Paths.FormatSuffix.Set() || hasNewBodiesKey || readsResponseBody || statesReserve
 }

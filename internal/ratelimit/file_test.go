@@ -66,6 +66,7 @@ func TestLikelyMistakesLoadWithAWarning(t *testing.T) {
 		{"- {key: a, unlimited: true}", "`unlimited` has no effect in a descriptor; move it to `rate_limit`"},
 		{"- key: a\n  key: b", "f:4:3: `key` is repeated, and overrides line 3"},
 		{"- {key: a}\n---\ndomain: e", "f:5:1: only the first document"},
+		{"- {key: a, value: s3crete\u0301}", "f:3:3: this descriptor has an accent"},
 		{"- {key: a, rate_limit: {unit: day}}", "missing and so 0"},
 		{"- {key: a, rate_limit: {unlimited: true, requests_per_unit: 1}}", "no effect beside `unlimited`"},
 		{"- {key: a, rate_limit: &m {unit: month, requests_per_unit: 1}}\n- {key: b, rate_limit: *m}", "a month is 30 days"},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // maxComparedWildcards is the most sibling wildcards that are compared in pairs. More would take too long.
@@ -32,6 +33,7 @@ func (d *Domain) collectWarnings() {
 		r.warnOfUnreachableWildcard()
 		r.warnOfBypassedRule()
 		r.warnOfValuesInMetrics()
+		r.warnOfLookalike()
 		if r.limit == nil {
 			r.warnOfSettingsWithoutLimit()
 			continue
@@ -93,6 +95,14 @@ func (r *rule) warnOfValuesInMetrics() {
 	if wantsValues && takesManyValues && !r.file.fromXDS {
 		r.file.warnf(r.at, "make sure that they are not credentials",
 			"the values of `%s` go into metrics as callers send them", r.keyPath)
+	}
+}
+
+// warnOfLookalike only warns, since every file that envoyproxy/ratelimit loads must load here.
+func (r *rule) warnOfLookalike() {
+	if name := textio.Lookalike(r.key + "=" + r.value); name != "" {
+		r.file.warnf(r.at, "type it again, unless clients send it so",
+			"this descriptor has %s, so it does not match text that looks the same", name)
 	}
 }
 

@@ -119,6 +119,9 @@ func (p *parser) parseWritten(text []byte, line *parsedLine) error {
 	if err := jsonapi.Decode(text, written); err != nil {
 		return err
 	}
+	if err := forbidLookalikes(text); err != nil {
+		return err
+	}
 	if err := line.setTimes(written.StartTime, written.Duration); err != nil {
 		return err
 	}

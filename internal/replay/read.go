@@ -176,14 +176,17 @@ func (r *Reader) accept(line *parsedLine) error {
 	return nil
 }
 
-// Check returns an error if what was read cannot be what the user meant: no line could be read, or no line of a log
+// Check returns an error if what was read cannot be what the user meant: it has no request, or no line of a log
 // has a field that the user named.
 func (r *Reader) Check() error {
 	if r.Count == 0 && len(r.Unreadable)+len(r.Ignored) > 0 {
 		return fmt.Errorf("no line holds a request that can be read; "+
 			"for a format of your own, see --text-format and --map\n%s%s", r.Unreadable, r.Ignored)
 	}
-	if unseen := r.parser.logs.Unseen(); r.Count > 0 && len(unseen) > 0 {
+	if r.Count == 0 {
+		return errors.New("the traffic is empty, which is often a failed export")
+	}
+	if unseen := r.parser.logs.Unseen(); len(unseen) > 0 {
 		return fmt.Errorf("no line of an access log has the field %s", strings.Join(unseen, ", or "))
 	}
 	return nil

@@ -222,6 +222,8 @@ func TestBadLines(t *testing.T) {
 		request + `,"response_code":"SECRET"}`:                                 "response_code must be a number",
 		request + `,"response_code":42}`:                                       "response_code must be from 100 to 599",
 		request + `,"bytes_received":-1}`:                                      "bytes_received must be a whole number from 0",
+		request + `,"headers":{"a":"` + "SECRET\u00a0x" + `"}}`:                "headers holds a no-break space",
+		request + `,"host":"` + "SECRETe\u0301" + `"}`:                         "host holds an accent",
 		request + `,"duration":-1}`:                                            "duration must be milliseconds",
 		request + `,"event":"e"}`:                                              "an event has attributes, and no method",
 		request + `,"attributes":{}}`:                                          "attributes need an event",
@@ -254,7 +256,7 @@ func TestBadLines(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	whole := gzipped(sample)
-	for text, want := range map[string]string{whole[:len(whole)-9]: "unexpected EOF", sample + strings.Repeat("x\n", 99): "stopped reading after 20 bad lines", "{}\r{}": "carriage return alone"} {
+	for text, want := range map[string]string{whole[:len(whole)-9]: "unexpected EOF", sample + strings.Repeat("x\n", 99): "stopped reading after 20 bad lines", "{}\r{}": "carriage return alone", "192.0.2.1 -\r192.0.2.1 -": "carriage return alone"} {
 		if _, _, err := read(text, 1<<20); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -288,4 +290,18 @@ func FuzzRead(f *testing.F) {
 			last = line.Start + line.Delay
 		}
 	})
+}
+
+func TestEmptyTrafficIsAnError(t *testing.T) {
+	_, r, _ := read(" \n", 1<<20)
+	if err := r.Check(); !strings.Contains(fmt.Sprint(err), "the traffic is empty") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestABodyOrAnEscapeMayHoldAnyCharacter(t *testing.T) {
+	got := mustRead(t, request+`,"headers":{"a":"x\u00a0y"},"body":"`+"e\u0301\u00a0"+`"}`)[0].Request
+	if got.Headers.Get("a") != "x\u00a0y" || got.Body.Text != "e\u0301\u00a0" {
+		t.Errorf("got %+v", got)
+	}
 }

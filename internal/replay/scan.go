@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/turnike/turnike/internal/jsonapi"
 	"github.com/turnike/turnike/internal/textio"
@@ -64,7 +65,7 @@ func (s *scanner) scan() bool {
 
 		// Files that were joined keep their byte order marks.
 		s.text = bytes.TrimSpace(bytes.TrimPrefix(s.buffer, []byte(byteOrderMark)))
-		if s.number == 1 && endsLinesWithCR(s.text) {
+		if s.number == 1 && lineAfterCR.Match(s.text) {
 			s.err = errors.New("the lines end in a carriage return alone; save the file with LF or CRLF")
 			return false
 		}
@@ -102,8 +103,6 @@ func (s *scanner) readLine() error {
 	}
 }
 
-// endsLinesWithCR reports whether what seems one line is several, each of which ends in a carriage return alone.
-// Lines of traffic open with a brace, and lines of text logs with a bracket.
-func endsLinesWithCR(text []byte) bool {
-	return bytes.Contains(text, []byte("\r{")) || bytes.Contains(text, []byte("\r["))
-}
+// lineAfterCR matches where one line is really several, each of which ends in a carriage return alone.
+// Lines of traffic open with a brace, and lines of text logs with a bracket or an address.
+var lineAfterCR = regexp.MustCompile(`\r[{\[\d]`)

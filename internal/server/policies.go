@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,6 +21,9 @@ import (
 // If they take longer, the ports open, and readiness fails until the rows arrive.
 const firstRowsTimeout = time.Second
 
+// replicasTimeout bounds the wait for the store's list of replicas.
+const replicasTimeout = time.Second
+
 // WatchRules has the server decide by the policy and directory files at paths, and by the rows that the replica
 // reads from the store. The files are loaded now, and again whenever they change.
 func (s *Server) WatchRules(paths loader.Paths, rows *replica.Replica) error {
@@ -28,7 +34,7 @@ func (s *Server) WatchRules(paths loader.Paths, rows *replica.Replica) error {
 		Name:     "rules",
 		Files:    paths.Files,
 		Load:     reloader.loadAll,
-		Outdated: reloader.history.NeedsReload,
+		Outdated: reloader.review,
 		Part:     &watch.Source{Name: "directory", Files: paths.DirectoryFiles, Load: reloader.loadDirectory},
 	})
 	if err != nil {
@@ -50,11 +56,13 @@ func (s *Server) WatchRules(paths loader.Paths, rows *replica.Replica) error {
 	reloader.history.Serving = true
 
 	s.Require(rows.Ready)
+	s.Require(reloader.ready)
 	s.Metrics.RegisterDirectory(rows)
 	return nil
 }
 
 // policyReloader puts what the loader reads into effect in a server. One watcher calls it, so it needs no lock.
+// Only ready is for any goroutine.
 type policyReloader struct {
 	server  *Server
 	paths   loader.Paths
@@ -64,6 +72,8 @@ type policyReloader struct {
 	current *loader.Set
 	// loaded is current, as the log of changes needs it.
 	loaded *loadedSet
+	// yields is set while this replica leaves the requests to others, which have no edit that loses counts.
+	yields atomic.Bool
 }
 
 // loadAll reads the policy files and the directory files. If only some of the edits are
@@ -72,6 +82,11 @@ func (r *policyReloader) loadAll() (commit func(), err error) {
 	next, err := r.paths.Reload(r.current)
 	if next == nil {
 		return nil, err
+	}
+	if r.current == nil {
+		if err := r.history.CheckDirectories(next); err != nil {
+			return nil, err
+		}
 	}
 	return func() { r.commit(next) }, err
 }
@@ -83,6 +98,34 @@ func (r *policyReloader) loadDirectory() (commit func(), err error) {
 		return nil, err
 	}
 	return func() { r.commit(next) }, err
+}
+
+// review is called every few seconds. It reports whether the policies must be checked again.
+func (r *policyReloader) review() bool {
+	r.yields.Store(r.shouldYield())
+	return r.history.NeedsReload()
+}
+
+// shouldYield reports whether this replica started with an edit that loses counts, while another runs without it.
+// With no such replica this one must go on, since counts that start again are better than no limits.
+func (r *policyReloader) shouldYield() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), replicasTimeout)
+	defer cancel()
+	for domain, accepted := range r.history.TooLate() {
+		for _, other := range r.server.Activity.Overview(ctx, domain, nil).Replicas {
+			if !other.Self && slices.Contains(accepted, other.Policy) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (r *policyReloader) ready() error {
+	if r.yields.Load() {
+		return errors.New("the policy has an edit that loses counts, so other replicas serve; the log says what to do")
+	}
+	return nil
 }
 
 func (r *policyReloader) overrideIDs(domain string) ([]string, error) {

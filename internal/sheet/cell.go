@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // nullMarkers are how databases and spreadsheets write that there is no value.
@@ -31,6 +32,9 @@ var (
 	decimalNumber = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 )
 
+// lookalikeHint says what to do about an id that would not match the text that it looks like.
+const lookalikeHint = "correct it or, if clients send it so, use JSON Lines with escapes, as `jq -ac` writes"
+
 // exactIntegerLimit is the size from which a float64 can no longer tell neighbouring integers apart.
 const exactIntegerLimit = 1 << 53
 
@@ -43,8 +47,11 @@ func appendCell(dst []byte, cell string, column Column, separator rune) ([]byte,
 	if column.IsID && strings.HasSuffix(cell, ".0") && floatID.MatchString(cell) {
 		return nil, errors.New("is a number that has gained a .0; format the column as text, or use JSON Lines")
 	}
-	if column.IsID && directory.InvisibleIn(cell) != "" {
-		return nil, fmt.Errorf("holds %s", directory.InvisibleIn(cell))
+	if column.IsID && textio.Invisible(cell) != "" {
+		return nil, fmt.Errorf("holds %s", textio.Invisible(cell))
+	}
+	if column.IsID && textio.SeparateAccent(cell) != "" {
+		return nil, fmt.Errorf("holds %s; %s", textio.SeparateAccent(cell), lookalikeHint)
 	}
 	switch column.Type {
 	case directory.Int, directory.Double:

@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // jsonLineReader reads each line as one flat JSON object. It keeps the memory that lines share.
@@ -97,6 +99,12 @@ func (r *jsonLineReader) setMember(name string, value jsontext.Value) error {
 		return r.row.Errorf("unknown field %.64q; the fields are: %s", name, r.columnList())
 	case r.given[column]:
 		return r.row.Errorf("%s is given twice", r.Columns[column].Name)
+	}
+
+	if r.Columns[column].IsID {
+		if found := textio.Lookalike([]byte(value)); found != "" {
+			return r.row.Errorf("%s holds %s; %s", r.Columns[column].Name, found, lookalikeHint)
+		}
 	}
 
 	r.given[column] = true

@@ -177,3 +177,28 @@ func FuzzListCellReadsBackAndIsNoFormula(f *testing.F) {
 		}
 	})
 }
+
+func TestAnIDWithASeparateAccentMustBeEscaped(t *testing.T) {
+	read := func(text string) (ids []string, err error) {
+		r := Reader{Columns: []Column{{Name: "id", Type: directory.List, IsID: true}}}
+		err = r.Read(strings.NewReader(text+"\n"), func(row *Row) error {
+			ids, err = row.List(0)
+			return err
+		})
+		return ids, err
+	}
+	for _, id := range []string{"cafe\u0301", "\u1112\u1161"} {
+		line := `{"id": "` + id + `"}`
+		for _, text := range []string{"id\n" + id, line} {
+			if _, err := read(text); err == nil || !strings.Contains(err.Error(), "id holds an accent") {
+				t.Errorf("%+q: got %v", text, err)
+			}
+		}
+		exportedCell := `"` + strings.ReplaceAll(ListCell([]string{id}), `"`, `""`) + `"`
+		for _, text := range []string{"id\n" + exportedCell, Printable(line)} {
+			if ids, err := read(text); err != nil || len(ids) != 1 || ids[0] != id {
+				t.Errorf("%+q: got %+q, %v", text, ids, err)
+			}
+		}
+	}
+}

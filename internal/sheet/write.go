@@ -7,11 +7,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/turnike/turnike/internal/directory"
+	"github.com/turnike/turnike/internal/textio"
 )
 
 var (
@@ -38,21 +40,23 @@ func ListCell(items []string) string {
 
 func canStandAlone(item string) bool {
 	isRefused := slices.Contains(nullMarkers, item) || totalsLabel.MatchString(item) || directory.IsRounded(item)
+	isRefused = isRefused || textio.SeparateAccent(item) != ""
 	return plainText.MatchString(item) && !changedBySpreadsheets.MatchString(item) && !isRefused
 }
 
 // Printable makes text safe for a terminal: it writes each unprintable character but the line feed as \uXXXX.
-// That is also JSON's escape, so JSON keeps its meaning.
+// So it does an accent that is apart from its letter. That is also JSON's escape, so JSON keeps its meaning.
 func Printable(text string) string {
-	var out strings.Builder
+	out := make([]byte, 0, len(text))
 	for _, char := range text {
-		if unicode.IsPrint(char) || char == '\n' {
-			out.WriteRune(char)
+		previous, _ := utf8.DecodeLastRune(out)
+		if char == '\n' || unicode.IsPrint(char) && !textio.Combines(previous, char) {
+			out = utf8.AppendRune(out, char)
 			continue
 		}
 		for _, codeUnit := range utf16.AppendRune(nil, char) {
-			fmt.Fprintf(&out, `\u%04x`, codeUnit)
+			out = fmt.Appendf(out, `\u%04x`, codeUnit)
 		}
 	}
-	return out.String()
+	return string(out)
 }

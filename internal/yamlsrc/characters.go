@@ -7,6 +7,10 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // FindInvisible returns the byte offset of the first character that looks like a plain space or like nothing,
@@ -71,4 +75,19 @@ func pointOutInvisible(m Mistake) Mistake {
 	m.Cause += fmt.Sprintf("; the line has %s at column %d", name, column)
 	m.Hint = "delete that character, or type a plain space in its place; if it is meant, " + m.Hint
 	return m
+}
+
+// HasEscapes reports whether a scalar is in double quotes, on a line with a \u escape.
+// Its unusual characters then count as meant.
+func (t *Text) HasEscapes(n Node) bool {
+	scalar := n.target()
+	line, _ := t.line(scalar.Line)
+	return scalar.Style&yaml.DoubleQuotedStyle != 0 && strings.Contains(line, `\u`)
+}
+
+// forbidSeparateAccent records a mistake if a scalar would not match the text that it looks like.
+func (f *File) forbidSeparateAccent(scalar *yaml.Node) {
+	if name := textio.SeparateAccent(scalar.Value); name != "" && !f.text.HasEscapes(Node{scalar}) {
+		f.Errorf(Value{scalar}, textio.LookalikeHint, "this has %s", name)
+	}
 }

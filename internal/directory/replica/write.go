@@ -54,7 +54,29 @@ func (r *Replica) Put(ctx context.Context, domain, table string, in Input) error
 	if err != nil {
 		return invalid(err)
 	}
+	if err := t.checkPut(ctx, record); err != nil {
+		return err
+	}
 	return t.writeOne(ctx, record, applyPut)
+}
+
+// checkPut fails for a row that points at no row, as a sync does.
+func (t target) checkPut(ctx context.Context, record directory.Record) error {
+	checkRow := t.domain.rowChecker(t.declared)
+	row := t.declared.Row(record)
+	if checkRow == nil || checkRow(row) == nil {
+		return nil
+	}
+
+	// The other row may have only just been written, through another replica.
+	if err := t.domain.catchUp(ctx); err != nil {
+		return err
+	}
+	checkAgain := t.domain.rowChecker(t.declared)
+	if err := checkAgain(row); err != nil {
+		return invalid(err)
+	}
+	return nil
 }
 
 // Delete removes a row, and hides the directory file's row of that id. It is no error if there is no such row.

@@ -3,6 +3,8 @@
 // The store remembers each domain's diff.Layout. With it, a limit that is renamed, or whose window is spelt anew, finds
 // its counts on every replica and after a restart. An edit that would lose lasting counts or overrides is held back.
 //
+// The store also remembers the size of each domain's directory files, so that no replica starts with a cut-off one.
+//
 // Serving never waits for this check. While the store cannot be read, an edit is compared with the policy that this
 // process has in force, and a first policy is taken as it is. Either is checked again once the store answers.
 package history
@@ -38,6 +40,8 @@ type History struct {
 
 	// inForce has the version of each domain that is serving, and checked the one that last passed Check.
 	inForce, checked map[string]*version
+	// directoryRecorded has the domains whose directory files have been compared with the store's record, and passed.
+	directoryRecorded map[string]bool
 }
 
 // version is one policy file of a domain.
@@ -47,6 +51,8 @@ type version struct {
 	state      state
 	// replaces is the store's record that the version was checked against.
 	replaces store.Row
+	// accepted has the hashes of the files that have passed the check, if this one is tooLate.
+	accepted []string
 }
 
 // state is how far a version is on its way into the store's record.
@@ -61,7 +67,13 @@ const (
 
 // New returns a History with no policy in force.
 func New(s store.Store, log *zap.Logger, overrideIDs func(domain string) ([]string, error)) *History {
-	return &History{store: s, log: log, overrideIDs: overrideIDs, checked: map[string]*version{}}
+	return &History{
+		store:             s,
+		log:               log,
+		overrideIDs:       overrideIDs,
+		checked:           map[string]*version{},
+		directoryRecorded: map[string]bool{},
+	}
 }
 
 // Check fails if a newly compiled policy must be held back. It writes nothing to the store.
@@ -101,6 +113,7 @@ func (h *History) Check(p *loader.Policy) error {
 		harms, complete := h.harms(p.Domain, losses)
 		if len(harms) > 0 && isInForce && h.Serving {
 			current.state = tooLate
+			current.accepted = old.Files
 			return editError(p, alreadyInForce, harms, old)
 		}
 		if len(harms) > 0 {
@@ -190,6 +203,7 @@ func (h *History) Commit(set *loader.Set) {
 		}
 		p.Own.StoreUnder(v.layout.IDs())
 		inForce[p.Domain] = v
+		h.recordDirectory(p)
 	}
 	h.inForce = inForce
 	clear(h.checked)
@@ -213,4 +227,16 @@ func (h *History) NeedsReload() bool {
 		needed = needed || v.state == unverified
 	}
 	return needed
+}
+
+// TooLate lists the domains whose policy in force would have been held back, had the store answered in time.
+// For each it has the hashes of the policy files that have passed the check.
+func (h *History) TooLate() map[string][]string {
+	accepted := map[string][]string{}
+	for domain, v := range h.inForce {
+		if v.state == tooLate {
+			accepted[domain] = v.accepted
+		}
+	}
+	return accepted
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -181,6 +182,13 @@ func TestAStoreThatIsDownDelaysOnlyTheCheck(t *testing.T) {
 	if first.NeedsReload() || second.NeedsReload() {
 		t.Error("a policy is checked again and again")
 	}
+
+	if !slices.Contains(second.TooLate()["shop"], running.set.Policies[0].Hash) || len(first.TooLate()) > 0 {
+		t.Errorf("too late are %v and %v", first.TooLate(), second.TooLate())
+	}
+	if late := second.load(monthly, "").TooLate(); len(late) > 0 {
+		t.Errorf("the edit is undone, and %v is still too late", late)
+	}
 }
 
 func TestReplicasAgreeAgainAfterTheStoreLosesItsData(t *testing.T) {
@@ -206,4 +214,47 @@ func TestARecordOfVersion1Opens(t *testing.T) {
 	}
 	f.overrides = []string{"old:192.0.2.1"}
 	r.load(monthly, "").stores("old:c1mo@GMT")
+}
+
+func TestNoReplicaStartsWithAShrunkenDirectoryFile(t *testing.T) {
+	f := newFleet(t)
+	start := func(rows, wantErr string) (*replica, *loader.Set) {
+		t.Helper()
+		r := f.replica()
+		paths := loader.Paths{Policy: []string{r.path}, Directory: []string{r.path + ".rows"}, Check: r.Check}
+		const policy = "domain: shop\ntables: {banned: {fields: {why: string}}}\n" + monthly
+		if err := errors.Join(
+			os.WriteFile(r.path, []byte(policy), 0o600), os.WriteFile(paths.Directory[0], []byte(rows), 0o600),
+		); err != nil {
+			t.Fatal(err)
+		}
+		set, err := paths.Load()
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = r.CheckDirectories(set)
+		if (err == nil) != (wantErr == "") || !strings.Contains(fmt.Sprint(err), wantErr) {
+			t.Fatalf("%s: got %v, want %q", rows, err, wantErr)
+		}
+		if err == nil {
+			r.Commit(set)
+		}
+		return r, set
+	}
+	const first, whole, cut = "banned: {z: {}}", "banned: {a: {why: x}, b: {why: x}, c: {why: x}}", "banned: {a: {}}"
+
+	start(first, "")
+	start(whole, "")
+	start(cut, "`expect_rows: {banned: 1}`")
+	start("banned: {a: {}, b: {}, c: {}}", "`expect_rows: {banned.why: 0}`")
+
+	f.down = true
+	unchecked, set := start(cut, "")
+	f.down = false
+	unchecked.Commit(set)
+	start(cut, "was in 3 rows")
+
+	start(first, "") // A rollback.
+	start(whole, "")
+	start(cut+"\nexpect_rows: {banned: 1}", "")
 }
