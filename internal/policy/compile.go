@@ -40,6 +40,8 @@ type compiler struct {
 	enforcing bool
 	// refusalEnds has the distinct ways in which limits refuse. It is nil until a charge needs it.
 	refusalEnds []refusalEnd
+	// statusValues has the results of atEachStatus, under each expression's Source.
+	statusValues map[string][]statusValue
 	// links are run once every limit and refusal is known. They resolve names that may be declared further down.
 	links []func()
 }

@@ -3,9 +3,9 @@ package policy
 import (
 	"slices"
 
-	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/syntax"
+	"github.com/turnike/turnike/internal/step"
 )
 
 // UnmeasuredBytes is the charge that makes up for a Content-Length that was left out.
@@ -58,7 +58,7 @@ func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 	if limit.statesReserve {
 		reserve = c.quantity(settings.Reserve, settings.Reserve.Text(), expr.Int)
 	} else {
-		reserve = expr.Number(float64(possibleCharge(limit.Charge, settings.Cost.Set())))
+		reserve = expr.Number(float64(c.possibleCharge(limit, settings.Cost.Set())))
 	}
 
 	if reserve != nil && reserve.Constant() {
@@ -71,17 +71,15 @@ func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 
 // possibleCharge returns the most that a charge can be, as far as that is known before the response.
 // An amount that only the response tells counts as 1, unless the limit's cost already stands in for it.
-func possibleCharge(charge *expr.Expr, hasCost bool) int64 {
+func (c *compiler) possibleCharge(limit *Limit, hasCost bool) int64 {
 	var most int64
-	for status := noStatus; status <= model.LastStatus; status++ {
-		amount, _, err := charge.Count(expr.StatusFrame(status))
-		readsMoreThanStatus := err != nil
-		if readsMoreThanStatus && (charge.Is(expr.Bool) || !hasCost) {
-			amount = 1
+	for _, value := range c.atEachStatus(limit, limit.Charge) {
+		if value.readsMore && (limit.Charge.Is(expr.Bool) || !hasCost) {
+			value.n = 1
 		}
-		most = max(most, amount)
+		most = max(most, value.n)
 	}
-	return most
+	return min(most, step.Max)
 }
 
 // findLengthReaders adds to a limit's LengthReaders those of the expressions that read Content-Length.

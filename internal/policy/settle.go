@@ -48,7 +48,7 @@ func (c *compiler) compileSettling(limit *Limit) {
 		limit.ReadsSize = limit.ReadsSize || e.DependsOn.BytesReceived
 		limit.Carried.Start = limit.Carried.Start || e.Carried.Start
 		limit.Carried.Lets = append(limit.Carried.Lets, e.Carried.Lets...)
-		limit.reportStatusesFor(e)
+		limit.reportStatusesFor(e, c.atEachStatus(limit, e))
 	}
 	if limit.Kind == Concurrent || limit.Reserve != nil {
 		// Every end frees the slot, or what was reserved.
@@ -75,24 +75,43 @@ func (c *compiler) compileSettling(limit *Limit) {
 	}
 }
 
-// reportStatusesFor reports each status at which e, one of the limit's expressions, might act.
-func (s *Settling) reportStatusesFor(e *expr.Expr) {
+// reportStatusesFor reports each status at which e, one of the limit's expressions, might be other than false or 0.
+func (s *Settling) reportStatusesFor(e *expr.Expr, values []statusValue) {
+	mightAct := func(status int) bool { return values[status].n != 0 || values[status].readsMore }
 	// Only a charge applies to a request with no status.
-	if e == s.Charge && mightAct(e, noStatus) {
+	if e == s.Charge && mightAct(noStatus) {
 		s.report(noStatus)
 	}
 	for status := firstStatus; status <= model.LastStatus; status++ {
-		if e == s.Release || mightAct(e, status) {
+		if e == s.Release || mightAct(status) {
 			s.report(status)
 		}
 	}
 }
 
-// mightAct reports whether a condition or a charge can be other than false or 0, for a response with that status.
-func mightAct(e *expr.Expr, status int) bool {
-	n, _, err := e.Int(expr.StatusFrame(status))
-	readsMoreThanStatus := err != nil
-	return n != 0 || readsMoreThanStatus
+// statusValue is what an expression gives for a response of which only the status is known.
+type statusValue struct {
+	n int64
+	// readsMore is set if the status is not enough.
+	readsMore bool
+}
+
+// atEachStatus returns the values of one of a limit's expressions, indexed by status.
+func (c *compiler) atEachStatus(limit *Limit, e *expr.Expr) []statusValue {
+	if values, known := c.statusValues[e.Source]; known {
+		return values // The limits of a block often share an expression.
+	}
+	values := make([]statusValue, model.LastStatus+1)
+	c.try(limit, len(values), len(e.Source), func(frame *expr.Frame, status int) {
+		frame.Status = status
+		n, _, err := e.Int(frame)
+		values[status] = statusValue{n: n, readsMore: err != nil}
+	})
+	if c.statusValues == nil {
+		c.statusValues = map[string][]statusValue{}
+	}
+	c.statusValues[e.Source] = values
+	return values
 }
 
 // report widens the range of reported statuses to include one.
@@ -113,20 +132,18 @@ func (c *compiler) refusalCharges(limit *Limit) []int64 {
 		c.listRefusalEnds()
 	}
 	charges := make([]int64, len(c.refusalEnds))
-	c.try(limit, func(frame *expr.Frame) {
-		for i := range c.refusalEnds {
-			frame.Status = c.refusalEnds[i].status
-			frame.Outcome = &c.refusalEnds[i].outcome
-			charges[i], _, _ = limit.Charge.Count(frame)
-		}
+	c.try(limit, len(charges), len(limit.Charge.Source), func(frame *expr.Frame, i int) {
+		frame.Status = c.refusalEnds[i].status
+		frame.Outcome = &c.refusalEnds[i].outcome
+		charges[i], _, _ = limit.Charge.Count(frame)
 	})
 	return charges
 }
 
-// try evaluates some of a limit's expressions on an empty request, within the bound on a policy's work.
-func (c *compiler) try(limit *Limit, evaluate func(*expr.Frame)) {
-	if err := c.Env.Try(evaluate); err != nil {
-		c.Errorf(limit.At, "keep long text out of charges and refusals' headers", "%v", err)
+// try is Env.Try for some of a limit's expressions.
+func (c *compiler) try(limit *Limit, times, length int, evaluate func(*expr.Frame, int)) {
+	if err := c.Env.Try(times, length, evaluate); err != nil {
+		c.Errorf(limit.At, "shorten what reads the response, since it is tried for every status", "%v", err)
 	}
 }
 
@@ -151,7 +168,7 @@ func (c *compiler) listRefusalEnds() {
 // refusalEndOf returns the status of a limit's refusal, and its headers as they would be for an empty request.
 func (c *compiler) refusalEndOf(refuser *Limit) refusalEnd {
 	end := refusalEnd{status: refuser.Refusal.Status}
-	c.try(refuser, func(frame *expr.Frame) {
+	c.try(refuser, 1, 0, func(frame *expr.Frame, _ int) {
 		frame.Subject = expr.Subject{Limit: model.LimitState{Name: refuser.Name}, With: refuser.With}
 		for _, header := range refuser.Refusal.Headers {
 			text, _ := header.Value.Render(nil, frame)

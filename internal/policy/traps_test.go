@@ -201,21 +201,21 @@ func TestAPolicyKnowsWhatItsClientsCanMeet(t *testing.T) {
 }
 
 func TestTryingChargesAtLoadIsBounded(t *testing.T) {
-	source := "domain: a\nlet: {long: \"'" + strings.Repeat("a", 4000) + "'\", longer: \"long.replace('aaaaaaaa', long)\"}\n"
-	const charge = `charge: "size(longer + string(response.status)) > 0 ? 7 : 0"`
-	p, err := policy.Parse("p.yaml", []byte(source+"limits: {name: a, allow: 9/day, "+charge+"}"))
-	if err != nil {
-		t.Fatal(err)
+	parse := func(limits int, charge string) error {
+		source := "domain: a\nlet: {long: \"'" + strings.Repeat("a", 4000) + "'\", longer: \"long.replace('aaaaaaaa', long)\"}\nlimits:\n"
+		for i := range limits {
+			source += fmt.Sprintf("  - {name: a%d, allow: 9/day, charge: %q}\n", i, strings.ReplaceAll(charge, "#", fmt.Sprint(i)))
+		}
+		_, err := policy.Parse("p.yaml", []byte(source))
+		return err
 	}
-	if reserve, _, _ := p.AllLimits[0].Reserve.Count(nil); reserve != 1 {
-		t.Errorf("the reserve is %d, so a charge that handles megabytes was worked out for each status", reserve)
+	sum := strings.Repeat("response.status + ", 40)
+	if err := parse(100, sum+"1"); err != nil {
+		t.Errorf("limits that share a charge gave %v", err)
 	}
-
-	source += "limits:\n"
-	for i := range 20 {
-		source += fmt.Sprintf("  - {name: a%d, allow: 9/day, spend: always, %s}\n", i, charge)
-	}
-	if _, err := policy.Parse("p.yaml", []byte(source)); !strings.Contains(fmt.Sprint(err), "over 32 MiB in all") {
-		t.Errorf("got %v", err)
+	for limits, charge := range map[int]string{1: "size(longer + string(response.status))", 100: sum + "#"} {
+		if err := parse(limits, charge); !strings.Contains(fmt.Sprint(err), "over 32 MiB in all") {
+			t.Errorf("%.40s gave %v", charge, err)
+		}
 	}
 }

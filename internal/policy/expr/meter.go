@@ -15,25 +15,23 @@ import (
 
 // This file makes calls count their work in the frame. library.Work has the bounds.
 
-// StatusFrame returns a frame that knows only a response's status. A policy's compiler tries every status, so the frame
-// allows little work.
-func StatusFrame(status int) *Frame {
-	return &Frame{Status: status, work: library.WorkWithRoomFor(maxExpressionLength)}
-}
-
-// Try calls evaluate with the frame of an empty request, while a policy loads. Its work counts towards the bound for
-// the whole policy. Try returns an error if this call is the one that passes the bound.
-func (e *Env) Try(evaluate func(*Frame)) error {
+// Try calls evaluate so many times while a policy loads, with the frame of an empty request. Each call's work, and the
+// length of the expression that it evaluates, count towards the bound for the whole policy. Try stops at that bound,
+// and returns an error if nothing has reached it before.
+func (e *Env) Try(times, length int, evaluate func(f *Frame, i int)) error {
 	if e.loading.work.Exhausted() {
 		return nil
 	}
 	var frame Frame
 	e.Start(&frame, new(model.Request), nil)
-	frame.work = e.loading.work
-	evaluate(&frame)
-	e.loading.work = frame.work
-	if frame.work.Exhausted() {
-		return library.ErrTooMuchWork
+	for i := range times {
+		frame.work = e.loading.work
+		frame.work.Spend(length)
+		evaluate(&frame, i)
+		e.loading.work = frame.work
+		if frame.work.Exhausted() {
+			return library.ErrTooMuchWork
+		}
 	}
 	return nil
 }

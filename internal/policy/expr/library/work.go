@@ -36,9 +36,6 @@ var ErrTooMuchWork = fmt.Errorf("the expressions handle over %d MiB in all", max
 // arguments. Each Spend method counts work that is about to be done. It returns a failure if that is too much, or nil.
 type Work struct{ spent int }
 
-// WorkWithRoomFor returns a count that allows only so many more bytes.
-func WorkWithRoomFor(bytes int) Work { return Work{spent: maxWork - bytes} }
-
 // Exhausted reports whether the bound has been passed.
 func (w *Work) Exhausted() bool { return w.spent > maxWork }
 
