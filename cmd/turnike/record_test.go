@@ -64,8 +64,8 @@ func keepIfAsked(t *testing.T, name, text string) {
 // trafficRig is Envoy's config for some replicas, and clients that all send at once.
 type trafficRig struct {
 	front, config string
-	// refused counts the answers that did not come from the upstream.
-	refused atomic.Int64
+	// sent counts the answers, and refused those that did not come from the upstream.
+	sent, refused atomic.Int64
 }
 
 // shippedFlags name a shipped policy and its sample directory.
@@ -89,35 +89,50 @@ func newTrafficRig(t *testing.T, flags ...string) *trafficRig {
 	return r
 }
 
-// send has each client send requests picked from a list. One is "METHOD PATH|AUTHORIZATION|THE UPSTREAM'S STATUS|BODY".
+// send sends each request of a list once from each address, and then has all clients send requests picked from it.
+// One is "METHOD PATH|AUTHORIZATION|THE UPSTREAM'S STATUS|BODY".
 func (r *trafficRig) send(t *testing.T, requests []string, after func(*http.Response)) {
+	const addresses = 3
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: *clients}}
 	defer client.CloseIdleConnections()
+	sendFrom := func(clientIndex int, request string) {
+		parts := append(strings.Split(request, "|"), "", "", "")
+		method, path, _ := strings.Cut(parts[0], " ")
+		req, _ := http.NewRequestWithContext(t.Context(), method, "http://"+r.front+path, strings.NewReader(parts[3]))
+		req.Host = "api.example.com"
+		req.Header = http.Header{
+			"Authorization": {parts[1]}, "App-Status": {parts[2]}, "Content-Type": {"application/json"},
+			"User-Agent": {`sample "client" 1.0`}, "X-Forwarded-For": {fmt.Sprint("198.51.100.", 1+clientIndex%addresses)},
+		}
+		response, err := client.Do(req)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		_, _ = io.Copy(io.Discard, response.Body)
+		_ = response.Body.Close()
+		r.sent.Add(1)
+		if response.Header.Get("x-invoice-id") == "" {
+			r.refused.Add(1)
+		} else if after != nil {
+			after(response)
+		}
+	}
+
+	// If two racing requests swap answers, replay assumes that the admitted one ends as its caller's last one did.
+	// With no such request it would assume a 200, which can start a cooldown that refuses all the rest.
+	for i := range addresses {
+		for _, request := range requests {
+			sendFrom(i, request)
+		}
+	}
+
 	var all sync.WaitGroup
 	for i := range *clients {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(i)))
 			for range *rounds {
-				parts := append(strings.Split(requests[random.IntN(len(requests))], "|"), "", "", "")
-				method, path, _ := strings.Cut(parts[0], " ")
-				req, _ := http.NewRequestWithContext(t.Context(), method, "http://"+r.front+path, strings.NewReader(parts[3]))
-				req.Host = "api.example.com"
-				req.Header = http.Header{
-					"Authorization": {parts[1]}, "App-Status": {parts[2]}, "Content-Type": {"application/json"},
-					"User-Agent": {`sample "client" 1.0`}, "X-Forwarded-For": {fmt.Sprint("198.51.100.", 1+i%3)},
-				}
-				response, err := client.Do(req)
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				_, _ = io.Copy(io.Discard, response.Body)
-				_ = response.Body.Close()
-				if response.Header.Get("x-invoice-id") == "" {
-					r.refused.Add(1)
-				} else if after != nil {
-					after(response)
-				}
+				sendFrom(i, requests[random.IntN(len(requests))])
 				time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond) // The client pauses between requests.
 			}
 		})
@@ -179,7 +194,7 @@ func TestRecordingThroughEnvoyReplaysAsItWasDecided(t *testing.T) {
 					replicas[0].call("/v1/release", `{"domain":"accounts","id":"`+id+`"}`)
 				}
 			})
-			decided, refused := *clients**rounds, int(rig.refused.Load())
+			decided, refused := int(rig.sent.Load()), int(rig.refused.Load())
 			if c.domain == "bots" {
 				for range 3 {
 					answer := replicas[0].call("/v1/check", `{"domain":"bots","event":"interaction.reply","attributes":{"token":"fake-interaction-menu","body":{"type":4,"data":{"content":"fake-text"}}}}`)
@@ -257,7 +272,7 @@ func TestRealAccessLogsReplayAlike(t *testing.T) {
 	startUp := textOf(t, output.Name())
 
 	rig.send(t, []string{"GET /items?page=2", "GET /search?q=a", "POST /orders|Bearer fake-key|201|{}", "POST /orders|Bearer fake-key|500|{}"}, nil)
-	decided, first := *clients**rounds, ""
+	decided, first := int(rig.sent.Load()), ""
 	for _, name := range []string{"envoy.log", "istio.log", "istio.json", "envoy-gateway.json", "turnike.log"} {
 		file := filepath.Join(dir, name)
 		testbed.Await(t, name+" is whole", func() bool { return strings.Count(textOf(t, file), "api.example.com") >= decided })
