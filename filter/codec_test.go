@@ -206,7 +206,7 @@ func TestRLSAnswers(t *testing.T) {
 			response_headers_to_add {key: "old" value: "1"} response_headers_to_add {key: "new" value: "2"} dynamic_metadata {` + shadowed + `}`},
 		"a refusal": {generated, refused, `overall_code: OVER_LIMIT response_headers_to_add {key: "old" value: "1"}
 			raw_body: "` + longBody + `" dynamic_metadata {` + refusal + answered + `}`},
-		"an outage is reported as lost": {generated, model.Decision{Allowed: true, Outage: errNotProtobuf}, `overall_code: OK`},
+		"an outage is reported as lost": {generated, model.Decision{Allowed: true, StoreErr: errNotProtobuf}, `overall_code: OK`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var a answer

@@ -55,9 +55,9 @@ func (a *answer) endReportMembers(wiring *descriptors.Wiring, d *model.Decision)
 		a.numberMember(descriptors.ToKey, d.Receipt.To)
 	}
 
-	// After an outage the mark is left out. A program that timed out may still have taken a slot,
-	// and Envoy then frees it by reporting the request as lost.
-	if wiring.Lost && (hasReceipt || d.Outage == nil) {
+	// Without AnsweredKey, Envoy reports the request as lost, which frees its slots. That is wanted when the store
+	// failed and there is no receipt, since a program that timed out may still have taken a slot.
+	if wiring.Lost && (hasReceipt || d.StoreErr == nil) {
 		a.trueMember(descriptors.AnsweredKey)
 	}
 }

@@ -54,8 +54,8 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 
 	// A planner of envoyproxy/ratelimit's files gives the status of each descriptor itself.
 	if len(d.Statuses) > 0 {
-		if d.Outage != nil {
-			return errUndecided
+		if d.StoreErr != nil {
+			return errStoreFailed
 		}
 		r.answer.rlsWithStatuses(d)
 		return nil

@@ -33,8 +33,8 @@ const (
 	maxPooledCall = 16 << 10
 )
 
-// errUndecided leaves the request to the failure_mode_deny setting of Envoy's filter.
-var errUndecided = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
+// errStoreFailed leaves the request to the failure_mode_deny setting of Envoy's filter.
+var errStoreFailed = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
 
 var errTooLate = status.Error(codes.DeadlineExceeded, "the call's deadline passed before it was decided")
 
@@ -200,11 +200,11 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 			s.Log.Error("a call met a fault in Turnike", zap.Any("fault", fault), zap.Stack("stack"))
 			err = status.Error(codes.Internal, "the call met a fault in Turnike; see its log")
 		}
-		if err != nil && s.Failed != nil && !errors.Is(err, errUndecided) && !errors.Is(err, errHungUp) {
+		if err != nil && s.Failed != nil && !errors.Is(err, errStoreFailed) && !errors.Is(err, errHungUp) {
 			s.Failed(status.Code(err))
 		}
 		if err != nil && s.mustRefuse(r, err) {
-			err = stream.SendMsg(undecidedAnswer(r))
+			err = stream.SendMsg(unavailableAnswer(r))
 		}
 	}()
 
@@ -293,7 +293,7 @@ func (s *server) decide(ctx context.Context, r *rpc) error {
 
 // grpcError logs why a call failed, and returns that as a gRPC status.
 func (s *server) grpcError(err error) error {
-	if err == nil || errors.Is(err, errUndecided) || errors.Is(err, errTooLate) || errors.Is(err, errHungUp) {
+	if err == nil || errors.Is(err, errStoreFailed) || errors.Is(err, errTooLate) || errors.Is(err, errHungUp) {
 		return err
 	}
 	if _, ok := errors.AsType[*engine.UnknownDomainError](err); ok {

@@ -76,7 +76,7 @@ func (m *Monitor) heartbeat() heartbeat {
 		Version:   m.config.Version,
 		Started:   m.started,
 		Seen:      now,
-		Alone:     m.alone.cause(stats.DecidedAlone, m.config.Store.Up(), now),
+		Alone:     m.alone.cause(stats.DecidedByCopy, m.config.Store.Up(), now),
 		ClockSkew: stats.ClockSkew.Seconds(),
 	}
 	return heartbeat{State: state, Domains: m.hashes}

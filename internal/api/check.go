@@ -73,11 +73,11 @@ func (s *server) check(c *call) error {
 
 	answer := checkAnswer{
 		RefusedBy: decision.RefusedBy,
-		Outage:    decision.Outage != nil || decision.DecidedAlone,
+		Outage:    decision.StoreErr != nil || decision.DecidedAlone,
 		Notes:     notesFor(&input, &decision),
 	}
 	answer.Set(&decision)
-	if decision.Allowed && decision.Outage == nil && decision.Receipt.AwaitsEnd() {
+	if decision.Allowed && decision.StoreErr == nil && decision.Receipt.AwaitsEnd() {
 		answer.addTicket(c.Context(), domain, &decision, now)
 	}
 	return c.respond(&answer)
@@ -93,7 +93,7 @@ func notesFor(input *jsonapi.Request, decision *model.Decision) []note {
 	// The policy cannot tell a header that the request lacked from one that the client did not pass on,
 	// so it makes no note when a call with descriptors alone matches no limit.
 	onlyDescriptors := input.Method == "" && input.Event == ""
-	nothingApplied := decision.Allowed && decision.Outage == nil && len(decision.Limits) == 0
+	nothingApplied := decision.Allowed && decision.StoreErr == nil && len(decision.Limits) == 0
 	if onlyDescriptors && nothingApplied && len(notes) == 0 {
 		return []note{{Text: "no limit applies to these descriptors; " +
 			"a limit on requests needs method, path, remote_address and the headers that it reads"}}

@@ -104,7 +104,7 @@ func (p *probePlan) Render(d *model.Decision) {
 	case "report":
 		d.Receipt = model.Receipt{Data: []byte(p.req.Path), From: first, To: second, Until: 1, ReadsSize: true}
 	case "outage":
-		d.Outage = model.InputError("the store is down")
+		d.StoreErr = model.InputError("the store is down")
 	}
 }
 

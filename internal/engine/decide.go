@@ -30,7 +30,7 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 // Decide resets d and fills it with the decision on a request.
 //
 // Its error is a model.InputError, and then no count has changed. A failure of the store is not an error:
-// it sets d.Outage. If ctx ends meanwhile, nobody will act on the decision, so the slots that it took are freed.
+// it sets d.StoreErr. If ctx ends meanwhile, nobody will act on the decision, so the slots that it took are freed.
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
 	var pauses []time.Duration
@@ -79,15 +79,16 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 		program.MakeFinal()
 	}
 
-	d.Outage = dom.Run(ctx, program, result)
+	d.StoreErr = dom.Run(ctx, program, result)
 	if multiPlan, ok := plan.(MultiPlan); ok {
-		d.Outage = dom.runRounds(ctx, multiPlan, program.Now)
+		d.StoreErr = dom.runRounds(ctx, multiPlan, program.Now)
 	}
 
 	d.DecidedAlone = result.Basis.IsGuess()
 
-	refused := d.Outage == nil && result.Answer != step.Admitted
-	// A slow store may yet run this try. Undoing that would then free the slot that a second try had taken.
+	refused := d.StoreErr == nil && result.Answer != step.Admitted
+	// After a Slow result there is no second try. Redis may yet admit the first, and the replica would then free that
+	// try's slot, which has the same id as the second's.
 	if refused && program.Tests[result.Answer-1].Tentative && result.Basis != step.Slow {
 		return false
 	}

@@ -73,7 +73,7 @@ func (p *slotPlan) Free()                                  {}
 
 func (p *slotPlan) Render(d *model.Decision) {
 	d.Notes = append(d.Notes, model.Note{Limit: "slot", Text: "a note"})
-	if d.Allowed = d.Outage != nil || p.result.Answer == step.Admitted; d.Outage != nil {
+	if d.Allowed = d.StoreErr != nil || p.result.Answer == step.Admitted; d.StoreErr != nil {
 		return
 	}
 	d.Limits = append(d.Limits, model.LimitState{Remaining: p.result.Cells[1].Used})
@@ -185,7 +185,7 @@ func TestOutageIsADecisionAndTroubleIsLoggedOnce(t *testing.T) {
 	r := newRig(t, nil, false)
 	r.store.down.Store(true)
 	for range 3 {
-		if d := r.decide("a"); !d.Allowed || !errors.Is(d.Outage, errDown) {
+		if d := r.decide("a"); !d.Allowed || !errors.Is(d.StoreErr, errDown) {
 			t.Errorf("got %+v", d)
 		}
 	}

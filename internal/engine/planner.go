@@ -49,7 +49,7 @@ type Plan interface {
 	// Program returns the program, and memory for its result.
 	Program() (*step.Program, *step.Result)
 
-	// Render fills an empty decision from the result or, if d.Outage is set, without a result.
+	// Render fills an empty decision from the result or, if d.StoreErr is set, without a result.
 	Render(d *model.Decision)
 
 	// Free gives the plan's memory back. The decision stays valid.

@@ -63,7 +63,7 @@ func (dom Domain) record(op Operation) {
 	if op.Request != nil {
 		op.Number = numberOf(op.Request)
 	}
-	if d := op.Decision; d != nil && d.Allowed && d.Outage == nil && !op.Request.Peek {
+	if d := op.Decision; d != nil && d.Allowed && d.StoreErr == nil && !op.Request.Peek {
 		numberReceipt(&d.Receipt, op.Number, op.Request.Wiring)
 	}
 	dom.engine.recorder.Record(op)

@@ -217,7 +217,7 @@ func TestACountWithAnExtraFieldIsNeitherReadNorChanged(t *testing.T) {
 		u.redis.Do("SET", key, original+" 1")
 		before := u.dump("tk1:")
 
-		outage := u.decide(fixtureRequest()).Outage
+		outage := u.decide(fixtureRequest()).StoreErr
 		if !strings.Contains(fmt.Sprint(outage), key) {
 			t.Errorf("with %s in another form, the outage is %v", key, outage)
 		}

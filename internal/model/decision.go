@@ -30,15 +30,16 @@ type Decision struct {
 	Limits []LimitState
 
 	// Statuses is set only by the planner for envoyproxy/ratelimit's files, and has one item for each descriptor.
-	// The proxy is then sent only Statuses, Allowed, Headers and Metadata. If there is an Outage, the proxy is sent
+	// The proxy is then sent only Statuses, Allowed, Headers and Metadata. If there is a StoreErr, the proxy is sent
 	// an error instead, and follows its own failure mode.
 	Statuses []Status
 	// Metadata is Envoy dynamic metadata to go with Statuses: a google.protobuf.Struct in wire format, or empty.
 	Metadata []byte
 
 	Receipt Receipt
-	// Outage is the store's error, if the store failed and no count decided. That is for `outage: pass` and `refuse`.
-	Outage error
+	// StoreErr is set only if neither the store nor the replica's copy decided. Each limit's `outage` then says
+	// whether the request is admitted.
+	StoreErr error
 	// DecidedAlone is set if the replica decided from its own copy of the counts, because the store was slow or down.
 	DecidedAlone bool
 	// Notes are for the operator, and never reach the client.

@@ -48,7 +48,7 @@ func decideForEachCaller(b *testing.B, e *engine.Engine) {
 			for caller := first; caller < benchCallers; caller += inFlight {
 				headers := model.Headers{{Name: "x-caller", Value: strconv.Itoa(caller)}}
 				must(0, e.Decide(b.Context(), &model.Request{Domain: "shop", Path: "/", Headers: headers}, now(), &d))
-				must(0, d.Outage)
+				must(0, d.StoreErr)
 			}
 		})
 	}

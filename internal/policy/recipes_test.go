@@ -41,8 +41,8 @@ limits:
 	for i := range 500 {
 		callers.Go(func() {
 			var d model.Decision
-			if err := replicas[i%2].engine.Decide(t.Context(), request("[A] + [B]"), replicas[0].now.UnixMilli(), &d); err != nil || d.Outage != nil {
-				t.Error(err, d.Outage)
+			if err := replicas[i%2].engine.Decide(t.Context(), request("[A] + [B]"), replicas[0].now.UnixMilli(), &d); err != nil || d.StoreErr != nil {
+				t.Error(err, d.StoreErr)
 			} else if d.Allowed {
 				admitted.Add(1)
 			}

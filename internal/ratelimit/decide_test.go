@@ -94,7 +94,7 @@ func (r *rig) play(script string) {
 		}
 		call, want, _ := strings.Cut(line, " -> ")
 		d := r.decide(request(call))
-		check(r.t, d.Outage)
+		check(r.t, d.StoreErr)
 		got := "over"
 		if d.Allowed {
 			got = "ok"

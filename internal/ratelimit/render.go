@@ -42,7 +42,7 @@ func (c *call) refusal() *count {
 func (c *call) Render(d *model.Decision) {
 	d.Allowed = true
 	d.Statuses = append(d.Statuses, make([]model.Status, len(c.req.Descriptors))...)
-	if d.Outage != nil {
+	if d.StoreErr != nil {
 		return
 	}
 

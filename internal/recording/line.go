@@ -125,7 +125,7 @@ func (l *Line) setDecision(decision *model.Decision) {
 	if decision.Allowed {
 		l.Limits = LimitsDigest(decision)
 	}
-	l.Outage = decision.Outage != nil || decision.DecidedAlone
+	l.Outage = decision.StoreErr != nil || decision.DecidedAlone
 	l.Open = decision.Receipt.AwaitsEnd()
 }
 

@@ -199,8 +199,8 @@ func (p *Player) decide(ctx context.Context, domain engine.Domain, line *Line) (
 	if err := domain.Decide(ctx, req, line.startMillis(), decision); err != nil {
 		return nil, err
 	}
-	if decision.Outage != nil {
-		return nil, fmt.Errorf("the store failed: %w", decision.Outage)
+	if decision.StoreErr != nil {
+		return nil, fmt.Errorf("the store failed: %w", decision.StoreErr)
 	}
 	if !decision.Allowed || !decision.Receipt.AwaitsEnd() {
 		return decision, nil

@@ -69,8 +69,8 @@ type Stats struct {
 	// NotPersistent is set if Redis says that it keeps no append-only file.
 	NotPersistent bool
 
-	// DecidedAlone counts the decisions that came from the replica's copy, by step.Basis.
-	DecidedAlone [step.Bases]uint64
+	// DecidedByCopy counts the decisions that came from the replica's copy, by step.Basis.
+	DecidedByCopy [step.Bases]uint64
 	// Backlog is how many cells have changes that Redis has not had, and BacklogOverflows counts the changes
 	// that Redis will never have, because the backlog was full.
 	Backlog          int

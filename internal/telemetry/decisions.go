@@ -48,9 +48,9 @@ func outcomeOf(req *model.Request, decision *model.Decision) outcome {
 	switch {
 	case req.Peek:
 		return peeked
-	case decision.Outage != nil && decision.Allowed:
+	case decision.StoreErr != nil && decision.Allowed:
 		return failedOpen
-	case decision.Outage != nil:
+	case decision.StoreErr != nil:
 		return failedClosed
 	case decision.Allowed:
 		return admitted

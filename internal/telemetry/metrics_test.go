@@ -135,8 +135,8 @@ func TestWhatWasNotJudgedIsCountedByCause(t *testing.T) {
 	m := NewMetrics("test")
 	setPolicy(t, m, shadowed)
 	request, down := &model.Request{Domain: "shop"}, errors.New("down")
-	m.Decided(t.Context(), request, &model.Decision{Allowed: true, Outage: down}, 0)
-	m.Decided(t.Context(), request, &model.Decision{Outage: down}, 0)
+	m.Decided(t.Context(), request, &model.Decision{Allowed: true, StoreErr: down}, 0)
+	m.Decided(t.Context(), request, &model.Decision{StoreErr: down}, 0)
 	m.Decided(t.Context(), request, &model.Decision{Allowed: true, Notes: []model.Note{{Limit: "enforced"}}}, 0)
 	for _, code := range []codes.Code{codes.NotFound, codes.InvalidArgument, codes.ResourceExhausted, codes.Unavailable, codes.Internal, codes.Canceled} {
 		m.CallFailed(code)

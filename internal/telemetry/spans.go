@@ -148,7 +148,7 @@ func (w SpanWriter) Decided(ctx context.Context, req *model.Request, decision *m
 		span.SetAttributes(attribute.StringSlice("turnike.shadow_refused", shadowRefused))
 	}
 
-	if decision.Outage != nil {
+	if decision.StoreErr != nil {
 		span.SetStatus(codes.Error, "the store failed")
 	}
 }

@@ -69,7 +69,7 @@ func (m *Metrics) registerDecidingAlone(s store.Store) {
 			Name:        "turnike_decided_alone_total",
 			Help:        "Decisions from this replica's copy of the counts, and not from Redis, by cause.",
 			ConstLabels: prometheus.Labels{"cause": cause},
-		}, func() float64 { return float64(s.Stats().DecidedAlone[basis]) }))
+		}, func() float64 { return float64(s.Stats().DecidedByCopy[basis]) }))
 	}
 	m.Gauge("store_backlog",
 		"Counts with additions that Redis has not had yet.",

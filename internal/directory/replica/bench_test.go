@@ -133,7 +133,7 @@ limits: [{name: all, per: "keys[bearer].account", allow: 1000000/minute}]`))
 					var d model.Decision
 					req := &model.Request{Domain: "d", Path: "/", Headers: model.Headers{{Name: "authorization", Value: "Bearer " + credential(rand.IntN(rows))}}}
 					start := time.Now()
-					if err := e.Decide(b.Context(), req, start.UnixMilli(), &d); err != nil || d.Outage != nil || len(d.Limits) != 1 {
+					if err := e.Decide(b.Context(), req, start.UnixMilli(), &d); err != nil || d.StoreErr != nil || len(d.Limits) != 1 {
 						b.Fatalf("%+v: %v", d, err)
 					}
 					took = append(took, time.Since(start))

@@ -4,9 +4,9 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A bucket with a `delay` lends the tokens that it will gain in that time. A request that borrows is admitted, and
-// waits until its tokens have come. Each one borrows on top of the last, so turns are in order on every replica, and
-// nothing but the bucket is stored.
+// A bucket with a `delay` lets a request take in advance the tokens that the bucket will gain in that time. The request
+// is admitted, and waits until its tokens have come. Each one takes the tokens after the last one's, so turns are in
+// order on every replica, and nothing but the bucket is stored.
 
 // longestDelay returns how long the request may wait for a limit.
 func (p *plan) longestDelay(applied *appliedLimit) int64 {
@@ -17,8 +17,8 @@ func (p *plan) longestDelay(applied *appliedLimit) int64 {
 	return min(applied.limit.Delay, max(latestTurn-p.program.Now, 0))
 }
 
-// lend raises the limit of a bucket's test by what the request may borrow.
-func (p *plan) lend(applied *appliedLimit, test *step.Test) {
+// allowForDelay raises the limit of a bucket's test by what the request may take in advance.
+func (p *plan) allowForDelay(applied *appliedLimit, test *step.Test) {
 	if test.Need > test.Limit {
 		return // The request would not fit even in a full bucket.
 	}
@@ -28,7 +28,7 @@ func (p *plan) lend(applied *appliedLimit, test *step.Test) {
 	}
 }
 
-// delay returns how long an admitted request must wait until all that it has borrowed has come.
+// delay returns how long an admitted request must wait until the tokens that it took in advance have come.
 func (p *plan) delay() int64 {
 	var longest int64
 	for i := range p.applied {

@@ -1,6 +1,6 @@
 // Package planner applies a compiled policy to requests. It touches no store and reads no clock.
 //
-// A request goes through these files in order:
+// A request goes through these files, roughly in this order:
 //
 //	request.go        reads the request into the frame that expressions see
 //	ambiguity.go      finds method overrides and mislabelled bodies, for which the request is rejected
@@ -8,14 +8,14 @@
 //	cors.go           spares browsers' preflights most limits, and lets web pages read the answer
 //	doubt.go          decides what becomes of a limit that lacks a fact, a table or a row
 //	reject.go         refuses a request whose own text makes an expression fail
-//	measure.go        works out each limit's allowance and cost
+//	measure.go        works out each limit's caller, allowance and cost
 //	claim.go          chooses the cell that each kind of limit counts in
 //	steps.go          adds each limit's cells, tests and writes to the program, which the store then runs
 //	escalation.go     adds those of a limit's `escalate`
-//	history.go        adds what is served to the usage of its period
-//	tally.go          copies each change of a count with `notify`, so that no notice is lost
 //	delay.go          lets a request wait for room in a bucket
 //	balance.go        tests a request against prepaid credit
+//	tally.go          copies each change of a count with `notify`, so that no notice is lost
+//	history.go        adds what is served to the usage of its period
 //	outage.go         says what a replica may decide without the store
 //	result.go         reads from the program's result where each limit stands, which one refuses, and for how long
 //	notices.go        lists the thresholds of `notify` that the caller has reached

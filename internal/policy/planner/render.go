@@ -19,10 +19,10 @@ type refused struct {
 	wait int64
 }
 
-// Render fills an empty decision from the program's result or, if d.Outage is set, without it.
+// Render fills an empty decision from the program's result or, if d.StoreErr is set, without it.
 func (p *plan) Render(d *model.Decision) {
 	var refused *refused
-	if d.Outage == nil {
+	if d.StoreErr == nil {
 		p.readStates(d)
 		p.frame.Limits = d.Limits
 		refused = p.findRefusal(d)

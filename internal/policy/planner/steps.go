@@ -153,7 +153,7 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 	case policy.Concurrent:
 		test.Wait = slotWait
 	case policy.Bucket:
-		p.lend(applied, &test)
+		p.allowForDelay(applied, &test)
 	}
 	if test.Need == 0 {
 		test.Limit = step.Max // A request that is free, or gives back, fits even over the limit.

@@ -61,7 +61,7 @@ func recordedPartOf(decision *model.Decision) *model.Decision {
 	return &model.Decision{
 		Allowed:      decision.Allowed,
 		RefusedBy:    decision.RefusedBy,
-		Outage:       decision.Outage,
+		StoreErr:       decision.StoreErr,
 		Limits:       limits,
 		DecidedAlone: decision.DecidedAlone,
 		Receipt: model.Receipt{

@@ -53,8 +53,8 @@ type Store struct {
 	mu        sync.Mutex
 	table     table
 	uncounted uncountedCalls
-	// decidedAlone counts the requests whose answer came from the copy, by step.Basis.
-	decidedAlone [step.Bases]uint64
+	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
+	decidedByCopy [step.Bases]uint64
 	// tooLateLogged is how much of the table's tooLate the log has told of.
 	tooLateLogged uint64
 
@@ -150,7 +150,7 @@ func (s *Store) Stats() store.Stats {
 	defer s.mu.Unlock()
 	stats.Counters = len(s.table.entries)
 	stats.MaxCounters = s.table.maxCells
-	stats.DecidedAlone = s.decidedAlone
+	stats.DecidedByCopy = s.decidedByCopy
 	stats.Backlog = len(s.table.backlogs)
 	stats.BacklogOverflows = s.table.overflows
 	stats.HistoryDropped = s.table.tooLate

@@ -85,8 +85,9 @@ func (c *call) begin(program *step.Program, result *step.Result, patience time.D
 	}
 
 	c.jobs = append(c.jobs, &c.job)
-	// A settlement, and what the copy may not admit, are sent however far behind Redis is.
-	if program.CopyDecides != step.OnlyToRefuse && !program.Settles {
+	// A job with no Patience is sent however far behind Redis is.
+	mustReachRedis := program.Settles || program.CopyDecides == step.OnlyToRefuse
+	if !mustReachRedis {
 		c.job.Patience = patience
 	}
 	return true
@@ -161,7 +162,7 @@ func (c *call) commit(program *step.Program, result *step.Result, basis step.Bas
 func (c *call) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
 	if !program.Settles {
-		c.store.decidedAlone[basis]++
+		c.store.decidedByCopy[basis]++
 	}
 }
 

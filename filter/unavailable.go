@@ -11,8 +11,8 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// undecidedRefusal answers a request that could not be put to any policy.
-var undecidedRefusal = model.Decision{
+// unavailableRefusal answers a request that could not be put to any policy.
+var unavailableRefusal = model.Decision{
 	Status:    http.StatusServiceUnavailable,
 	RefusedBy: "unavailable",
 	Headers:   model.Headers{{Name: "content-type", Value: "application/json"}},
@@ -50,8 +50,8 @@ func (s *server) refusesUnknownDomains() bool {
 	return s.enforcesAny() && !s.anyPolicy(func(needs *model.Needs) bool { return needs.OtherDomainsPass })
 }
 
-// undecidedAnswer returns undecidedRefusal in the form of an rpc's protocol.
-func undecidedAnswer(r *rpc) *answer {
+// unavailableAnswer returns unavailableRefusal in the form of an rpc's protocol.
+func unavailableAnswer(r *rpc) *answer {
 	contentType := model.Headers(r.check.Headers).Get("content-type")
 	switch r.protocol {
 	case rlsProtocol:
@@ -59,7 +59,7 @@ func undecidedAnswer(r *rpc) *answer {
 	case procProtocol:
 		contentType = r.part.Headers.Get("content-type")
 	}
-	d := fixedRefusal(undecidedRefusal, contentType)
+	d := fixedRefusal(unavailableRefusal, contentType)
 
 	call := &descriptors.Call{Wiring: &descriptors.Wiring{Generated: true}}
 	refusal := new(answer)
