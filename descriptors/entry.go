@@ -53,7 +53,7 @@ func (w *Wiring) EndReports(answerNamespace string) [][]Entry {
 		return nil
 	}
 	reports := [][]Entry{w.receiptReport(answerNamespace)}
-	if w.Lost {
+	if w.ReportsLost {
 		reports = append(reports, w.lostReport(answerNamespace))
 	}
 	return reports

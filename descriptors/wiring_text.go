@@ -62,7 +62,7 @@ func (w *Wiring) String() string {
 	if w.IDs {
 		items = append(items, idsItem)
 	}
-	if w.Lost {
+	if w.ReportsLost {
 		items = append(items, lostItem)
 	}
 	if w.Logs {
@@ -149,7 +149,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case idsItem:
 		w.IDs = true
 	case lostItem:
-		w.Lost = true
+		w.ReportsLost = true
 	case logsItem:
 		w.Logs = true
 	case replaysItem:

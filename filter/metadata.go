@@ -57,7 +57,7 @@ func (a *answer) endReportMembers(wiring *descriptors.Wiring, d *model.Decision)
 
 	// Without AnsweredKey, Envoy reports the request as lost, which frees its slots. That is wanted when the store
 	// failed and there is no receipt, since a program that timed out may still have taken a slot.
-	if wiring.Lost && (hasReceipt || d.StoreErr == nil) {
+	if wiring.ReportsLost && (hasReceipt || d.StoreErr == nil) {
 		a.trueMember(descriptors.AnsweredKey)
 	}
 }

@@ -35,8 +35,8 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 	return errors.Join(err, s.countAddedDescriptors(ctx, r))
 }
 
-// countAddedDescriptors counts the descriptors that a user has added to an end report. Envoy sends them as a call of
-// their own when no report is due, and they count just as they would then.
+// countAddedDescriptors counts the descriptors that a user's own config sends when a response has ended. They arrive
+// after the end report or, if no report is due, as an ordinary call. They count in the same way in both.
 func (s *server) countAddedDescriptors(ctx context.Context, r *rpc) error {
 	added := r.rls.descriptors[1:]
 	if len(added) == 0 {

@@ -19,8 +19,8 @@ var unavailableRefusal = model.Decision{
 	Body:      `{"code":"rate_limiter_unavailable","message":"The request's rate limits cannot be checked right now."}`,
 }
 
-// mustRefuse reports whether a call that failed gets a refusal in place of its gRPC error, after which Envoy
-// would pass the request. Hand-written config gets the error for a malformed call, which names the cause.
+// mustRefuse reports whether a call that failed is answered with a refusal, because a gRPC error would make Envoy pass
+// the request. A malformed call from hand-written config still gets the error, since that names the cause.
 func (s *server) mustRefuse(r *rpc, err error) bool {
 	if r.unplaced {
 		return s.enforcesAny()

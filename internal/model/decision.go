@@ -26,7 +26,8 @@ type Decision struct {
 	RefusedBy string
 	// Shadowed names the limits that would have refused the request if they were not in shadow mode.
 	Shadowed []string
-	// Limits has the state of each limit that applied, in the policy's order.
+	// Limits has the state of each limit that applied, in the policy's order. It leaves out a denial or a penalty
+	// that is not in force, an `otherwise` that was not reached, and a limit whose count the store could not give.
 	Limits []LimitState
 
 	// Statuses is set only by the planner for envoyproxy/ratelimit's files, and has one item for each descriptor.
@@ -107,6 +108,7 @@ type LimitState struct {
 	Limit     int64
 	Remaining int64
 	// ResetAfter is the time until the whole allowance is back or, if nothing is left, until there is room again.
+	// For a sliding window that has room, it is the time until the present window ends.
 	ResetAfter int64
 	// Window is the length of a window, or the time that a bucket takes to fill. It is 0 for a cap.
 	Window int64

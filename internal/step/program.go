@@ -62,7 +62,7 @@ func (p *Program) AddWrite(w Write) int {
 	return len(p.Writes) - 1
 }
 
-// MakeFinal clears Tentative on every test, so that the program's writes run whatever its answer.
+// MakeFinal clears Tentative on every test, so that a refusal no longer cancels the writes that are meant for it.
 func (p *Program) MakeFinal() {
 	for i := range p.Tests {
 		p.Tests[i].Tentative = false

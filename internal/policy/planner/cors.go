@@ -35,7 +35,7 @@ func (p *plan) planPreflightLimit(top branch) {
 	case p.preflight:
 		p.planRule(&cors.PreflightRule, top)
 	case cors != nil:
-		p.explainSkip(&cors.PreflightRule, "it is only for the preflights of the `cors` origins")
+		p.explainIfSkipped(&cors.PreflightRule, "it is only for the preflights of the `cors` origins")
 	}
 }
 

@@ -54,7 +54,7 @@ func isUnknown(err error) bool {
 // cannotJudge handles a rule with a limit that met an expr.UnknownError. It reports whether the rule counts as
 // applying, and so keeps the request from the later entries of a `first` block.
 func (p *plan) cannotJudge(rule *policy.Rule, at branch, cause error) bool {
-	p.explainSkip(rule, cause.Error())
+	p.explainIfSkipped(rule, cause.Error())
 	d := doubt{limit: rule.Limit, at: at, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)
 
@@ -99,8 +99,8 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// fallBack closes the doubts of a `first` block's entries, now that a later entry has applied the given limits.
-func fallBack(doubts []doubt, fallback []appliedLimit) {
+// leaveToLaterEntry closes the doubts of a `first` block's entries, now that a later entry has applied the given limits.
+func leaveToLaterEntry(doubts []doubt, fallback []appliedLimit) {
 	// A limit in shadow holds nobody back, and a denial would tell a customer that its key is wrong.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
 	for i := range doubts {

@@ -10,7 +10,7 @@ import (
 
 // rejectRule handles a rule that failed on something that the client sent, so that no client can skip a limit.
 func (p *plan) rejectRule(rule *policy.Rule, cause error) {
-	p.explainSkip(rule, cause.Error())
+	p.explainIfSkipped(rule, cause.Error())
 	for _, limit := range rule.Limits {
 		if !p.spares(limit) {
 			p.reject(limit, p.rejectionFor(limit, cause))

@@ -205,7 +205,7 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 		write.If = test.If
 		write.To = step.AnyAnswer
 	case p.spentBefore(applied) == 0:
-		// The test needs exactly the cost, so it can take that itself.
+		// The test's Need is all that the request spends (1 for a cooldown), so the test can take it.
 		test.Take = true
 		return p.program.AddTest(test)
 	}

@@ -61,7 +61,7 @@ func recordedPartOf(decision *model.Decision) *model.Decision {
 	return &model.Decision{
 		Allowed:      decision.Allowed,
 		RefusedBy:    decision.RefusedBy,
-		StoreErr:       decision.StoreErr,
+		StoreErr:     decision.StoreErr,
 		Limits:       limits,
 		DecidedAlone: decision.DecidedAlone,
 		Receipt: model.Receipt{

@@ -99,7 +99,7 @@ func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Res
 	if !c.begin(program, result, s.patienceOf(ctx, program)) {
 		return nil
 	}
-	s.Start(c.jobs...)
+	s.Remote.Start(c.jobs...)
 	return c.await(result)
 }
 
@@ -114,7 +114,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 			jobs = append(jobs, c.jobs...)
 		}
 	}
-	s.Start(jobs...)
+	s.Remote.Start(jobs...)
 
 	var firstErr error
 	for i, c := range calls {
@@ -136,7 +136,7 @@ func (s *Store) patienceOf(ctx context.Context, program *step.Program) time.Dura
 		return 0
 	}
 	patience := time.Until(deadline) * 2 / 3
-	if patience > s.Timeout() {
+	if patience > s.Remote.Timeout() {
 		return 0
 	}
 	return max(patience, time.Nanosecond)

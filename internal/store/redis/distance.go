@@ -22,7 +22,7 @@ func (d *distance) observe(roundTrip time.Duration, now time.Time) {
 	}
 }
 
-// lanes returns over how many batches the calls in flight should be spread.
+// lanes returns over how many batches the submissions in flight should be spread.
 func (d *distance) lanes() int {
 	return min(max(int(d.shortest/laneLength), 1), maxLanes)
 }

@@ -35,9 +35,10 @@ var nextOrder atomic.Uint64
 // arrives or when another batch returns.
 //
 // A batch costs Redis as much as several programs, so large batches are cheap. But a submission that waits for the
-// last batch to return waits two round trips. So the calls in flight are spread over a number of lanes, which grows
-// with the distance to Redis: a batch leaves as soon as it has one lane's share of them. With 16 lanes, each call
-// leaves at once until 15 are out, and with 300 out they leave in twenties. With one lane, one batch is out at a time.
+// last batch to return waits two round trips. So the submissions in flight are spread over a number of lanes, which
+// grows with the distance to Redis: a batch leaves as soon as it has one lane's share of them. With 16 lanes, each
+// submission leaves at once until 15 are out, and with 300 out they leave in twenties. With one lane, one batch is out
+// at a time.
 //
 // A submission waits in line for about the timeout at most. Its batch then has the whole timeout again,
 // so a Redis that is slow, but fast enough to pass the probe, still decides it.
