@@ -99,7 +99,7 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// leaveToLaterEntry closes the doubts of a `first` block's entries, now that a later entry has applied the given limits.
+// leaveToLaterEntry closes the doubts of a `first` block's entries, now that a later entry has applied some limits.
 func leaveToLaterEntry(doubts []doubt, fallback []appliedLimit) {
 	// A limit in shadow holds nobody back, and a denial would tell a customer that its key is wrong.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }

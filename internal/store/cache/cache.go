@@ -39,10 +39,12 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// Store is a store.Remote with a copy of its cells in front. Only Run and RunAll use the copy: Start bypasses it.
+// Store is a store.Remote with a copy of its cells in front.
 type Store struct {
-	store.Remote
-	now func() int64
+	// Store is the remote again, for the methods that pass straight through to it.
+	store.Store
+	remote store.Remote
+	now    func() int64
 	// log writes each message at most once in logInterval.
 	log *zap.Logger
 
@@ -66,7 +68,7 @@ const logInterval = 10 * time.Second
 
 // New returns a store that owns remote. It must be closed.
 func New(remote store.Remote, config Config) *Store {
-	s := &Store{Remote: remote, now: config.Now, log: zap.NewNop(), table: newTable(config.MaxCells)}
+	s := &Store{Store: remote, remote: remote, now: config.Now, log: zap.NewNop(), table: newTable(config.MaxCells)}
 	if config.Log != nil {
 		s.log = config.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 			return zapcore.NewSamplerWithOptions(core, logInterval, 1, 0)
@@ -99,7 +101,7 @@ func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Res
 	if !c.begin(program, result, s.patienceOf(ctx, program)) {
 		return nil
 	}
-	s.Remote.Start(c.jobs...)
+	s.remote.Start(c.jobs...)
 	return c.await(result)
 }
 
@@ -114,7 +116,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 			jobs = append(jobs, c.jobs...)
 		}
 	}
-	s.Remote.Start(jobs...)
+	s.remote.Start(jobs...)
 
 	var firstErr error
 	for i, c := range calls {
@@ -136,7 +138,7 @@ func (s *Store) patienceOf(ctx context.Context, program *step.Program) time.Dura
 		return 0
 	}
 	patience := time.Until(deadline) * 2 / 3
-	if patience > s.Remote.Timeout() {
+	if patience > s.remote.Timeout() {
 		return 0
 	}
 	return max(patience, time.Nanosecond)
@@ -144,7 +146,7 @@ func (s *Store) patienceOf(ctx context.Context, program *step.Program) time.Dura
 
 // Stats implements store.Store.
 func (s *Store) Stats() store.Stats {
-	stats := s.Remote.Stats()
+	stats := s.remote.Stats()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,5 +173,5 @@ func (s *Store) Close() error {
 	if unsent := s.Stats().Backlog; unsent > 0 {
 		s.log.Warn("stopping with additions that Redis has not had; they are lost", zap.Int("counts", unsent))
 	}
-	return s.Remote.Close()
+	return s.remote.Close()
 }

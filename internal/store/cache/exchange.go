@@ -29,7 +29,7 @@ func (s *Store) exchange(ctx context.Context, all bool) {
 	var inFlight sync.WaitGroup
 	send := func() {
 		s.mu.Unlock()
-		s.Remote.Start(jobs...)
+		s.remote.Start(jobs...)
 		inFlight.Wait()
 		jobs = jobs[:0]
 		s.mu.Lock()
@@ -42,7 +42,7 @@ func (s *Store) exchange(ctx context.Context, all bool) {
 	for id, owed := range s.table.backlogs {
 		switch {
 		case owed.due > now && !all:
-		case s.Remote.Serves(owed.domain, owed.partition):
+		case s.remote.Serves(owed.domain, owed.partition):
 			jobs = s.appendExchange(jobs, id, now, &inFlight)
 		default:
 			s.table.postpone(id, now)
