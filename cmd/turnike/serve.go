@@ -96,11 +96,6 @@ func (c *serveCmd) serve(config server.Config) error {
 		return err
 	}
 	defer stopRecording()
-	stopNotices, err := c.startNotices(srv)
-	if err != nil {
-		return err
-	}
-	defer stopNotices()
 
 	apiConfig, err := c.apiConfig(srv, rows)
 	if err != nil {
@@ -109,6 +104,11 @@ func (c *serveCmd) serve(config server.Config) error {
 	if err := srv.WatchRules(c.paths(), rows); err != nil {
 		return err
 	}
+	stopNotices, err := c.startNotices(srv)
+	if err != nil {
+		return err
+	}
+	defer stopNotices()
 	if err := srv.GRPC(server.Port{Name: "grpc", Addr: c.GRPCAddr, TLS: server.TLS(c.GRPCTLS)}); err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func (f *webhookFlags) startNotices(srv *server.Server) (stop func(), err error)
 	}
 
 	sender := notice.Start(notice.Config{
-		Engine: srv.Engine(), Rows: srv.Store, Webhook: webhook, Now: srv.NowMillis, Log: srv.Log,
+		Engine: srv.Engine(), Rows: srv.Store, Webhook: webhook, Ready: srv.Ready, Now: srv.NowMillis, Log: srv.Log,
 	})
 	srv.Engine().SetNotifier(sender.Notify)
 	registerNoticeMetrics(srv.Metrics, sender)

@@ -55,7 +55,7 @@ func decideForEachCaller(b *testing.B, e *engine.Engine) {
 	deciding.Wait()
 }
 
-// BenchmarkBilling measures what history and notices add to a returning caller's decision, and what a sweep takes.
+// BenchmarkBilling measures what history and notices add to a returning caller's decision, and what a scan takes.
 func BenchmarkBilling(b *testing.B) {
 	for _, keys := range []string{"keep: 0", "keep: 90d", "keep: 90d, notify: [80%, 100%]"} {
 		b.Run(keys, func(b *testing.B) {
@@ -75,9 +75,10 @@ func BenchmarkBilling(b *testing.B) {
 			b.ReportMetric((after.redisBytes-empty.redisBytes)/benchCallers, "redis-B/caller")
 
 			began := time.Now()
-			must(0, newSender(Config{Engine: e, Rows: shared, Now: now, Log: zap.NewNop()}).sweep(b.Context(), "shop"))
-			b.ReportMetric(time.Since(began).Seconds(), "s/sweep")
-			b.ReportMetric((spentBy(server).redisCPU-after.redisCPU)/1e6, "redis-s/sweep")
+			config := Config{Engine: e, Rows: shared, Ready: ready, Now: now, Log: zap.NewNop()}
+			must(0, newSender(config).scan(b.Context(), "shop"))
+			b.ReportMetric(time.Since(began).Seconds(), "s/scan")
+			b.ReportMetric((spentBy(server).redisCPU-after.redisCPU)/1e6, "redis-s/scan")
 		})
 	}
 }

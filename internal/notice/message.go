@@ -2,7 +2,7 @@
 //
 //	message.go  what a receiver gets
 //	queue.go    takes notices off the request's path, skips repeats, and stores the rest
-//	sweep.go    finds in the counts the notices that no request raised, or that were lost before they were stored
+//	scan.go     finds in the counts the notices that no request raised, or that were lost before they were stored
 //	outbox.go   the stored notices, which every replica follows, and any may send
 //	webhook.go  signs and posts one
 package notice

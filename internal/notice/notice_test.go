@@ -34,6 +34,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func ready() error { return nil }
+
 // fleet is replicas that share a store, a clock and a receiver. They do nothing in the background.
 type fleet struct {
 	t      *testing.T
@@ -67,7 +69,7 @@ func newFleet(t *testing.T) *fleet {
 	shared := memory.New()
 	shop := must(planner.Parse("p.yaml", []byte(shopPolicy)))
 	e := must(engine.New(engine.Config{Store: shared, Planners: []engine.Planner{shop}}))
-	f.config = Config{Engine: e, Rows: shared, Webhook: webhook, Now: f.clock.Load, Log: zap.NewNop()}
+	f.config = Config{Engine: e, Rows: shared, Webhook: webhook, Ready: ready, Now: f.clock.Load, Log: zap.NewNop()}
 	return f
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// queueSize is how many notices may wait in memory for the store. One that finds no room is left to the sweep.
+	// queueSize is how many notices may wait in memory for the store. One that finds no room is left to the scan.
 	queueSize = 50_000
 	// maxSeen bounds the notices that a replica remembers. After it forgets them, it asks the store again.
 	maxSeen = 500_000
@@ -35,6 +35,8 @@ type Config struct {
 	Engine  *engine.Engine
 	Rows    store.Rows
 	Webhook *Webhook
+	// Ready fails while the replica may lack rows or overrides, and so may take a wrong allowance for a caller's.
+	Ready func() error
 	// Now gives Unix milliseconds.
 	Now func() int64
 	Log *zap.Logger
@@ -44,6 +46,7 @@ type Config struct {
 type Sender struct {
 	engine *engine.Engine
 	outbox *outbox
+	ready  func() error
 	now    func() int64
 	// log writes each message at most once in logInterval.
 	log *zap.Logger
@@ -72,7 +75,7 @@ func Start(config Config) *Sender {
 	s.stop = cancel
 	s.background.Go(func() { s.storeQueued(ctx) })
 	s.background.Go(func() { s.outbox.run(ctx) })
-	s.background.Go(func() { s.sweepUntilDone(ctx) })
+	s.background.Go(func() { s.scanUntilDone(ctx) })
 	return s
 }
 
@@ -83,6 +86,7 @@ func newSender(config Config) *Sender {
 	return &Sender{
 		engine: config.Engine,
 		outbox: newOutbox(config, sampled),
+		ready:  config.Ready,
 		now:    config.Now,
 		log:    sampled,
 		queue:  make(chan queued, queueSize),
@@ -204,7 +208,7 @@ func (s *Sender) Close() {
 	for len(s.queue) > 0 {
 		notice := <-s.queue
 		if err := cmp.Or(s.store(ctx, &notice.Message), ctx.Err()); err != nil {
-			s.log.Warn("stopping with notices that are not stored; the next search of the counts will find them",
+			s.log.Warn("stopping with notices that are not stored; the next scan of the counts will find them",
 				zap.Int("notices", 1+len(s.queue)), zap.Error(err))
 			return
 		}

@@ -196,6 +196,23 @@ func TestAnOpenPeriodKeepsWhatItHadCounted(t *testing.T) {
 	l.served("day acme Oct24-Oct25 10")
 }
 
+func TestARequestInFlightWhenHistoryBeginsIsSettledInIt(t *testing.T) {
+	for settles, want := range map[string]string{
+		"refund: response.status >= 500": "day acme Oct24-Oct25 1",
+		"reserve: 10, charge: 3":         "day acme Oct24-Oct25 9",
+	} {
+		with := customerTables + "limits: [{name: day, per: key.customer, allow: 99/day, " + settles + "}]"
+		without := strings.Replace(with, "99/day", "99/day, keep: 0", 1)
+		l := start(t, without, customerRows).admits(1, acmeCall)
+		first := l.ends(l.last, 200).admits(1, acmeCall).last
+		second := l.admits(1, acmeCall).last
+
+		l.load(with, customerRows).ends(first, 500)
+		l.must(new(usage.Carrier).Carry(t.Context(), l.engine, l.now.UnixMilli))
+		l.ends(second, 500).served(want)
+	}
+}
+
 func TestAKeyFindsItsCustomerAndAnUnknownNameIsRefused(t *testing.T) {
 	l := billed(t, `limits: [{name: day, per: key.customer, allow: 3/day}]`).admits(2, acmeCall)
 	l.shows("k1", "day window [acme] 2/3 12h0m0s")

@@ -10,6 +10,7 @@ import (
 	"github.com/turnike/turnike/internal/policy/cellkey"
 	"github.com/turnike/turnike/internal/policy/planner"
 	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
 )
 
 // HasNotices reports whether any limit has `notify`.
@@ -77,12 +78,16 @@ func (c *Counts) noticesOfCounts(ctx context.Context, keys []cellkey.Key, now in
 	}
 	var notices []model.Notice
 	for i, key := range keys {
-		notices = append(notices, c.planner.NoticesOf(key, &counts[i].usage)...)
+		usage := &counts[i].usage
+		notices = append(notices, c.planner.NoticesOf(key, withoutHashes(usage.Caller), usage)...)
 	}
 	return notices, nil
 }
 
 // noticesOfTallies judges windows, which may have ended, by the allowances that their requests had.
+//
+// It also lowers a tally that is above the count of its open window. That follows a reset where only a request can tell
+// the allowance. It also follows a move of the billing day, since a count then stays in its old window.
 func (c *Counts) noticesOfTallies(ctx context.Context, tallies []cellkey.Tally, now int64) ([]model.Notice, error) {
 	programs := make([]step.Program, len(tallies))
 	for i, tally := range tallies {
@@ -98,19 +103,19 @@ func (c *Counts) noticesOfTallies(ctx context.Context, tallies []cellkey.Tally, 
 	var corrections []step.Program
 	for i, tally := range tallies {
 		tallied, own := results[i].Cells[0].Used, results[i].Cells[1]
-		reached := planner.NoticesOfTally(tally, tallied)
+		excess := tallied
+		if own.Time == tally.End {
+			excess -= own.Used
+		}
 		switch {
-		case len(reached) == 0:
-		case own.Used > 0 && own.Time < tally.End:
-			// The billing day has moved, and the count is still in its old window.
-		case own.Time == tally.End && own.Used < tallied:
-			// The count was lowered without its tally, as by a reset where only a request can tell the allowance.
-			correction := step.Program{Now: now, Domain: c.domain.Name, Partition: programs[i].Partition}
-			cell := correction.AddCell(tallyCell(tally))
-			correction.AddWrite(step.Write{Op: step.Add, Cell: cell, N: own.Used - tallied})
-			corrections = append(corrections, correction)
+		case now >= tally.End || excess <= 0:
+			notices = append(notices, planner.NoticesOfTally(tally, tallied)...)
+		case own.Time != tally.End && now >= tally.End-store.Slack:
+			// The window may have ended by another replica's clock. A later scan judges it.
 		default:
-			notices = append(notices, reached...)
+			correction := step.Program{Now: now, Domain: c.domain.Name, Partition: programs[i].Partition}
+			correction.AddWrite(step.Write{Op: step.Add, Cell: correction.AddCell(tallyCell(tally)), N: -excess})
+			corrections = append(corrections, correction)
 		}
 	}
 	return notices, c.domain.RunAll(ctx, corrections, results[:len(corrections)])

@@ -77,9 +77,14 @@ func (p *plan) isInHistory(applied *appliedLimit) bool {
 func (s *settler) settleHistory(c *claim, amount int64) {
 	program := &s.out.Program
 	end := c.periodEnd
+	if end == 0 && c.limit.Kind == policy.ClockWindow && c.limit.Spend != policy.SpendAlways {
+		// The request came before its limit kept history. That starts from the count, which has its cost and reserve.
+		end = min(c.end, step.Max-c.limit.Keep)
+		amount -= c.reserved
+	}
 	isClosed := program.Now >= end+c.limit.Grace
 	switch {
-	case amount == 0:
+	case end == 0 || amount == 0:
 		return
 	case isClosed && amount < 0:
 		s.out.Notes = append(s.out.Notes, model.Note{

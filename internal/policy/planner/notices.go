@@ -1,8 +1,6 @@
 package planner
 
 import (
-	"slices"
-
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policy/cellkey"
@@ -20,6 +18,8 @@ type standing struct {
 	// count is the limit's own cell, and allowance a window's allowance or a balance's credit.
 	count     step.State
 	allowance int64
+	// reserved is the part of the count that requests in flight hold. It may yet come back, so it is not used.
+	reserved int64
 	// noRoom is set if the request did not fit. A balance has then run out, even if a little is left.
 	noRoom bool
 	basis  step.Basis
@@ -33,7 +33,7 @@ func (s *standing) appendNotices(notices []model.Notice) []model.Notice {
 	}
 	notice := model.Notice{
 		Limit: s.limit.Name, LimitID: s.limit.ID, Caller: s.caller, CallerParts: len(s.limit.Per),
-		Balance: s.limit.Kind == policy.Balance, Used: s.count.Used, Allow: s.allowance,
+		Balance: s.limit.Kind == policy.Balance, Used: s.used(), Allow: s.allowance,
 	}
 	if !notice.Balance {
 		notice.End = s.count.Time
@@ -47,11 +47,13 @@ func (s *standing) appendNotices(notices []model.Notice) []model.Notice {
 	return notices
 }
 
+func (s *standing) used() int64 { return max(s.count.Used-s.reserved, 0) }
+
 func (s *standing) hasReached(threshold int64) bool {
 	if s.limit.Kind == policy.Balance {
-		return s.noRoom || s.allowance-s.count.Used <= threshold
+		return s.noRoom && s.reserved == 0 || s.allowance-s.used() <= threshold
 	}
-	return 100*s.count.Used >= threshold*s.allowance
+	return 100*s.used() >= threshold*s.allowance
 }
 
 // sendsNotices reports whether a limit announces what the request does to it. In shadow nobody may learn of that.
@@ -64,22 +66,23 @@ func (p *plan) addNotices(d *model.Decision, applied *appliedLimit) {
 	if !p.sendsNotices(applied) {
 		return
 	}
-	_, count := p.ownCell(applied)
 	after := standing{
-		limit: applied.limit, caller: d.CopyCaller(applied.caller), count: count, allowance: applied.allowance,
-		basis: p.result.Basis,
+		limit: applied.limit, caller: d.CopyCaller(applied.caller), count: p.result.Cells[applied.cell].State,
+		allowance: applied.allowance, basis: p.result.Basis,
+	}
+	if applied.limit.Reserve != nil {
+		after.reserved = p.result.Cells[applied.reservesCell].Used
 	}
 	if applied.limit.Kind == policy.Balance {
 		after.allowance = applied.state.Limit
-		// What others have reserved may yet come back.
-		after.noRoom = p.verdict(applied.ownTest).Failed && applied.reserved == 0
+		after.noRoom = p.verdict(applied.ownTest).Failed
 	}
 	d.Notices = after.appendNotices(d.Notices)
 }
 
 // NoticesOf returns the notices of a count that was read with no request. It returns none if only a request can tell
-// the allowance, or whether the limit is in shadow.
-func (pl *Planner) NoticesOf(key cellkey.Key, usage *model.Usage) []model.Notice {
+// the allowance, or whether the limit is in shadow. values are as for ForCaller.
+func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usage) []model.Notice {
 	limit := key.Limit
 	if usage.Allow == UnknownAllowance || limit.OnDescriptors && limit.Kind != policy.Balance {
 		return nil
@@ -92,14 +95,11 @@ func (pl *Planner) NoticesOf(key cellkey.Key, usage *model.Usage) []model.Notice
 		return nil
 	}
 
-	known := slices.Clone(usage.Caller)
-	for i, value := range known {
-		if cellkey.IsHashed(value) {
-			known[i] = ""
-		}
-	}
 	var frame expr.Frame
-	pl.Env.Assume(&frame, limit.Per, known)
+	pl.Env.Assume(&frame, limit.Per, values)
+	if !conditionsMayHold(limit, &frame) {
+		return nil // The caller has left the limit, as for another plan, and its allowance is that plan's.
+	}
 	for _, shadow := range []*expr.Expr{pl.Shadow, limit.Shadow} {
 		if holds, err := shadow.BoolOr(&frame, false); holds || err != nil {
 			return nil
@@ -112,7 +112,10 @@ func (pl *Planner) NoticesOf(key cellkey.Key, usage *model.Usage) []model.Notice
 func (s *settler) watchForNotices(c *claim) {
 	after := standing{limit: c.limit, caller: c.caller, allowance: c.allowance}
 	own := s.cellOf(c)
-	credit := step.NoCell
+	credit, reserves := step.NoCell, step.NoCell
+	if c.limit.Reserve != nil {
+		reserves = s.reservedCellOf(c)
+	}
 	if c.limit.Kind == policy.Balance {
 		after.allowance, _, _ = c.limit.Amount.Count(nil)
 		credit = s.cellWithSuffix(c, cellkey.Credit)
@@ -121,6 +124,9 @@ func (s *settler) watchForNotices(c *claim) {
 	s.out.Watches = append(s.out.Watches, func(result *step.Result) []model.Notice {
 		after.count = result.Cells[own].State
 		after.basis = result.Basis
+		if reserves != step.NoCell {
+			after.reserved = result.Cells[reserves].Used
+		}
 		if credit != step.NoCell {
 			after.allowance += result.Cells[credit].Used
 		}

@@ -92,7 +92,7 @@ func (s *settler) settle(c *claim) {
 // settleBudget settles a claim on a window, a bucket or a balance.
 func (s *settler) settleBudget(c *claim, refunds bool) {
 	charge := s.chargeOf(c, refunds)
-	if c.periodEnd != 0 && c.limit.Keep > 0 {
+	if c.limit.Keep > 0 {
 		change := charge
 		if refunds {
 			change -= c.cost

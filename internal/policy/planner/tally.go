@@ -51,10 +51,14 @@ func CopyWrites(program *step.Program, count, tally int) {
 	}
 }
 
-// reservedCell returns, without its key, the counter of what requests in flight hold of a count. It lapses after a
-// caller's last request, in case an end report was lost.
-func reservedCell(limit *policy.Limit, now int64) step.Cell {
-	return step.Cell{End: now + window.Hour, Sync: limit.Sync}
+// reservedCell returns, without its key, the counter of what requests in flight hold of a claim's count. It ends with
+// a clock window. It also lapses an hour after a caller's last request, in case an end report was lost.
+func (c *claim) reservedCell(now int64) step.Cell {
+	end := now + window.Hour
+	if c.limit.Kind == policy.ClockWindow {
+		end = min(end, c.limit.Clock.At(now, c.anchor).End)
+	}
+	return step.Cell{End: end, Sync: c.limit.Sync}
 }
 
 // planTallies must come after all the steps that change a count.
@@ -67,9 +71,14 @@ func (p *plan) planTallies() {
 		if HasTally(applied.limit, applied.allowance) {
 			p.addTally(applied)
 		}
+		if applied.limit.Reserve != nil {
+			cell := applied.reservedCell(p.program.Now)
+			applied.reservesCell = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
+		}
 		if applied.reserved > 0 {
-			cell := p.addCell(applied.limit, cellkey.Reserved, applied.caller, reservedCell(applied.limit, p.program.Now))
-			p.program.AddWrite(step.Write{Op: step.Push, Cell: cell, N: applied.reserved, If: applied.reservesIf})
+			p.program.AddWrite(step.Write{
+				Op: step.Push, Cell: applied.reservesCell, N: applied.reserved, If: applied.reservesIf,
+			})
 		}
 	}
 }
@@ -93,14 +102,19 @@ func (p *plan) addTally(applied *appliedLimit) {
 
 // forgetReserve takes a claim's reserve out of its reservedCell.
 func (s *settler) forgetReserve(c *claim) {
-	if !c.mayNotify {
-		return
+	windowHasEnded := c.limit.Kind == policy.ClockWindow && s.out.Program.Now >= c.end
+	if c.mayNotify && !windowHasEnded {
+		s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.reservedCellOf(c), N: -c.reserved})
 	}
-	cell := reservedCell(c.limit, s.out.Program.Now)
+}
+
+// reservedCellOf returns the index of a claim's reservedCell, which it adds if the program lacks it.
+func (s *settler) reservedCellOf(c *claim) int {
+	cell := c.reservedCell(s.out.Program.Now)
 	start := len(s.out.Keys)
 	s.out.Keys = cellkey.Append(s.out.Keys, c.limit, cellkey.Reserved, c.caller)
 	cell.Key = s.out.Keys[start:]
-	s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.findOrAddCell(cell), N: -c.reserved})
+	return s.findOrAddCell(cell)
 }
 
 // addToTally adds a charge to the tally of the present window, or a negative amount to that of the claim's own window.

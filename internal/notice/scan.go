@@ -13,8 +13,8 @@ import (
 	"github.com/turnike/turnike/internal/usage"
 )
 
-// One replica at a time sweeps a domain. Then all rest for restPerWork times as long as that took, within these bounds.
-// So a small store is swept every few seconds, and a large one for a small share of the time.
+// One replica at a time scans a domain. Then all rest for restPerWork times as long as that took, within these bounds.
+// So a small store is scanned every few seconds, and a large one for a small share of the time.
 const (
 	restPerWork  = 30
 	shortestRest = 5 * time.Second
@@ -23,12 +23,12 @@ const (
 	turnInterval = time.Second
 )
 
-// sweepUntilDone stores the notices that the store's counts show, whether or not a request has raised them.
-func (s *Sender) sweepUntilDone(ctx context.Context) {
+// scanUntilDone stores the notices that the store's counts show, whether or not a request has raised them.
+func (s *Sender) scanUntilDone(ctx context.Context) {
 	everyTurnInterval(ctx, func() {
 		for _, domain := range s.engine.Domains() {
-			if err := s.sweep(ctx, domain); err != nil && ctx.Err() == nil {
-				s.log.Warn("the search for notices that are due failed, and will be repeated", zap.Error(err))
+			if err := s.scan(ctx, domain); err != nil && ctx.Err() == nil {
+				s.log.Warn("the scan for notices that are due failed, and will be repeated", zap.Error(err))
 			}
 		}
 	})
@@ -47,10 +47,10 @@ func everyTurnInterval(ctx context.Context, work func()) {
 	}
 }
 
-// sweep stores the notices of a domain's counts, if this replica gets the turn.
-func (s *Sender) sweep(ctx context.Context, domainName string) error {
+// scan stores the notices of a domain's counts, if this replica gets the turn.
+func (s *Sender) scan(ctx context.Context, domainName string) error {
 	counts, err := usage.Of(s.engine, domainName)
-	canNotify := err == nil && counts.HasNotices()
+	canNotify := err == nil && counts.HasNotices() && s.ready() == nil
 	if !canNotify {
 		return nil
 	}
@@ -63,13 +63,13 @@ func (s *Sender) sweep(ctx context.Context, domainName string) error {
 	if taken, err := takeTurn(ctx, domain, began); !taken {
 		return err
 	}
-	sweeping, stopRenewing := context.WithCancel(ctx)
+	scanning, stopRenewing := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
 	defer stopRenewing()
 	renewing.Go(func() {
-		// If this fails, another replica may sweep too, which does no harm.
-		everyTurnInterval(sweeping, func() { _ = renewTurn(ctx, domain, began, s.now()) })
+		// If this fails, another replica may scan too, which does no harm.
+		everyTurnInterval(scanning, func() { _ = renewTurn(ctx, domain, began, s.now()) })
 	})
 
 	err = counts.Notices(ctx, s.now, func(n model.Notice) error { return s.storeFound(ctx, domainName, &n) })
@@ -79,7 +79,7 @@ func (s *Sender) sweep(ctx context.Context, domainName string) error {
 	return renewTurn(ctx, domain, began, s.now())
 }
 
-// storeFound stores a notice at once. It does not use the queue, which a sweep could overfill.
+// storeFound stores a notice at once. It does not use the queue, which a scan could overfill.
 func (s *Sender) storeFound(ctx context.Context, domain string, n *model.Notice) error {
 	fingerprint := FingerprintOf(domain, n)
 	if s.hasSeen(fingerprint) {
@@ -94,11 +94,11 @@ func (s *Sender) storeFound(ctx context.Context, domain string, n *model.Notice)
 	return nil
 }
 
-// turnProgram returns a program whose one cell is the turn, which lasts through the rest after a sweep.
+// turnProgram returns a program whose one cell is the turn, which lasts through the rest after a scan.
 func turnProgram(domain engine.Domain, began, now int64) *step.Program {
 	rest := min(max(restPerWork*(now-began), shortestRest.Milliseconds()), longestRest.Milliseconds())
 	program := &step.Program{Now: now, Domain: domain.Name}
-	program.AddCell(step.Cell{Key: []byte("#notice-sweep"), End: now + rest, Kept: true})
+	program.AddCell(step.Cell{Key: []byte("#notice-scan"), End: now + rest, Kept: true})
 	return program
 }
 

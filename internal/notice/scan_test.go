@@ -54,7 +54,9 @@ type site struct {
 	shared *memory.Store
 	shop   *planner.Planner
 	// raised has the ids of the notices that were lost.
-	raised []string
+	raised   []string
+	notReady error
+	caches   []*cache.Store
 }
 
 type replica struct {
@@ -69,10 +71,19 @@ func now() int64 { return time.Now().UnixMilli() }
 func (s *site) start() *replica {
 	r := &replica{site: s, remote: &remote{Store: s.shared}}
 	r.cache = cache.New(r.remote, cache.Config{MaxCells: 1000, Now: now})
+	s.caches = append(s.caches, r.cache)
 	s.t.Cleanup(func() { must(0, r.cache.Close()) })
 	r.Engine = must(engine.New(engine.Config{Store: r.cache, Planners: []engine.Planner{s.shop}}))
 	r.SetNotifier(func(domain string, n *model.Notice, _ int64) { s.raised = append(s.raised, idOf(domain, n)) })
 	return r
+}
+
+// stopFor stops the replicas, whose timers would make a long sleep slow, and sleeps.
+func (s *site) stopFor(pause time.Duration) {
+	for _, running := range s.caches {
+		must(0, running.Close())
+	}
+	time.Sleep(pause)
 }
 
 // decide makes requests whose header x-plan is 10, and returns the last one's receipt.
@@ -107,10 +118,11 @@ func (r *replica) recover() {
 	must(0, r.cache.Close())
 }
 
-// sweep has a new replica sweep, and returns the notices that are then in the outbox.
-func (s *site) sweep() (texts, ids []string) {
-	sender := newSender(Config{Engine: s.start().Engine, Rows: s.shared, Now: now, Log: zap.NewNop()})
-	must(0, sender.sweep(s.t.Context(), "shop"))
+// scan has a new replica scan, and returns the notices that are then in the outbox.
+func (s *site) scan() (texts, ids []string) {
+	ready := func() error { return s.notReady }
+	sender := newSender(Config{Engine: s.start().Engine, Rows: s.shared, Ready: ready, Now: now, Log: zap.NewNop()})
+	must(0, sender.scan(s.t.Context(), "shop"))
 	must(0, sender.outbox.follow(s.t.Context()))
 	for id, stored := range sender.outbox.entries {
 		var message Message
@@ -129,11 +141,13 @@ func shopWith(limit string) *planner.Planner {
 // outlastWindow sleeps until the window has ended, and the store has dropped its count.
 func outlastWindow() { time.Sleep(3 * time.Minute) }
 
-func TestTheSweepFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
+func TestTheScanFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
 	const (
 		quota   = "allow: 10/minute, notify: [50%, 100%]"
 		byPlan  = `allow: "int(headers['x-plan']) / minute", notify: [50%, 100%]`
 		credits = "balance: true, notify: [5, 0]"
+		monthly = "allow: 10/month, notify: [50%], renews: "
+		day     = 24 * time.Hour
 	)
 	half := []string{"50% at 6 of 10"}
 
@@ -190,6 +204,29 @@ func TestTheSweepFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
 			a.topUp()
 			b.settle(a.decide(1), 200)
 		}, []string{"0 at 12 of 10", "5 at 12 of 10"}},
+		"a reserve was lost in the window before": {quota + ", reserve: 4, charge: 6", func(a, _ *replica) {
+			a.decide(1)
+			outlastWindow()
+			a.settle(a.decide(1), 200)
+			if len(a.raised) != 1 {
+				a.t.Errorf("the charge raised %v", a.raised)
+			}
+		}, half},
+		// The clock starts on 1 January. The count that is open ends on the 10th, wherever the day moves to.
+		"the billing day moves forward": {monthly + "10", func(a, _ *replica) {
+			a.decide(1)
+			a.shop = shopWith(monthly + "20")
+			a.start().decide(5)
+			a.scan()
+			a.stopFor(10 * day)
+		}, half},
+		"the billing day moves back": {monthly + "10", func(a, _ *replica) {
+			a.decide(1)
+			a.shop = shopWith(monthly + "2")
+			a.start().decide(5)
+			a.scan()
+			a.stopFor(day + time.Minute)
+		}, half},
 		"the allowance is cut": {quota, func(a, _ *replica) {
 			a.decide(3)
 			a.shop = shopWith("allow: 5/minute, notify: [50%, 100%]")
@@ -203,7 +240,7 @@ func TestTheSweepFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
 		"it was in shadow": {quota + ", shadow: true", func(a, _ *replica) {
 			a.decide(6)
 			a.adjust(6)
-			a.sweep()
+			a.scan()
 			outlastWindow()
 			a.shop = shopWith(quota)
 		}, nil},
@@ -222,26 +259,40 @@ func TestTheSweepFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
 			a.decide(3)
 			a.adjust(-3)
 			a.decide(3)
-			a.sweep()
+			a.scan()
 			outlastWindow()
 		}, nil},
-		"a window is only reserved": {quota + ", reserve: 10, charge: 1", func(a, _ *replica) { a.decide(1) }, nil},
-		"a balance is only reserved": {credits + ", reserve: 10, charge: 1", func(a, _ *replica) {
+		"a window is only reserved": {quota + ", reserve: 6, charge: 1", func(a, b *replica) {
+			first := a.decide(1)
+			b.decide(2)
+			a.settle(first, 200)
+		}, nil},
+		"a balance is only reserved": {credits + ", reserve: 6, charge: 1", func(a, b *replica) {
 			a.topUp()
-			a.decide(1)
+			first := a.decide(1)
+			b.decide(2)
+			a.settle(first, 200)
+		}, nil},
+		"the caller has left the limit": {quota, func(a, _ *replica) {
+			a.decide(3)
+			a.shop = shopWith(`when: "1 > 2", allow: 3/minute, notify: [50%, 100%]`)
+		}, nil},
+		"the replica is not ready": {quota, func(a, _ *replica) {
+			a.adjust(6)
+			a.notReady = errors.New("it has no rows yet")
 		}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := &site{t: t, shared: memory.New(), shop: shopWith(c.limit)}
 				c.play(s.start(), s.start())
-				got, ids := s.sweep()
+				got, ids := s.scan()
 				if !slices.Equal(got, c.want) {
-					t.Errorf("the sweep found %q, want %q", got, c.want)
+					t.Errorf("the scan found %q, want %q", got, c.want)
 				}
 				for _, id := range s.raised {
 					if !slices.Contains(ids, id) {
-						t.Errorf("a request raised %s, and the sweep found %v", id, ids)
+						t.Errorf("a request raised %s, and the scan found %v", id, ids)
 					}
 				}
 			})
@@ -249,7 +300,7 @@ func TestTheSweepFindsEveryNoticeThatIsDueAndNoOther(t *testing.T) {
 	}
 }
 
-func TestReplicasRestAfterASweepInProportionToIt(t *testing.T) {
+func TestReplicasRestAfterAScanInProportionToIt(t *testing.T) {
 	for took, rest := range map[time.Duration]time.Duration{
 		time.Millisecond: shortestRest, time.Second: restPerWork * time.Second, time.Hour: longestRest,
 	} {
@@ -259,7 +310,7 @@ func TestReplicasRestAfterASweepInProportionToIt(t *testing.T) {
 		early := must(takeTurn(t.Context(), domain, ended+rest.Milliseconds()-1))
 		onTime := must(takeTurn(t.Context(), domain, ended+rest.Milliseconds()))
 		if early || !onTime {
-			t.Errorf("after a sweep of %v the rest is not %v", took, rest)
+			t.Errorf("after a scan of %v the rest is not %v", took, rest)
 		}
 	}
 }
