@@ -43,16 +43,16 @@ func ParseAuth(src []byte) (Auth, error) {
 
 	var auth Auth
 	var m mistakes
-	m.require(len(file.Filters) > 0, "it has no http_filters")
+	m.Require(len(file.Filters) > 0, "it has no http_filters")
 	for _, node := range file.Filters {
 		err := auth.addFilter(&node)
-		m.require(err == nil, "line %d: %w", node.Line, err)
+		m.Require(err == nil, "line %d: %w", node.Line, err)
 	}
 	for _, node := range file.Clusters {
 		err := auth.addCluster(&node)
-		m.require(err == nil, "line %d: %w", node.Line, err)
+		m.Require(err == nil, "line %d: %w", node.Line, err)
 	}
-	return auth, m.err()
+	return auth, m.Err()
 }
 
 func (a *Auth) addCluster(node *yaml.Node) error {

@@ -34,7 +34,7 @@ const (
 func Bootstrap(g *Gateway) (*bootstrapv3.Bootstrap, error) {
 	var m mistakes
 	m.checkBootstrap(g)
-	if err := m.err(); err != nil {
+	if err := m.Err(); err != nil {
 		return nil, err
 	}
 

@@ -1,12 +1,11 @@
 package envoy
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/turnike/turnike/descriptors"
+	"github.com/turnike/turnike/internal/errlist"
 	"github.com/turnike/turnike/internal/model"
 )
 
@@ -17,48 +16,32 @@ const (
 	maxPolicyFacts  = descriptors.MaxEntries / 4
 )
 
-// mistakes collects what is wrong with the user's input, so that one run names all of it.
-type mistakes []error
-
-func (m *mistakes) add(format string, args ...any) {
-	*m = append(*m, fmt.Errorf(format, args...))
-}
-
-// require records a mistake unless ok is true.
-func (m *mistakes) require(ok bool, format string, args ...any) {
-	if !ok {
-		m.add(format, args...)
-	}
-}
-
-// err returns all the mistakes as one error, or nil if there is none.
-func (m *mistakes) err() error {
-	return errors.Join(*m...)
-}
+// mistakes has the checks of a Gateway, and collects what they find.
+type mistakes struct{ errlist.List }
 
 // checkFilterChain checks what every output needs.
 func (m *mistakes) checkFilterChain(g *Gateway) {
-	m.require(len(g.Sites) > 0, "there is no policy")
-	m.require(len(g.Limiters) > 0, "there is no limiter address; give --limiter HOST:PORT")
-	m.require(slices.Contains([]Mode{RLS, ExtAuthz, ExtProc}, g.Mode),
+	m.Require(len(g.Sites) > 0, "there is no policy")
+	m.Require(len(g.Limiters) > 0, "there is no limiter address; give --limiter HOST:PORT")
+	m.Require(slices.Contains([]Mode{RLS, ExtAuthz, ExtProc}, g.Mode),
 		"the mode %q is none of %s, %s and %s", g.Mode, RLS, ExtAuthz, ExtProc)
-	m.require(slices.Contains([]FailureMode{"", AsPolicy, Pass, Refuse}, g.FailureMode),
+	m.Require(slices.Contains([]FailureMode{"", AsPolicy, Pass, Refuse}, g.FailureMode),
 		"the failure mode %q is none of %s, %s and %s", g.FailureMode, AsPolicy, Pass, Refuse)
-	m.require(g.Timeout == 0 || g.Timeout >= time.Millisecond, "the timeout must be 1ms or more")
+	m.Require(g.Timeout == 0 || g.Timeout >= time.Millisecond, "the timeout must be 1ms or more")
 
 	if tls := g.LimiterTLS; tls != nil {
-		m.require(tls.CA != "", "TLS to the limiter needs --limiter-ca")
-		m.require((tls.Cert == "") == (tls.Key == ""), "mutual TLS needs both --limiter-cert and --limiter-key")
+		m.Require(tls.CA != "", "TLS to the limiter needs --limiter-ca")
+		m.Require((tls.Cert == "") == (tls.Key == ""), "mutual TLS needs both --limiter-cert and --limiter-key")
 	}
 
 	seenDomains := map[string]bool{}
 	for _, site := range g.Sites {
 		domain := site.Needs.Domain
-		m.require(!seenDomains[domain], "two policies have the domain %q; each needs its own", domain)
+		m.Require(!seenDomains[domain], "two policies have the domain %q; each needs its own", domain)
 		seenDomains[domain] = true
 		m.checkPolicy(site.Needs, g.claimsKey())
 		reason := site.Needs.OnlyExtProc()
-		m.require(reason == "" || g.Mode == ExtProc,
+		m.Require(reason == "" || g.Mode == ExtProc,
 			"%s %s, which %s cannot serve; use --mode ext_proc", domain, reason, g.Mode)
 	}
 }
@@ -66,13 +49,13 @@ func (m *mistakes) checkFilterChain(g *Gateway) {
 // checkPolicy checks that Envoy can send all that a policy needs.
 func (m *mistakes) checkPolicy(needs *model.Needs, claimsKey string) {
 	wiringSize := len(descriptors.For(needs).String()) + len(claimsKey)
-	m.require(wiringSize <= maxPolicyWiring,
+	m.Require(wiringSize <= maxPolicyWiring,
 		"%s needs more headers and body routes than fit in %d bytes", needs.Domain, maxPolicyWiring)
-	m.require(len(descriptors.For(needs).Facts) <= maxPolicyFacts,
+	m.Require(len(descriptors.For(needs).Facts) <= maxPolicyFacts,
 		"%s needs more than %d headers, body routes and parts of the identity", needs.Domain, maxPolicyFacts)
 
 	for _, part := range needs.Identity {
-		m.require(!slices.Contains(needs.UpstreamHeaders, part.Header),
+		m.Require(!slices.Contains(needs.UpstreamHeaders, part.Header),
 			"%s reads identity.%s from %s, which it also sets for the upstream; rename one",
 			needs.Domain, part.Name, part.Header)
 	}
@@ -83,7 +66,7 @@ func (m *mistakes) checkDistinctHosts(sites []Site) {
 	domainByHost := map[string]string{}
 	for _, site := range sites {
 		for _, host := range site.hosts() {
-			m.require(domainByHost[host] == "",
+			m.Require(domainByHost[host] == "",
 				"%s and %s are both for the host %s; give each its own `hosts`, or its own listener",
 				domainByHost[host], site.Needs.Domain, host)
 			domainByHost[host] = site.Needs.Domain
@@ -101,7 +84,7 @@ func (m *mistakes) checkOneListener(g *Gateway) {
 func (m *mistakes) checkForeignRoutes(g *Gateway) {
 	m.checkOneListener(g)
 	for _, site := range g.Sites {
-		m.require(g.Claims != "" || !readsClaims(site.Needs),
+		m.Require(g.Claims != "" || !readsClaims(site.Needs),
 			"%s reads claims; give --claims, which is jwt_authn's payload_in_metadata", site.Needs.Domain)
 	}
 }
@@ -111,21 +94,21 @@ func (m *mistakes) checkBootstrap(g *Gateway) {
 	m.checkFilterChain(g)
 	m.checkJWT(g)
 	m.checkIdentity(g)
-	m.require(g.MaxConnections > 0, "the most connections must be 1 or more")
+	m.Require(g.MaxConnections > 0, "the most connections must be 1 or more")
 
 	ownAddresses := g.listenAddresses()
 	for i, address := range ownAddresses {
-		m.require(isIP(address.Host),
+		m.Require(isIP(address.Host),
 			"Envoy cannot listen on the name in %s; give an IP address, such as 127.0.0.1 or 0.0.0.0", address)
-		m.require(!slices.Contains(ownAddresses[:i], address),
+		m.Require(!slices.Contains(ownAddresses[:i], address),
 			"two listeners have the address %s; each needs its own", address)
 	}
 
 	listeners := g.sitesByListener()
-	m.require(len(g.Hosts) == 0 || len(listeners) == 1, "--host needs all the policies on one listener")
+	m.Require(len(g.Hosts) == 0 || len(listeners) == 1, "--host needs all the policies on one listener")
 	seenHosts := map[string]bool{}
 	for _, host := range g.Hosts {
-		m.require(!seenHosts[host.Name], "the host %s has two upstreams", host.Name)
+		m.Require(!seenHosts[host.Name], "the host %s has two upstreams", host.Name)
 		seenHosts[host.Name] = true
 	}
 	for _, sites := range listeners {
@@ -144,12 +127,12 @@ func (m *mistakes) checkUpstreams(hosts []resolvedHost, ownAddresses []Address) 
 	}
 
 	for _, host := range hosts {
-		m.require(!host.upstream.isZero(),
+		m.Require(!host.upstream.isZero(),
 			"the host %s of %s has no upstream; give --upstream or --host", host.name, host.domain)
-		m.require(!slices.Contains(ownAddresses, host.upstream), "the upstream %s is Envoy itself", host.upstream)
+		m.Require(!slices.Contains(ownAddresses, host.upstream), "the upstream %s is Envoy itself", host.upstream)
 
 		if host.name == anyHost && host.domain == "" {
-			m.require(!limitedUpstreams[host.upstream],
+			m.Require(!limitedUpstreams[host.upstream],
 				"a client could reach %s with no limits by making up a host; name its other hosts in place of *",
 				host.upstream)
 		}
@@ -162,16 +145,16 @@ func (m *mistakes) checkJWT(g *Gateway) {
 	if jwt == nil {
 		return
 	}
-	m.require(jwt.Issuer != "" && len(jwt.Audiences) > 0 && jwt.JWKS != "",
+	m.Require(jwt.Issuer != "" && len(jwt.Audiences) > 0 && jwt.JWKS != "",
 		"verifying tokens takes all of --jwt-issuer, --jwt-audience and --jwks")
 
 	claimsAreRead := slices.ContainsFunc(g.Sites, func(site Site) bool { return readsClaims(site.Needs) })
-	m.require(claimsAreRead,
+	m.Require(claimsAreRead,
 		"no policy reads a claim, so no token would be verified; use --auth to verify tokens anyway")
 
 	server, err := jwt.keyServer()
-	m.require(err == nil, "%w", err)
-	m.require(server.https || jwt.CA == "", "--jwks-ca is only for an https URL in --jwks")
+	m.Require(err == nil, "%w", err)
+	m.Require(server.https || jwt.CA == "", "--jwks-ca is only for an https URL in --jwks")
 }
 
 // checkIdentity checks that some filter finds out each part of the identity that a policy reads.
@@ -182,11 +165,11 @@ func (m *mistakes) checkIdentity(g *Gateway) {
 	for _, site := range g.Sites {
 		for _, part := range site.Needs.Identity {
 			if isClaim(part) {
-				m.require(verifiesTokens, "%s reads identity.%s from a claim, and nothing verifies tokens; "+
+				m.Require(verifiesTokens, "%s reads identity.%s from a claim, and nothing verifies tokens; "+
 					"give --jwt-issuer, --jwt-audience and --jwks, "+
 					"or --auth with a jwt_authn filter that has payload_in_metadata", site.Needs.Domain, part.Name)
 			} else {
-				m.require(hasAuthFilters, "%s reads identity.%s from an auth filter, and there is none; give --auth",
+				m.Require(hasAuthFilters, "%s reads identity.%s from an auth filter, and there is none; give --auth",
 					site.Needs.Domain, part.Name)
 			}
 		}

@@ -20,7 +20,7 @@ type pasteParts struct {
 func Filters(g *Gateway) ([]byte, error) {
 	var m mistakes
 	m.checkForeignRoutes(g)
-	if err := m.err(); err != nil {
+	if err := m.Err(); err != nil {
 		return nil, err
 	}
 

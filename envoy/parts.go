@@ -45,7 +45,7 @@ type HostFields struct {
 func (g *Gateway) CheckOneListener() error {
 	var m mistakes
 	m.checkOneListener(g)
-	return m.err()
+	return m.Err()
 }
 
 // Parts returns the parts for a listener. The gateway must have passed CheckOneListener.

@@ -30,7 +30,7 @@ var serviceHostPattern = regexp.MustCompile(`^([a-z0-9-]+)\.([a-z0-9-]+)\.svc(\.
 func EnvoyExtensionPolicy(g *envoy.Gateway, target Target) ([]byte, error) {
 	var m mistakes
 	m.checkEnvoyGateway(g, target)
-	if err := m.err(); err != nil {
+	if err := m.Err(); err != nil {
 		return nil, err
 	}
 
@@ -193,24 +193,24 @@ func gatewayDuration(d time.Duration) string {
 
 func (m *mistakes) checkEnvoyGateway(g *envoy.Gateway, target Target) {
 	m.checkOneFilter(g, target)
-	m.require(g.Mode == envoy.ExtProc, "an EnvoyExtensionPolicy works only over ext_proc; leave out --mode")
-	m.require(g.LimiterTLS == nil,
+	m.Require(g.Mode == envoy.ExtProc, "an EnvoyExtensionPolicy works only over ext_proc; leave out --mode")
+	m.Require(g.LimiterTLS == nil,
 		"Envoy Gateway secures calls with a BackendTLSPolicy; leave out --limiter-ca and the like")
 
 	isUsable := func(limiter envoy.Address) bool {
 		return isIP(limiter.Host) || isFullServiceName(limiter.Host) || serviceHostPattern.MatchString(limiter.Host)
 	}
-	m.require(len(g.Limiters) == 1 && slices.ContainsFunc(g.Limiters, isUsable),
+	m.Require(len(g.Limiters) == 1 && slices.ContainsFunc(g.Limiters, isUsable),
 		"give one --limiter, with an IP address or a whole name, such as turnike.turnike.svc.cluster.local:8081")
 
 	for _, site := range g.Sites {
 		for _, part := range site.Needs.Identity {
-			m.require(part.Header == "", "%s reads identity.%s from the header %s, and an EnvoyExtensionPolicy "+
+			m.Require(part.Header == "", "%s reads identity.%s from the header %s, and an EnvoyExtensionPolicy "+
 				"cannot stop a client from sending that; read it from a claim or from metadata",
 				site.Needs.Domain, part.Name, part.Header)
 		}
 		for _, name := range slices.Concat(site.Needs.UpstreamHeaders, site.Needs.ClientHeaders) {
-			m.require(!strings.HasPrefix(name, "x-envoy-"),
+			m.Require(!strings.HasPrefix(name, "x-envoy-"),
 				"%s sets %s, and an EnvoyExtensionPolicy can set no header that starts with x-envoy-; rename it",
 				site.Needs.Domain, name)
 		}

@@ -81,7 +81,7 @@ func EnvoyFilter(gateway *envoy.Gateway, istio Istio) ([]byte, error) {
 
 	var m mistakes
 	m.checkEnvoyFilter(&g, istio)
-	if err := m.err(); err != nil {
+	if err := m.Err(); err != nil {
 		return nil, err
 	}
 
@@ -220,10 +220,10 @@ func virtualHostPatch(context, host string, fields *routev3.VirtualHost) configP
 func (m *mistakes) checkEnvoyFilter(g *envoy.Gateway, istio Istio) {
 	m.checkMesh(g, istio.Target)
 	m.checkIstioNames(g, istio)
-	m.require(len(istio.Selector) > 0, "give --selector LABEL=VALUE, such as istio=ingressgateway")
-	m.require(!istio.Sidecar || g.TrustedHops <= 1,
+	m.Require(len(istio.Selector) > 0, "give --selector LABEL=VALUE, such as istio=ingressgateway")
+	m.Require(!istio.Sidecar || g.TrustedHops <= 1,
 		"a sidecar reads only the last address in X-Forwarded-For, so --trusted-hops must be 0 or 1")
-	m.require(!istio.Sidecar || len(g.Sites) == 1,
+	m.Require(!istio.Sidecar || len(g.Sites) == 1,
 		"a sidecar has one virtual host for all that comes in, and so takes one policy")
 
 	if g.Mode != envoy.RLS {
@@ -232,7 +232,7 @@ func (m *mistakes) checkEnvoyFilter(g *envoy.Gateway, istio Istio) {
 	// Over RLS any other status needs the listener's local_reply_config, which belongs to the mesh.
 	isNot429 := func(status int) bool { return status != http.StatusTooManyRequests }
 	for _, site := range g.Sites {
-		m.require(!slices.ContainsFunc(site.Needs.Statuses, isNot429),
+		m.Require(!slices.ContainsFunc(site.Needs.Statuses, isNot429),
 			"%s has the statuses %v, and over RLS a mesh gives only 429; use --mode ext_authz",
 			site.Needs.Domain, site.Needs.Statuses)
 	}
@@ -242,12 +242,12 @@ func (m *mistakes) checkEnvoyFilter(g *envoy.Gateway, istio Istio) {
 func (m *mistakes) checkIstioNames(g *envoy.Gateway, istio Istio) {
 	for _, key := range slices.Sorted(maps.Keys(istio.Selector)) {
 		label := key + "=" + istio.Selector[key]
-		m.require(podLabelPattern.MatchString(label),
+		m.Require(podLabelPattern.MatchString(label),
 			"no pod can have the label %q, so --selector would match none; write it like istio=ingressgateway", label)
 	}
 
-	m.require(g.LimiterTLS == nil, "Istio secures the calls to the limiter itself; leave out --limiter-ca and the like")
-	m.require(len(g.Limiters) == 1 && isFullServiceName(g.Limiters[0].Host),
+	m.Require(g.LimiterTLS == nil, "Istio secures the calls to the limiter itself; leave out --limiter-ca and the like")
+	m.Require(len(g.Limiters) == 1 && isFullServiceName(g.Limiters[0].Host),
 		"give one --limiter, with the whole name of Turnike's Service, such as turnike.turnike.svc.cluster.local:8081")
 }
 

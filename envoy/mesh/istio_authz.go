@@ -60,7 +60,7 @@ type (
 func AuthorizationPolicy(g *envoy.Gateway, istio Istio) ([]byte, error) {
 	var m mistakes
 	m.checkAuthorizationPolicy(g, istio)
-	if err := m.err(); err != nil {
+	if err := m.Err(); err != nil {
 		return nil, err
 	}
 
@@ -155,20 +155,20 @@ func (m *mistakes) checkAuthorizationPolicy(g *envoy.Gateway, istio Istio) {
 	for _, site := range g.Sites {
 		needs := site.Needs
 		for _, limit := range needs.SettledLimits {
-			m.add("%s: the limit %s must hear how a request ends, which an AuthorizationPolicy never tells; %s",
+			m.Add("%s: the limit %s must hear how a request ends, which an AuthorizationPolicy never tells; %s",
 				needs.Domain, limit, instead)
 		}
 		for _, part := range needs.Identity {
-			m.add("%s reads identity.%s, and an AuthorizationPolicy asks before the caller is known; %s",
+			m.Add("%s reads identity.%s, and an AuthorizationPolicy asks before the caller is known; %s",
 				needs.Domain, part.Name, instead)
 		}
 		reason := needs.OnlyExtProc()
-		m.require(reason == "", "%s %s, which an AuthorizationPolicy cannot serve; %s", needs.Domain, reason, instead)
+		m.Require(reason == "", "%s %s, which an AuthorizationPolicy cannot serve; %s", needs.Domain, reason, instead)
 
-		m.require(!site.ReadsBodies() || !needs.ShadowBodies,
+		m.Require(!site.ReadsBodies() || !needs.ShadowBodies,
 			"%s reads bodies in shadow, and an AuthorizationPolicy would hold up every body; %s", needs.Domain, instead)
 	}
-	if len(*m) > 0 {
+	if len(m.List) > 0 {
 		return // No change of flags would help.
 	}
 
@@ -176,11 +176,11 @@ func (m *mistakes) checkAuthorizationPolicy(g *envoy.Gateway, istio Istio) {
 	m.checkIstioNames(g, istio)
 	for _, site := range g.Sites {
 		needs := site.Needs
-		m.require(len(needs.UpstreamHeaders) == 0 || needs.Shadow || g.RefusesUndecided(needs),
+		m.Require(len(needs.UpstreamHeaders) == 0 || needs.Shadow || g.RefusesUndecided(needs),
 			"%s sets %v for the upstream, and while Turnike is down an AuthorizationPolicy would pass a client's own; "+
 				"give --failure-mode refuse, or %s", needs.Domain, needs.UpstreamHeaders, instead)
 	}
-	m.require(g.Mode == envoy.ExtAuthz, "an AuthorizationPolicy works only over ext_authz; leave out --mode")
-	m.require(!istio.Service || len(istio.Selector) == 0, "give --service or --selector, not both")
-	m.require(!istio.Service || len(g.Sites) == 1, "a Service's callers can send any host, so it takes one policy")
+	m.Require(g.Mode == envoy.ExtAuthz, "an AuthorizationPolicy works only over ext_authz; leave out --mode")
+	m.Require(!istio.Service || len(istio.Selector) == 0, "give --service or --selector, not both")
+	m.Require(!istio.Service || len(g.Sites) == 1, "a Service's callers can send any host, so it takes one policy")
 }

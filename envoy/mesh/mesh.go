@@ -9,13 +9,13 @@
 package mesh
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"strings"
 
 	"github.com/turnike/turnike/envoy"
+	"github.com/turnike/turnike/internal/errlist"
 )
 
 // resource is a Kubernetes object.
@@ -83,31 +83,15 @@ func isIP(host string) bool {
 	return err == nil
 }
 
-// mistakes collects what is wrong with the user's input, so that one run names all of it.
-type mistakes []error
-
-func (m *mistakes) add(format string, args ...any) {
-	*m = append(*m, fmt.Errorf(format, args...))
-}
-
-// require records a mistake unless ok is true.
-func (m *mistakes) require(ok bool, format string, args ...any) {
-	if !ok {
-		m.add(format, args...)
-	}
-}
-
-// err returns all the mistakes as one error, or nil if there is none.
-func (m *mistakes) err() error {
-	return errors.Join(*m...)
-}
+// mistakes has the checks of a mesh's resources, and collects what they find.
+type mistakes struct{ errlist.List }
 
 // checkMesh checks what every resource for a mesh needs.
 func (m *mistakes) checkMesh(g *envoy.Gateway, target Target) {
 	if err := g.CheckOneListener(); err != nil {
-		m.add("%w", err)
+		m.Add("%w", err)
 	}
-	m.require(target != Target{}, "give --target NAMESPACE/NAME")
+	m.Require(target != Target{}, "give --target NAMESPACE/NAME")
 }
 
 // checkOneFilter checks a gateway whose policies all share the one filter that a mesh's supported API makes.
@@ -122,7 +106,7 @@ func (m *mistakes) checkOneFilter(g *envoy.Gateway, target Target) {
 			passing = append(passing, site.Needs.Domain)
 		}
 	}
-	m.require(len(refusing) == 0 || len(passing) == 0,
+	m.Require(len(refusing) == 0 || len(passing) == 0,
 		"while Turnike is down, %v would refuse and %v would pass, but they share one filter; "+
 			"give --failure-mode refuse or pass", refusing, passing)
 }
