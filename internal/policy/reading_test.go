@@ -56,6 +56,22 @@ limits:
 		refuses(1, "GET /search.js", "login").admits(1, "GET /users/1").refuses(1, "GET /users/1.json", "user")
 }
 
+func TestAnotherSpellingOfAnExemptPathIsCounted(t *testing.T) {
+	for _, spelling := range []string{"GET /Health", "GET /health.json"} {
+		start(t, "limits: {except: /health, first: {name: a, allow: 1/day}}").
+			admits(1, spelling).refuses(1, spelling, "a").admits(1, "GET /health")
+
+		// In these, to miss the route is to escape a limit.
+		for _, limits := range []string{
+			"[{name: a, except: /health, allow: 9/day}, {name: b, route: /health, allow: 1/day}]",
+			"{first: [{limits: {name: a, except: /health, allow: 9/day}}, {name: b, allow: 1/day}]}",
+			"{name: a, allow: 1/day, otherwise: {name: b, except: /health, allow: 9/day}}",
+		} {
+			start(t, "limits: "+limits).refuses(1, spelling, "ambiguous_path")
+		}
+	}
+}
+
 func TestACountPerPathFollowsTheUpstreamsReading(t *testing.T) {
 	const limit = "limits: {name: a, per: path, allow: 1/day}"
 	start(t, limit).admits(1, "GET /a").refuses(1, "GET /a/", "a").refuses(1, "GET //./%61?b", "a")

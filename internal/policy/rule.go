@@ -75,6 +75,8 @@ type block struct {
 	conditions []*expr.Expr
 	// first is set directly inside a `first`.
 	first bool
+	// inChoice is set anywhere below a `first` or an `otherwise`.
+	inChoice bool
 	// onlyEvents is set below a selector that events can pass and requests cannot.
 	onlyEvents bool
 	// namesOptions is set below a route that has the method OPTIONS.
@@ -93,6 +95,7 @@ func (b *block) extend(spec *syntax.Rule, selector *Selector) *block {
 		descriptor: slices.Concat(b.descriptor, selector.Descriptor),
 		conditions: append(slices.Clone(b.conditions), selector.When),
 		first:      spec.First != nil,
+		inChoice:   b.inChoice || spec.First != nil || spec.Otherwise != nil,
 		onlyEvents: b.onlyEvents || len(selector.Events) > 0 && len(selector.Routes) == 0,
 
 		namesOptions: b.namesOptions || namesOptions(selector.Routes),
@@ -122,6 +125,9 @@ func (c *compiler) compileRule(spec *syntax.Rule, outer *block) Rule {
 		Title:    spec.Title.Text(),
 		Note:     spec.Note.Text(),
 		Hidden:   spec.Hidden.Is(false),
+	}
+	if c.enforcing && outer.inChoice {
+		route.Enforce(rule.Except) // A request that misses these may get this rule in place of a stricter one.
 	}
 	rule.ForEvents = len(rule.Events) > 0
 	own := outer.extend(spec, &rule.Selector)

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/turnike/turnike/internal/model"
@@ -54,11 +53,11 @@ func (c *compiler) compileSelector(spec *syntax.Selector, at value) Selector {
 		selector.Descriptor = append(selector.Descriptor, c.compileEntryMatch(entry))
 	}
 
-	routes := slices.Concat(selector.Routes, selector.Except)
 	if c.enforcing {
-		route.Enforce(routes)
+		route.Enforce(selector.Routes)
+		route.EnforceExemption(selector.Except)
 	}
-	if len(routes) > 0 {
+	if len(selector.Routes)+len(selector.Except) > 0 {
 		selector.Facts = c.needRouteFacts()
 	}
 	if len(selector.Hosts) > 0 {

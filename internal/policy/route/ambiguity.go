@@ -22,6 +22,14 @@ import (
 // Enforce notes that clients are refused by these routes, so all interpretations of a path must agree on them.
 func Enforce(routes []*Route) {
 	for _, r := range routes {
+		r.enforced, r.mustNotBeMissed = true, true
+	}
+}
+
+// EnforceExemption is Enforce for routes that only spare a request a limit, as `except: /health` does.
+// "/Health" and "/health.json" are then not ambiguous: they miss the route, and so meet the limit.
+func EnforceExemption(routes []*Route) {
+	for _, r := range routes {
 		r.enforced = true
 	}
 }
@@ -36,7 +44,7 @@ func (t *Table) EnforceCapture(name string) {
 
 	for _, r := range t.byText {
 		if slices.Contains(r.captures, name) {
-			r.enforced = true
+			r.enforced, r.mustNotBeMissed = true, true
 		}
 	}
 }

@@ -47,7 +47,7 @@ func findInAnyCase[V any](byLowerCase map[string]V, segment string) V {
 }
 
 // applyCase takes a match in any letter case and, unless case is ignored, drops the routes that the path spells
-// differently. It reports false if Case is unknown and that changes something that is enforced.
+// differently. It reports false if Case is unknown and the path could escape a limit that way.
 func (t *Table) applyCase(m *Match) (unambiguous bool) {
 	if t.Case == CaseIgnored {
 		return true
@@ -58,7 +58,7 @@ func (t *Table) applyCase(m *Match) (unambiguous bool) {
 	}
 
 	for _, r := range m.Routes {
-		if t.Case == CaseUnknown && r.enforced && m.isMiscased(r) && !m.hasExactTwin(r) {
+		if t.Case == CaseUnknown && r.mustNotBeMissed && m.isMiscased(r) && !m.hasExactTwin(r) {
 			unambiguous = false
 		}
 	}

@@ -33,6 +33,8 @@ type Route struct {
 	template
 	// enforced is set if the route decides whether a client is refused. See Enforce.
 	enforced bool
+	// mustNotBeMissed is set if a request could escape a limit by not matching the route.
+	mustNotBeMissed bool
 }
 
 // template is a parsed path template. "/items/{id}/*" has the segments [items * *] and the captures ["" id ""].

@@ -65,7 +65,7 @@ func isAssetRequest(method, suffix string) bool {
 	return headAsGet(strings.ToUpper(method)) == http.MethodGet && IsAssetSuffix(suffix)
 }
 
-// suffixHidesRoute reports whether a path would match one more enforced route if its last segment were stem.
+// suffixHidesRoute reports whether a path could escape a limit that it would meet if its last segment were stem.
 // It does not if an enforced route captures that segment, since the dot may then be part of a name.
 func (t *Table) suffixHidesRoute(method, stem string, m *Match) bool {
 	last := len(m.Segments) - 1
@@ -80,5 +80,6 @@ func (t *Table) suffixHidesRoute(method, stem string, m *Match) bool {
 	if !t.applyCase(&bare) {
 		return true
 	}
-	return slices.ContainsFunc(bare.Routes, func(r *Route) bool { return r.enforced && !slices.Contains(m.Routes, r) })
+	isHidden := func(r *Route) bool { return r.mustNotBeMissed && !slices.Contains(m.Routes, r) }
+	return slices.ContainsFunc(bare.Routes, isHidden)
 }
