@@ -56,6 +56,17 @@ limits:
 		refuses(1, "GET /search.js", "login").admits(1, "GET /users/1").refuses(1, "GET /users/1.json", "user")
 }
 
+func TestALineBreakAfterARoute(t *testing.T) {
+	const limits = `
+limits: [{name: login, route: POST /login, allow: 1/day}, {name: b, route: "/users/{id}", per: params.id, allow: 1/day}]`
+	for _, paths := range []string{"", "paths: {format_suffix: true}"} {
+		start(t, paths+limits).refuses(1, "POST /login%0A", "ambiguous_path").
+			refuses(1, "POST /login/%0a?a=1", "ambiguous_path").refuses(1, "GET /users/1%0A", "ambiguous_path").
+			admits(1, "POST /other%0A").admits(1, "GET /users/a%0Ab").admits(1, "POST /login?text=a%0A")
+	}
+	start(t, "paths: {format_suffix: false}"+limits).admits(2, "POST /login%0A")
+}
+
 func TestAnotherSpellingOfAnExemptPathIsCounted(t *testing.T) {
 	for _, spelling := range []string{"GET /Health", "GET /health.json"} {
 		start(t, "limits: {except: /health, first: {name: a, allow: 1/day}}").

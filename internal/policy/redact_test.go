@@ -66,6 +66,8 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 		{own, "GET /pages/4"},
 		{own, "GET /Pages/4"},
 		{own, "POST /pay.hush"},
+		{own, "POST /pay%0A"},
+		{own, "POST /hooks/hush%0a"},
 		{own, "POST /hooks/pay.hush"},
 		{rails, "POST /pay.hush"},
 		{rails, "GET /pages/4.hush"},

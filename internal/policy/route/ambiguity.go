@@ -6,10 +6,11 @@ import (
 	"strings"
 )
 
-// Upstream servers differ on six things:
+// Upstream servers differ on seven things:
 //
 //   - whether letter case matters, which case.go deals with;
 //   - whether "/login.json" is "/login", which suffix.go deals with;
+//   - whether "/login%0A" is "/login", as it is for a router whose patterns end in Python's "$";
 //   - whether %2F is a slash;
 //   - whether a backslash is a slash;
 //   - whether a semicolon ends a segment, as in "/items;v=1";
@@ -89,6 +90,7 @@ var (
 	escapedSlashes = strings.NewReplacer("%2F", "/", "%2f", "/")
 	backslashes    = strings.NewReplacer(`\`, "/", "%5C", "/", "%5c", "/")
 	pathParameter  = regexp.MustCompile(`;[^/]*`)
+	lastLineBreak  = regexp.MustCompile(`%0[Aa]$`)
 )
 
 // isAmbiguous reports whether some interpretation of a path disagrees with the usual one, whose match is given.
@@ -106,6 +108,11 @@ func (t *Table) isAmbiguous(method, path string, usual *Match) bool {
 	if strings.Contains(path, ";") {
 		for _, spelling := range spellings {
 			spellings = append(spellings, pathParameter.ReplaceAllString(spelling, ""))
+		}
+	}
+	if t.Suffix != SuffixIsText && strings.Contains(path, "%0") {
+		for _, spelling := range spellings {
+			spellings = append(spellings, lastLineBreak.ReplaceAllString(spelling, ""))
 		}
 	}
 	slices.Sort(spellings)

@@ -43,7 +43,7 @@ func (r *redactor) query(text string) string {
 }
 
 // ambiguousSeparator matches what ends a segment for some upstream servers and not for others.
-var ambiguousSeparator = regexp.MustCompile(`(?i)[\\;]|%2f|%5c`)
+var ambiguousSeparator = regexp.MustCompile(`(?i)[\\;]|%2f|%5c|%0a$`)
 
 // segment redacts one segment, which is still escaped. It keeps the ambiguous separators, so that a path which was
 // rejected as ambiguous is rejected in a replay too. The exception is a segment that is a credential as a whole.
