@@ -16,7 +16,7 @@ import (
 // A reload refuses directory files that have lost much of what they had. A starting replica has no old rows to compare
 // them with, so the store remembers how many there were.
 
-// maxDirectoryHashes is how far a rollback of the directory files can go unasked.
+// maxDirectoryHashes is how many versions of the directory files a rollback can return to without `expect_rows`.
 const maxDirectoryHashes = 16
 
 // directoryRecord is what the store remembers of a domain's directory files. Its JSON is a stored format.
@@ -72,16 +72,22 @@ func (h *History) recordDirectory(p *loader.Policy) {
 		return
 	}
 
-	// Later files have passed a reload's check against these first ones.
+	hash, counts := p.Own.Directory().FileHash(), p.Own.Directory().FileCounts()
+
+	// Only the files that the replica started with are checked here. A reload checks later ones.
 	if !h.directoryRecorded[p.Domain] {
 		if err := old.checkLoss(p); err != nil {
 			h.log.Error("the directory files are in force, because the store could not be asked in time", zap.Error(err))
 			return
 		}
+		// The files' times cannot tell this, since a new container or checkout has new ones.
+		if slices.Index(old.Hashes, hash) > 0 {
+			h.log.Warn("this replica has started with directory files that others had replaced, so a revoked key "+
+				"may work here; update them, unless this is a rollback", zap.String("domain", p.Domain))
+		}
 	}
 	h.directoryRecorded[p.Domain] = true
 
-	hash, counts := p.Own.Directory().FileHash(), p.Own.Directory().FileCounts()
 	if slices.Index(old.Hashes, hash) == 0 && maps.Equal(old.Counts, counts) {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/step"
@@ -131,6 +132,12 @@ func TestAnEditThatLosesAQuotaIsHeldBackUntilItIsAccepted(t *testing.T) {
 	}
 }
 
+func TestNamingACallerLosesNothing(t *testing.T) {
+	named := edited("ip", "who") + "\nlet: {who: ip}"
+	newFleet(t).replica().load(monthly, "").stores("a:c1mo").load(named, "").stores("a:c1mo").
+		load(strings.Replace(named, "who: ip", "who: host", 1), "held back")
+}
+
 func TestAnEditThatLosesNothingLastingLoads(t *testing.T) {
 	newFleet(t).replica().load(monthly, "").load(edited("ip", "host"), "")
 	newFleet(t).replica().load(edited("month", "hour"), "").stores("a:c1h").load(monthly, "").stores("a:c1mo").
@@ -218,9 +225,11 @@ func TestARecordOfVersion1Opens(t *testing.T) {
 
 func TestNoReplicaStartsWithAShrunkenDirectoryFile(t *testing.T) {
 	f := newFleet(t)
+	core, logs := observer.New(zap.WarnLevel)
 	start := func(rows, wantErr string) (*replica, *loader.Set) {
 		t.Helper()
 		r := f.replica()
+		r.log = zap.New(core)
 		paths := loader.Paths{Policy: []string{r.path}, Directory: []string{r.path + ".rows"}, Check: r.Check}
 		const policy = "domain: shop\ntables: {banned: {fields: {why: string}}}\n" + monthly
 		if err := errors.Join(
@@ -254,7 +263,11 @@ func TestNoReplicaStartsWithAShrunkenDirectoryFile(t *testing.T) {
 	unchecked.Commit(set)
 	start(cut, "was in 3 rows")
 
+	start(whole, "")
 	start(first, "") // A rollback.
+	if logs.FilterMessageSnippet("others had replaced").Len() != 1 {
+		t.Errorf("want one warning of older files, got %v", logs.All())
+	}
 	start(whole, "")
 	start(cut+"\nexpect_rows: {banned: 1}", "")
 }

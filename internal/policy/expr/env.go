@@ -196,7 +196,10 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 
 	compiled.Source = canonicalText(c.tree, c.tree.Expr())
 	compiled.Meaning = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", compiled.Source, c.definitions)))
-	compiled.Definition = e.definitionOf(compiled.Source)
+	compiled.Definition = compiled.Source
+	if i := slices.IndexFunc(e.lets, func(let NamedLet) bool { return let.Name == compiled.Source }); i >= 0 {
+		compiled.Meaning, compiled.Definition = e.lets[i].Value.Meaning, e.lets[i].Value.Definition
+	}
 	compiled.DependsOn = c.dependsOn
 	e.ResponsePaths = sortedUnion(e.ResponsePaths, c.dependsOn.ResponsePaths)
 	compiled.IsAddress = compiled.Is(Address)

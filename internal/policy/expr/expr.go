@@ -27,6 +27,7 @@ type Expr struct {
 	Source string
 	// Meaning is a hash that tells whether an edit to the policy has changed the expression. Besides the text, it
 	// covers the lets that the expression reads, where its captures stand in routes, and where its identity comes from.
+	// The name of a let, standing alone, has that let's Meaning.
 	Meaning string
 	// Definition is Source or, for an expression that is only the name of a let, that let's Definition.
 	Definition string

@@ -76,16 +76,6 @@ func (e *Env) declare(name string, v variable) error {
 	return nil
 }
 
-// definitionOf works out Expr.Definition.
-func (e *Env) definitionOf(source string) string {
-	for _, let := range e.lets {
-		if let.Name == source {
-			return let.Value.Definition
-		}
-	}
-	return source
-}
-
 // cachedLet is the value that a let last had, and the scope in which it had it.
 type cachedLet struct {
 	value ref.Val
