@@ -72,11 +72,12 @@ func TestAnotherSpellingOfAnExemptPathIsCounted(t *testing.T) {
 		start(t, "limits: {except: /health, first: {name: a, allow: 1/day}}").
 			admits(1, spelling).refuses(1, spelling, "a").admits(1, "GET /health")
 
-		// In these, to miss the route is to escape a limit.
+		// In these, a request could gain by missing the route.
 		for _, limits := range []string{
 			"[{name: a, except: /health, allow: 9/day}, {name: b, route: /health, allow: 1/day}]",
 			"{first: [{limits: {name: a, except: /health, allow: 9/day}}, {name: b, allow: 1/day}]}",
 			"{name: a, allow: 1/day, otherwise: {name: b, except: /health, allow: 9/day}}",
+			"{name: a, allow: 1/day}\nupstream: {except: /health, headers: {x-a: b}}",
 		} {
 			start(t, "limits: "+limits).refuses(1, spelling, "ambiguous_path")
 		}

@@ -67,7 +67,7 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 		{own, "GET /Pages/4"},
 		{own, "POST /pay.hush"},
 		{own, "POST /pay%0A"},
-		{own, "POST /hooks/hush%0a"},
+		{own, "GET /pages/4%0a"},
 		{own, "POST /hooks/pay.hush"},
 		{rails, "POST /pay.hush"},
 		{rails, "GET /pages/4.hush"},

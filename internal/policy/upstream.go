@@ -38,6 +38,7 @@ func (c *compiler) compileUpstream() {
 			Headers:  c.compileHeaders(spec.Headers, expr.Limiting|expr.Forwarding, "content-type"),
 			Fields:   c.compileBodyFields(spec.Body, c.routeList(spec.Route)),
 		}
+		route.Enforce(rule.Except) // No spelling of these may get what the upstream trusts.
 		for _, header := range rule.Headers {
 			c.needs.UpstreamHeaders = append(c.needs.UpstreamHeaders, header.Name)
 		}
