@@ -46,7 +46,7 @@ limits:
 		l.refuses(1, hidden, "ambiguous_path")
 	}
 	for _, ordinary := range []string{
-		"GET /logo.png", "GET /search.js", "HEAD /search.css", "GET /login.json", "GET /users/1.json", "GET /users/me.too",
+		"GET /logo.png", "GET /search.js", "HEAD /search.CSS", "GET /login.json", "GET /users/1.json", "GET /users/me.too",
 		"GET /feed.xml", "GET /watch.json", "GET /search.d/a", "GET /a/search.json", "GET /.search", "GET /search.",
 	} {
 		l.admits(1, ordinary)
