@@ -129,8 +129,8 @@ func (c *Counts) OverrideID(limitName string, values []string) (string, error) {
 // SplitOverrideID undoes OverrideID. It gives the limit's present name, or the stored one if the limit is gone.
 func (c *Counts) SplitOverrideID(id string) (limitName string, values []string) {
 	storedName, values := cellkey.SplitOverrideID(id)
-	for _, limit := range c.policy.CountingLimits() {
-		if limit.StoredName() == storedName {
+	for _, limit := range c.policy.AllLimits {
+		if limit.Kind != policy.Deny && limit.StoredName() == storedName {
 			return limit.Name, values
 		}
 	}

@@ -143,33 +143,50 @@ func (c *Counts) allowanceFor(limit *policy.Limit, values []string, allow *expr.
 	return allowance
 }
 
-// read fills in what each count holds.
+// read fills in what each count holds. It takes one round trip for cellsPerProgram counts, whatever their partitions.
 func (c *Counts) read(ctx context.Context, counts []count, now int64) error {
-	var result step.Result
-	for _, batch := range batchesOf(counts) {
-		program := c.programOn(batch, now)
-		for cell := range batch {
-			program.AddTest(step.Test{Cell: cell, Limit: step.Max})
+	for some := range slices.Chunk(counts, cellsPerProgram) {
+		batches := batchesOf(some)
+		programs := make([]step.Program, len(batches))
+		for i, batch := range batches {
+			programs[i] = *c.programReading(batch, now)
 		}
-		for _, count := range batch {
-			if count.reservedKey != nil {
-				program.AddTest(step.Test{Cell: program.AddCell(step.Cell{Key: count.reservedKey}), Limit: step.Max})
-			}
-		}
-		if err := c.domain.Run(ctx, program, &result); err != nil {
+		results := make([]step.Result, len(batches))
+		if err := c.domain.RunAll(ctx, programs, results); err != nil {
 			return err
 		}
-		reserves := result.Cells[len(batch):]
-		for cell, count := range batch {
-			state := result.Cells[cell].State
-			if count.reservedKey != nil {
-				state.Used = max(state.Used-reserves[0].Used, 0)
-				reserves = reserves[1:]
-			}
-			count.setState(state, now)
+		for i, batch := range batches {
+			setStates(batch, &results[i], now)
 		}
 	}
 	return c.readCredit(ctx, counts, now)
+}
+
+// programReading returns a program that reads the cells of a batch, and then those of their reserves.
+func (c *Counts) programReading(batch []*count, now int64) *step.Program {
+	program := c.programOn(batch, now)
+	for cell := range batch {
+		program.AddTest(step.Test{Cell: cell, Limit: step.Max})
+	}
+	for _, count := range batch {
+		if count.reservedKey != nil {
+			program.AddTest(step.Test{Cell: program.AddCell(step.Cell{Key: count.reservedKey}), Limit: step.Max})
+		}
+	}
+	return program
+}
+
+// setStates fills in a batch from the result of its programReading.
+func setStates(batch []*count, result *step.Result, now int64) {
+	reserves := result.Cells[len(batch):]
+	for cell, count := range batch {
+		state := result.Cells[cell].State
+		if count.reservedKey != nil {
+			state.Used = max(state.Used-reserves[0].Used, 0)
+			reserves = reserves[1:]
+		}
+		count.setState(state, now)
+	}
 }
 
 // clear empties counts that have been read.

@@ -44,7 +44,7 @@ func (c *Counts) find(ctx context.Context, caller, limitName string, now int64) 
 		}
 	}
 
-	scanned, err := c.scanForCaller(ctx, caller, limitName, toScan, now)
+	scanned, err := c.scanForCaller(ctx, caller, toScan, now)
 	return append(counts, scanned...), err
 }
 
@@ -102,14 +102,21 @@ func (c *Counts) asEachPart(limit *policy.Limit, value string) []storedPart {
 // scanForCaller returns, in the order of their keys, the stored counts in which any part is the caller.
 // wanted has, for each limit to look in, the caller as each of the limit's parts stores it.
 func (c *Counts) scanForCaller(
-	ctx context.Context, caller, limitName string, wanted map[*policy.Limit][]storedPart, now int64,
+	ctx context.Context, caller string, wanted map[*policy.Limit][]storedPart, now int64,
 ) ([]count, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
 
+	onlyLimit := ""
+	if len(wanted) == 1 {
+		for limit := range wanted {
+			onlyLimit = limit.Name
+		}
+	}
+
 	var counts []count
-	err := c.scan(ctx, limitName, func(key cellkey.Key) error {
+	err := c.scan(ctx, onlyLimit, func(key cellkey.Key) error {
 		wantedParts := wanted[key.Limit]
 		if wantedParts == nil {
 			return nil

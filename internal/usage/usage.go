@@ -124,15 +124,17 @@ func (c *Counts) Balances() []string {
 
 // limitsNamed returns the limit with a name or, if name is "", every limit that keeps a count.
 func (c *Counts) limitsNamed(name string) ([]*policy.Limit, error) {
-	limits := c.policy.CountingLimits()
 	if name == "" {
-		return limits, nil
+		return c.policy.CountingLimits(), nil
 	}
-	var names []string
-	for _, limit := range limits {
-		if limit.Name == name {
+	for _, limit := range c.policy.AllLimits {
+		if limit.Name == name && limit.Kind != policy.Deny {
 			return []*policy.Limit{limit}, nil
 		}
+	}
+
+	var names []string
+	for _, limit := range c.policy.CountingLimits() {
 		names = append(names, limit.Name)
 	}
 	return nil, model.BadInput("%s has no limit %.64q that keeps a count; %s",

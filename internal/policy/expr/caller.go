@@ -37,8 +37,7 @@ func (e *Env) SameCaller(text string, caller int) int {
 // Assume readies f as a frame with no request, in which each of the callers has the value at the same index.
 // An empty value assumes nothing. An expression that reads anything else of the request fails in such a frame.
 func (e *Env) Assume(f *Frame, callers []*Expr, values []string) {
-	nothingSent := e.Unsent(new(model.Wiring))
-	e.Start(f, new(model.Request), nothingSent)
+	e.Start(f, new(model.Request), e.nothingSent())
 
 	f.assumed = map[int]string{}
 	for i, caller := range callers {
@@ -46,6 +45,16 @@ func (e *Env) Assume(f *Frame, callers []*Expr, values []string) {
 			f.assumed[number] = values[i]
 		}
 	}
+}
+
+// nothingSent returns the Unsent that has every fact. An import of counts needs it several times for each row.
+func (e *Env) nothingSent() Unsent {
+	kept := e.allUnsent.Load()
+	if kept == nil || len(*kept) != len(e.Facts) { // Facts grows while the policy is compiled.
+		kept = new(e.Unsent(new(model.Wiring)))
+		e.allUnsent.Store(kept)
+	}
+	return *kept
 }
 
 // allowAssuming makes a compiled node give the assumed value in a frame that has one, if the node is a caller.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -104,6 +105,8 @@ type Env struct {
 	letSlots int
 	// callers numbers the expressions that limits count per, by their canonical text. See Env.Caller.
 	callers map[string]int
+	// allUnsent caches nothingSent.
+	allUnsent atomic.Pointer[Unsent]
 
 	// loading is the frame in which constants are worked out. totalLength adds up the expressions so far.
 	loading     Frame

@@ -227,3 +227,9 @@ func (q *queue) observeProbe(took time.Duration) {
 	defer q.mu.Unlock()
 	q.distance.observe(took, time.Now())
 }
+
+func (q *queue) shortestRoundTrip() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.distance.shortest
+}

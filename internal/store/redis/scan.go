@@ -4,14 +4,26 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/turnike/turnike/internal/store/redis/hashtag"
 )
 
-// scanPageSize is about how many keys one SCAN looks at. Decisions wait while it does.
-const scanPageSize = 250
+// A page is the keys that one SCAN looks at. Decisions wait while it does.
+const (
+	minScanPage = 250
+	maxScanPage = 2000
+	// scanTimePerKey is about how long Redis takes over one key of a page.
+	scanTimePerKey = time.Microsecond
+)
+
+// scanPageSize returns the size of a page that holds Redis for about half of a round trip.
+// So a distant Redis takes fewer round trips to scan, and decisions wait for little more than they do anyway.
+func scanPageSize(roundTrip time.Duration) int64 {
+	return min(max(int64(roundTrip/2/scanTimePerKey), minScanPage), maxScanPage)
+}
 
 // scanLua is SCAN with a key, by which a proxy chooses the server.
 const scanLua = `return redis.call('SCAN', unpack(ARGV))`
@@ -113,7 +125,8 @@ func (sh *shard) scanPage(pattern, via string, cursor uint64) (rueidis.ScanEntry
 	ctx, cancel := sh.store.timeoutContext()
 	defer cancel()
 
-	scan := sh.store.router.B().Scan().Cursor(cursor).Match(pattern).Count(scanPageSize).Build()
+	size := scanPageSize(sh.queue.shortestRoundTrip())
+	scan := sh.store.router.B().Scan().Cursor(cursor).Match(pattern).Count(size).Build()
 	if via != "" {
 		args := scan.Commands()[1:]
 		scan = sh.store.router.B().Eval().Script(scanLua).Numkeys(1).Key(via).Arg(args...).Build()
