@@ -283,6 +283,28 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/overrides/find:
+    post:
+      operationId: findOverrides
+      summary: List one caller's overrides, or the first few of all
+      description: Needs the scope read.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/FindOverrides"}
+      responses:
+        "200":
+          description: The overrides, sorted.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FoundOverrides"}
+        "400": {$ref: "#/components/responses/BadInput"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/overrides/set:
     post:
       operationId: setOverride
@@ -1059,6 +1081,22 @@ components:
               result: {enum: [ok, store_unavailable, failed]}
               details: {type: object, additionalProperties: {type: string}, description: "As in the audit log."}
               differences: {type: array, items: {type: string}}
+    FindOverrides:
+      type: object
+      additionalProperties: false
+      required: [domain]
+      properties:
+        domain: {type: string}
+        caller: {type: string, description: "One value of a limit's per, or empty for the counts that everyone shares. Without it, all callers."}
+        max: {type: integer, minimum: 0, description: The most overrides to answer with.}
+    FoundOverrides:
+      type: object
+      required: [overrides, total]
+      properties:
+        overrides:
+          type: array
+          items: {$ref: "#/components/schemas/Override"}
+        total: {type: integer, description: "How many were found, with those past max."}
     OverridesAnswer:
       type: object
       required: [overrides]

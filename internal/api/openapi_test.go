@@ -130,6 +130,7 @@ func TestOpenAPIHasExactlyOurRoutesAndKeys(t *testing.T) {
 		"UsageAnswer": UsageAnswer{}, "Usage": Usage{}, "Period": Period{},
 		"Count": Count{}, "Adjust": AdjustCall{}, "ImportAnswer": ImportAnswer{}, "Override": ShownOverride{}, "SetOverride": OverrideCall{}, "OverridesAnswer": OverridesAnswer{},
 		"Credit": CreditCall{}, "CreditAnswer": CreditAnswer{},
+		"FindOverrides": FindOverridesCall{}, "FoundOverrides": FoundOverrides{},
 		"Target": Target{}, "Lift": LiftCall{}, "DomainsAnswer": DomainsAnswer{}, "OverviewCall": OverviewCall{}, "Overview": activity.Overview{}, "Changes": activity.Changes{},
 		"Row": Row{}, "RowCall": RowCall{}, "Fields": struct{}{}, "FieldsOrRow": struct{}{}, "SyncAnswer": SyncAnswer{},
 	}
@@ -154,6 +155,7 @@ var samples = map[string]sample{
 	"POST /v1/usage/import":                      {target: "/v1/usage/import?domain=shop", body: "limit,caller,used\nmonth,acme,1\n"},
 	"POST /v1/credit/add":                        {body: `{"domain":"shop","limit":"credits","caller":"acme","amount":5,"id":"a"}`},
 	"GET /v1/overrides":                          {target: "/v1/overrides?domain=shop"},
+	"POST /v1/overrides/find":                    {body: `{"domain":"shop"}`},
 	"POST /v1/overrides/set":                     {body: with(shopCount, `"allow":1,"until":"2027-01-01T00:00:00Z"`)},
 	"POST /v1/overrides/lift":                    {body: with(shopCount, `"until":"2027-01-01T00:00:00Z"`)},
 	"POST /v1/overrides/block":                   {body: with(shopCount, `"until":"2027-01-01T00:00:00Z"`)},

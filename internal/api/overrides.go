@@ -162,43 +162,6 @@ func (s *server) isBucket(ctx context.Context, counts *usage.Counts, count *Coun
 	return err == nil
 }
 
-func (s *server) listOverrides(c *call) error {
-	query, err := c.parseQuery("domain")
-	if err != nil {
-		return err
-	}
-	if s.Directory == nil {
-		return errNoDirectory
-	}
-	domain := query.Get("domain")
-	rows, err := s.Directory.List(domain, directory.OverridesTable)
-	if err != nil {
-		return err
-	}
-
-	counts, err := usage.Of(s.Engine, domain)
-	if err != nil {
-		return err
-	}
-
-	var answer OverridesAnswer
-	for _, row := range rows {
-		var fields overrideFields
-		if err := json.Unmarshal(row.Fields, &fields); err != nil {
-			return err
-		}
-		limit, caller := counts.SplitOverrideID(row.ID)
-		answer.Overrides = append(answer.Overrides, Override{
-			Count:  Count{Domain: domain, Limit: limit, Caller: caller},
-			Allow:  fields.Allow,
-			Rate:   fields.Rate,
-			Until:  row.Expires.UTC(),
-			Reason: fields.Reason,
-		}.shown())
-	}
-	return c.respond(answer)
-}
-
 // removeOverride fails if there is no such override, so that a misspelt caller does not look like a success.
 func (s *server) removeOverride(c *call) error {
 	var count Count

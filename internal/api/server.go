@@ -116,6 +116,7 @@ func (s *server) routes() []route {
 		newRoute("POST", "/v1/credit/add", s.guardWrite(auth.ScopeAdmin, "credit add", s.addCredit)),
 
 		newRoute("GET", "/v1/overrides", s.guard(auth.ScopeRead, s.listOverrides)),
+		newRoute("POST", "/v1/overrides/find", s.guard(auth.ScopeRead, s.findOverrides)),
 		newRoute("POST", "/v1/overrides/set", s.guardWrite(auth.ScopeAdmin, "override set", s.setOverride)),
 		newRoute("POST", "/v1/overrides/lift", s.guardWrite(auth.ScopeAdmin, "override lift", s.liftCaller)),
 		newRoute("POST", "/v1/overrides/block", s.guardWrite(auth.ScopeAdmin, "override block", s.blockCaller)),

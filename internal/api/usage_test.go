@@ -165,6 +165,33 @@ func TestARevokedKeyNeverReachesTheStoreAsACustomer(t *testing.T) {
 	}
 }
 
+func TestFindOverrides(t *testing.T) {
+	r := local(t)
+	const find = "POST /v1/overrides/find"
+	for _, caller := range []string{"acme", "newco", "otherco"} {
+		r.call(200, "POST /v1/overrides/block", forAnHour(caller, `,"limit":"month","new_caller":true`))
+	}
+	for query, want := range map[string]string{
+		`"max":2`:                     "acme newco of 3",
+		`"max":0`:                     "of 3",
+		`"caller":"newco"`:            "newco of 1",
+		`"caller":"secret-1","max":5`: "acme of 1", // A key stands for its customer.
+		`"caller":"nobody"`:           "of 0",
+		`"caller":""`:                 "of 0",
+	} {
+		var found FoundOverrides
+		check(t, json.Unmarshal([]byte(r.call(200, find, with(`{"domain":"shop"}`, query))), &found))
+		got := ""
+		for _, override := range found.Overrides {
+			got += override.Caller[0] + " "
+		}
+		if got += fmt.Sprint("of ", found.Total); got != want {
+			t.Errorf("%s finds %q, want %q", query, got, want)
+		}
+	}
+	r.want(400, find, `{"domain":"shop","max":-1}`, "max must be")
+}
+
 func TestOverrides(t *testing.T) {
 	a, b := twoReplicas(t)
 	const until, burst = `"until":"2026-10-24T12:30:00Z"`, `{"domain":"shop","limit":"burst","caller":"secret-1"}`

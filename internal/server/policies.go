@@ -9,7 +9,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/directory/replica"
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/loader/history"
@@ -28,7 +27,7 @@ const replicasTimeout = time.Second
 // reads from the store. The files are loaded now, and again whenever they change.
 func (s *Server) WatchRules(paths loader.Paths, rows *replica.Replica) error {
 	reloader := &policyReloader{server: s, paths: paths, rows: rows}
-	reloader.history = history.New(s.Store, s.Log, reloader.overrideIDs)
+	reloader.history = history.New(s.Store, s.Log, reloader.rows.OverrideIDs)
 	reloader.paths.Check = reloader.history.Check
 	err := s.Watch(watch.Source{
 		Name:     "rules",
@@ -126,15 +125,6 @@ func (r *policyReloader) ready() error {
 		return errors.New("the policy has an edit that loses counts, so other replicas serve; the log says what to do")
 	}
 	return nil
-}
-
-func (r *policyReloader) overrideIDs(domain string) ([]string, error) {
-	overrides, err := r.rows.List(domain, directory.OverridesTable)
-	var ids []string
-	for _, override := range overrides {
-		ids = append(ids, override.ID)
-	}
-	return ids, err
 }
 
 func (r *policyReloader) commit(next *loader.Set) {

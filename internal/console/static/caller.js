@@ -8,7 +8,7 @@ import {block, lift, overridesCard} from './overrides.js';
 import {partialWarning, refusalsCard, topCard} from './refusals.js';
 import {addCredit, reset, standingCard, verdict} from './standing.js';
 
-/** @import {Overview, Override, Usage, View} from './types.js' */
+/** @import {Overview, Usage, View} from './types.js' */
 /** @import {Target} from './overrides.js' */
 
 const maxRefusals = 15;
@@ -39,18 +39,15 @@ export async function callerPage(view) {
     view.putCallerInAddress();
   }
 
-  /** @type {[Overview, {overrides: Override[]}, Element | false]} */
-  const [overview, {overrides}, history] = await Promise.all([
+  /** @type {[Overview, Element | false, Element | false]} */
+  const [overview, overrides, history] = await Promise.all([
     api.post('overview', {domain, caller}),
-    api.get('overrides', {domain}).catch(() => ({overrides: []})), // The standing's card then says what is wrong.
+    overridesCard(view, caller),
     !failure && historyCard(domain, target.caller),
   ]);
 
-  const ownNames = new Set([target.stored, ...soleValues(usage)]);
-  const isOwn = values => caller === '' ? values.length === 0 : values.some(value => ownNames.has(value));
-  const ownOverrides = overrides.filter(override => isOwn(override.caller));
   // With no caller, the overview has every caller's rows.
-  const ownRows = rows => rows.filter(row => caller || isOwn(row.values));
+  const ownRows = rows => rows.filter(row => caller || row.values.length === 0);
   const refused = ownRows(overview.refused);
   const canChange = view.isAdmin && caller !== '' && !failure;
   return [
@@ -64,7 +61,7 @@ export async function callerPage(view) {
     verdict(usage, refused),
     partialWarning(overview),
     failure ? warning('alarm', 'The counts cannot be shown', note(failure.message)) : standingCard(view, usage),
-    ownOverrides.length > 0 && overridesCard(view, ownOverrides),
+    overrides,
     element('div', {className: 'tables'}, refusalsCard(domain, ownRows(overview.refusals), maxRefusals), history),
   ];
 }

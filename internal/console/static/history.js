@@ -7,10 +7,10 @@ import {callerLinks, dateAndTime, number} from './format.js';
 /** @import {Period} from './types.js' */
 
 const maxPeriods = 24;
-// Reading history scans the store. So an answer is kept for a while, and the page does not wait long for it.
+// Reading history scans the store. So an answer is kept for a while, and one that is late fills in its card.
 const minKeepMillis = 60_000;
 const restFactor = 10;
-const patienceMillis = 500;
+const patienceMillis = 100;
 
 /** @type {{subject: string, expires: number, periods: Promise<Period[] | Error>} | undefined} */
 let kept;
@@ -24,12 +24,23 @@ export async function historyCard(domain, caller) {
   if (kept?.subject !== subject || performance.now() > kept.expires) {
     kept = startReading(subject, {domain, caller});
   }
-  const impatience = new Promise(resolve => setTimeout(resolve, patienceMillis, new Error('still reading it')));
-  const periods = await Promise.race([kept.periods, impatience]);
-  if (periods instanceof Error) {
-    return card('History', note(`Nothing to show: ${periods.message}.`));
-  }
-  return card('History', list(domain, periods));
+  const finished = kept.periods.then(periods => cardOf(domain, periods));
+  const impatience = new Promise(resolve => setTimeout(resolve, patienceMillis));
+  return await Promise.race([finished, impatience]) ?? placeholderFor(finished);
+}
+
+/** @param {Promise<Element>} finished */
+function placeholderFor(finished) {
+  const placeholder = card('History', note('Reading…'));
+  // It may not be in the page yet, so it keeps its place and takes the other's content.
+  finished.then(done => placeholder.replaceChildren(...done.childNodes));
+  return placeholder;
+}
+
+/** @param {string} domain @param {Period[] | Error} periods */
+function cardOf(domain, periods) {
+  const failed = periods instanceof Error;
+  return card('History', failed ? note(`Nothing to show: ${periods.message}.`) : list(domain, periods));
 }
 
 /** The longer a reading takes, the longer it is kept. @param {string} subject @param {object} body */

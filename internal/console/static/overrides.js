@@ -118,13 +118,24 @@ function effect({lifted, allow, rate}) {
   return [allow && `allow ${number(allow)}`, rate && `rate ${number(rate)}`].filter(Boolean).join(', ');
 }
 
-/** @param {View} view @param {Override[]} overrides */
-export function overridesCard(view, overrides) {
+/**
+ * Lists all the overrides of the caller or, if that is undefined, the domain's first few. It is false if there are none.
+ * @param {View} view @param {string} [caller]
+ */
+export async function overridesCard(view, caller) {
+  const query = {domain: view.domain, caller, max: caller === undefined ? maxRows : undefined};
+  // Not every kind of policy has overrides. If the store is down, another card says so.
+  /** @type {{overrides: Override[], total: number}} */
+  const {overrides, total} = await api.post('overrides/find', query).catch(() => ({overrides: [], total: 0}));
+  if (total === 0) {
+    return false;
+  }
+
   const removeButton = (text, some, subject) => {
     return view.isAdmin && buttonRow(button(text, `Remove ${subject}`, () => remove(view, some, subject)));
   };
   const subjectOf = ({limit, caller}) => `the override of ${limit} for ${caller.map(legible).join(', ') || 'everyone'}`;
-  const isOneCallers = view.page === 'caller' && overrides.length > 1;
+  const isOneCallers = caller !== undefined && overrides.length > 1;
   return card('Overrides in force',
     table(overrides.slice(0, maxRows), [
       {name: 'caller', cell: one => callerLinks(view.domain, one.caller)},
@@ -134,6 +145,6 @@ export function overridesCard(view, overrides) {
       {name: 'reason', className: 'wide', cell: one => quoted(one.reason ?? '')},
       {name: '', cell: one => removeButton('Remove', [one], subjectOf(one))},
     ]),
-    overrides.length > maxRows && note(`And ${number(overrides.length - maxRows)} more. Find a caller to see its own.`),
+    total > maxRows && note(`And ${number(total - maxRows)} more. Find a caller to see its own.`),
     isOneCallers && removeButton('Remove all', overrides, `all ${overrides.length} overrides`));
 }

@@ -16,10 +16,10 @@ const minBars = 15;
 /** @param {View} view */
 export async function overviewPage(view) {
   const {domain} = view;
-  /** @type {[Overview, object]} */
-  const [overview, {overrides}] = await Promise.all([
+  /** @type {[Overview, Element | false]} */
+  const [overview, overrides] = await Promise.all([
     api.post('overview', {domain}),
-    api.get('overrides', {domain}).catch(() => ({overrides: []})), // Not every kind of policy has overrides.
+    overridesCard(view),
   ]);
   const hasTraffic = sum(overview.total.requests) > 0;
   const since = hourAndMinute(overview.callers_since);
@@ -37,7 +37,7 @@ export async function overviewPage(view) {
       element('div', {className: 'tables'}, limitsCard(overview), refusalsCard(domain, overview.refusals, maxRefusals)),
     ] : card('No requests in the last hour',
       note(`They appear here within seconds, once Envoy or your application asks about the domain ${domain}.`)),
-    overrides.length > 0 && overridesCard(view, overrides),
+    overrides,
     replicasCard(overview.replicas),
   ];
 }

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -58,9 +57,9 @@ func (r *Replica) Get(domain, table, id string) (Entry, error) {
 	}
 }
 
-// List returns a table's rows from the store, sorted by id, without those of the file. It is meant for small tables.
-func (r *Replica) List(domain, table string) ([]Entry, error) {
-	t, err := r.findTarget(domain, table)
+// OverrideIDs returns the ids of the overrides that are in force in a domain, sorted.
+func (r *Replica) OverrideIDs(domain string) ([]string, error) {
+	t, err := r.findTarget(domain, directory.OverridesTable)
 	if err != nil {
 		return nil, err
 	}
@@ -68,20 +67,15 @@ func (r *Replica) List(domain, table string) ([]Entry, error) {
 		return nil, ErrNotLoaded
 	}
 
-	var entries []Entry
+	var ids []string
+	now := t.domain.now()
 	for row := range t.table.rows.All() {
-		record := directory.RecordOf(row)
-		if !isLive(record, t.domain.now()) {
-			continue
+		if record := directory.RecordOf(row); isLive(record, now) {
+			ids = append(ids, record.ID())
 		}
-		entry, err := t.entry(t.declared.Row(record), record)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
-	return entries, nil
+	slices.Sort(ids)
+	return ids, nil
 }
 
 // Export returns the rows that are in force in a domain. It fails unless all its tables are loaded.

@@ -107,7 +107,7 @@ func TestOverridesNeedNoTableAndExpireByThemselves(t *testing.T) {
 	check(t, r.Put(t.Context(), "d", directory.OverridesTable, Input{ID: "x", Expires: f.now().Add(time.Hour), Fields: []byte(`{"allow": 7, "rate": 0.5}`)}))
 	r.wantReadyError("")
 	row := r.dir.Overrides.Find("x")
-	if list, err := r.List("d", directory.OverridesTable); err != nil || len(list) != 1 || list[0].ID != "x" || list[0].Expires.IsZero() ||
+	if list, err := r.OverrideIDs("d"); err != nil || len(list) != 1 || list[0] != "x" ||
 		r.dir.Overrides.Len() != 1 || row.Int(directory.OverrideAllow) != 7 || row.Double(directory.OverrideRate) != 0.5 {
 		t.Errorf("the overrides are %+v: %v", list, err)
 	}
