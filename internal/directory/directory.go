@@ -6,6 +6,7 @@
 package directory
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -71,7 +72,8 @@ func (d *Directory) FileHash() string {
 }
 
 func sameSchema(a, b *Table) bool {
-	return a.Name == b.Name && a.Secret == b.Secret && slices.Equal(a.Fields, b.Fields)
+	return a.Name == b.Name && a.Secret == b.Secret && slices.Equal(a.Fields, b.Fields) &&
+		maps.Equal(a.Matched, b.Matched)
 }
 
 // MayBeSecret reports whether text could be the id of a secret row that has been removed. That is so if there is

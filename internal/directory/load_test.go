@@ -17,7 +17,8 @@ import (
 func sample() *Directory {
 	return New([]Schema{
 		{Name: "credentials", Secret: true, Fields: []Field{{"account", String}, {"uses", Int}}},
-		{Name: "accounts", Fields: []Field{{"plan", String}, {"seats", Int}, {"balance", Double}, {"paid", Bool}, {"tags", List}, {"since", Date}}},
+		{Name: "accounts", Fields: []Field{{"plan", String}, {"seats", Int}, {"balance", Double}, {"paid", Bool}, {"tags", List}, {"since", Date}},
+			Matched: map[string]bool{"plan": true, "tags": true}},
 	})
 }
 

@@ -186,7 +186,8 @@ func (r *rowReader) readField(name, value input) {
 			return
 		}
 	}
-	if r.inFile {
+	isMatched := slices.ContainsFunc(r.drafts, func(d *draft) bool { return d.Matched[name.text] })
+	if r.inFile && isMatched {
 		r.forbidLookalikes(name.text, value)
 	}
 }

@@ -38,6 +38,8 @@ type Schema struct {
 	// Secret ids are credentials, and are only ever kept as hashes.
 	Secret bool
 	Fields []Field
+	// Matched has the names of the fields that the policy compares, looks up or counts per. It only shows the others.
+	Matched map[string]bool
 }
 
 // fieldIndex returns -1 if the schema has no such field.

@@ -36,6 +36,8 @@ type compiler struct {
 	expressions map[value]*expr.Expr
 	// expressionTexts has the Source of every expression so far.
 	expressionTexts map[string]bool
+	// shownLets has each let by its name, until markMatched meets it.
+	shownLets map[string]shownLet
 	// enforcing is set while compiling what can refuse a client, or reaches the upstream.
 	enforcing bool
 	// refusalEnds has the distinct ways in which limits refuse. It is nil until a charge needs it.

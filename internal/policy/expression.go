@@ -21,16 +21,62 @@ func (c *compiler) expression(v value, stage expr.Stage, want ...expr.Type) *exp
 		c.markEnforced(compiled)
 		return compiled
 	}
-	text := v.Text()
-	if v.IsBool() {
-		text = strings.ToLower(text) // YAML also has True and TRUE.
-	}
-	c.expressions[v] = c.expressionIn(v, text, 0, stage, want...)
+	c.expressions[v] = c.expressionIn(v, expressionText(v), 0, stage, want...)
 	return c.expressions[v]
+}
+
+func expressionText(v value) string {
+	if v.IsBool() {
+		return strings.ToLower(v.Text()) // YAML also has True and TRUE.
+	}
+	return v.Text()
 }
 
 // expressionIn compiles text, which stands at a byte offset in v. It returns nil if the text is wrong.
 func (c *compiler) expressionIn(v value, text string, offset int, stage expr.Stage, want ...expr.Type) *expr.Expr {
+	if !c.ForbidLookalikes(v) {
+		return nil
+	}
+	compiled := c.shownExpressionIn(v, text, offset, stage, want...)
+	c.markMatched(compiled)
+	return compiled
+}
+
+// markMatched notes that the lets and the fields that e reads are matched with requests, and not only shown.
+// They may then have no character that only looks like another.
+func (c *compiler) markMatched(e *expr.Expr) {
+	if e == nil {
+		return
+	}
+	for _, column := range e.Columns {
+		column.Table.Matched[column.Field] = true
+	}
+	for _, name := range e.Lets {
+		let, found := c.shownLets[name]
+		if found {
+			delete(c.shownLets, name)
+			c.ForbidLookalikes(let.at)
+			c.markMatched(let.compiled)
+		}
+	}
+}
+
+// shownLet is a let that no limit has yet been found to decide by.
+type shownLet struct {
+	at       value
+	compiled *expr.Expr
+}
+
+// shownExpression is expression for a value that is only shown or passed on, and so may hold any character.
+func (c *compiler) shownExpression(v value, stage expr.Stage, want ...expr.Type) *expr.Expr {
+	if !v.Sound() {
+		return nil
+	}
+	return c.shownExpressionIn(v, expressionText(v), 0, stage, want...)
+}
+
+// shownExpressionIn is shownExpression for text that stands at a byte offset in v.
+func (c *compiler) shownExpressionIn(v value, text string, offset int, stage expr.Stage, want ...expr.Type) *expr.Expr {
 	compiled, problems := c.Env.Compile(text, stage, want...)
 	for _, problem := range problems {
 		c.ErrorIn(v, offset+problem.Offset, problem.Hint, problem.Cause)
@@ -53,10 +99,12 @@ const maxLets = 1000
 
 func (c *compiler) compileLets() {
 	c.Lets = map[string]string{}
+	c.shownLets = map[string]shownLet{}
 	for _, let := range c.spec.Let {
 		name := let.Key.Text()
 		c.Lets[name] = let.Value.Text()
-		compiled := c.expression(let.Value, expr.Shared)
+		compiled := c.shownExpression(let.Value, expr.Shared)
+		c.shownLets[name] = shownLet{at: let.Value, compiled: compiled}
 		err := expr.CheckName(name)
 		if err == nil {
 			err = c.Env.Let(name, compiled)
@@ -123,5 +171,5 @@ func indexOfExpression(list []*expr.Expr, wanted *expr.Expr) int {
 }
 
 func (c *compiler) templates() template.Compiler {
-	return template.Compiler{File: c.File, Expression: c.expressionIn}
+	return template.Compiler{File: c.File, Expression: c.shownExpressionIn}
 }

@@ -38,7 +38,7 @@ func (c *compiler) compileIdentity() []expr.Identity {
 
 // checkIdentityOrigin checks that a part of the identity says, in one sound way, where its value comes from.
 func (c *compiler) checkIdentityOrigin(name string, spec *syntax.Identity) {
-	c.forbidInvisible(slices.Concat(spec.Claim, spec.Metadata, []value{spec.Entry})...)
+	c.ForbidLookalikes(slices.Concat(spec.Claim, spec.Metadata, []value{spec.Entry})...)
 	origins := 0
 	for _, given := range []bool{len(spec.Claim) > 0, len(spec.Metadata) > 0, spec.Header.Set(), spec.Entry.Set()} {
 		if given {

@@ -45,15 +45,6 @@ func find[T any](c *compiler, noun string, v value, declared map[string]T) (T, b
 	return found, ok
 }
 
-// forbidInvisible records a mistake if text that requests must match has a character that cannot be seen.
-func (c *compiler) forbidInvisible(values ...value) {
-	for _, v := range values {
-		if offset, name := yamlsrc.FindInvisible(v.Text()); offset >= 0 {
-			c.ErrorIn(v, offset, "delete it, or type a plain space in its place", "this has "+name)
-		}
-	}
-}
-
 func keysOf[T any](entries []yamlsrc.Entry[T]) []string {
 	var keys []string
 	for _, entry := range entries {

@@ -77,7 +77,7 @@ func (c *compiler) compileEntryMatch(v value) EntryMatch {
 	if key == "" || key != strings.TrimSpace(key) || strings.Contains(key, ",") {
 		c.Errorf(v, "write key or key=value, and several as a list", "`%s` is not a descriptor's entry", v.Text())
 	}
-	c.forbidInvisible(v)
+	c.ForbidLookalikes(v)
 	c.Env.Names(key, text)
 	return EntryMatch{Key: key, Value: text, AnyValue: !hasValue}
 }

@@ -12,6 +12,7 @@ func (c *compiler) compileTables() {
 	var schemas []directory.Schema
 	for _, table := range c.spec.Tables {
 		schema := directory.Schema{Name: table.Key.Text(), Secret: table.Value.Secret.Is(false)}
+		schema.Matched = map[string]bool{} // markMatched fills it.
 		for _, field := range table.Value.Fields {
 			schema.Fields = append(schema.Fields, directory.Field{Name: c.fieldName(field.Key), Type: fieldType(field.Value)})
 		}

@@ -2,10 +2,13 @@ package policy_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/turnike/turnike/internal/directory"
 	"github.com/turnike/turnike/internal/policy"
 )
 
@@ -65,8 +68,8 @@ func TestSlipsOfTheKeyboardAreNamed(t *testing.T) {
 		"limits: {name: a, cooldown: -5}":                                "comes to -5",
 		"limits: {name: a, allow: 1/s, shadow: no}":                      "write true or false",
 		"shadow: Off" + anyLimit:                                         "write true or false",
-		"limits: {name: a\u200b, allow: 1/s}":                            "an invisible character (U+200B) at column 17",
-		"limits: {name: a, allow: 1/s, when: \"bearer == 'a\u200b'\"}":   "2:50: the expression has an invisible character",
+		"limits: {name: a\u200b, allow: 1/s}":                            "a zero-width space (U+200B) at column 17",
+		"limits: {name: a, allow: 1/s, when: \"bearer == 'a\u200b'\"}":   "2:50: this has a zero-width space",
 		"limits: {name: a, allow: 1/s, when: bearer == 'a\\u200b'}":      "",
 		"limits: {name: a, allow: 1/s, descriptor: a=b\u00a0}":           "this has a no-break space",
 		"identity: {user: {claim: sub\u2060}}" + anyLimit:                "this has an invisible character",
@@ -74,11 +77,59 @@ func TestSlipsOfTheKeyboardAreNamed(t *testing.T) {
 		"limits:\n  - name: a\n\u00a0\u00a0\u00a0\u00a0allow: 1/s":       "no-break space",
 		"limits: {name: a, allow: 10\u00a0000/day}":                      "no-break space",
 		"refusals: {default: {text: \"Trop\u00a0! \u200d\"}}" + anyLimit: "",
-		"\nlimits: {name: a, route: /cafe\u0301, allow: 1/s}":            "this has an accent that is apart from its letter",
+		"\nlimits: {name: a, route: /cafe\u0301, allow: 1/s}":            "the route has an accent that is apart from its letter",
 		"\n# caf\xe9" + anyLimit:                                         "3:6: this is not valid YAML: the file is not in UTF-8",
 	} {
 		loads(t, text, want)
 	}
+}
+
+func TestTextThatIsOnlyShownMayHoldAnyCharacter(t *testing.T) {
+	const format = `domain: a
+tables: {plans: {fields: {label: string, unread: string}}}
+let:
+  advice: "'TEXT'"
+  label: plans[query.plan].label
+  both: advice + label
+refusals: {default: {text: "TEXT ${both} ${with.more}"}}
+limits: {name: a, allow: 1/s, note: "TEXT", with: {more: "TEXT"}, when: "%s"}`
+	for language, text := range map[string]string{
+		"French":     "Trop de requêtes\u202f! 5\u00a0€",
+		"Vietnamese": "nhiê\u0300u",
+		"Hindi":      "चेन\u093cनई",
+		"Thai":       "คำขอ\u200bมาก",
+		"Arabic":     "طلبات \u200f(API)",
+		"Japanese":   "API\u3000制限",
+	} {
+		rows := filepath.Join(t.TempDir(), "d.yaml")
+		if err := os.WriteFile(rows, fmt.Appendf(nil, "plans: {a: {label: %s, unread: %[1]s}}", text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for condition, want := range map[string]string{
+			"true":                         "<nil>",
+			"has(plans[query.plan].label)": "<nil>",
+			"query.a == label":             "label holds",
+			"plans[?'a'].label.hasValue()": "label holds",
+			"query.a == both":              "p.yaml:4:",
+			"query.a == 'TEXT'":            "p.yaml:8:",
+		} {
+			source := strings.ReplaceAll(fmt.Sprintf(format, condition), "TEXT", text)
+			p, err := policy.Parse("p.yaml", []byte(source))
+			if err == nil {
+				err = directory.LoadFile(rows, p.Directory())
+			}
+			if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "unread holds") {
+				t.Errorf("%s, when %s: got %v, want %s", language, condition, err, want)
+			}
+		}
+	}
+}
+
+func TestMatchedTextMayHoldWhatItsScriptNeedsOrAnEscape(t *testing.T) {
+	for _, text := range []string{"می\u200cخواهم", "क्\u200dष", "👩\u200d💻", "❤\ufe0f", "İ"} {
+		loads(t, fmt.Sprintf(`limits: {name: a, allow: 1/s, route: /%s, when: "query.q == '%[1]s'"}`, text), "")
+	}
+	loads(t, `limits: {name: a, allow: 1/s, descriptor: "a=b\u00a0c", when: "query.q == 'a\u00a0b'"}`, "")
 }
 
 func TestACredentialNeedsASecretTable(t *testing.T) {

@@ -67,7 +67,7 @@ func (c *compiler) compileBodyFields(entries []yamlsrc.Entry[value], routes []*r
 			c.Errorf(entry.Key, "write keys joined by dots, such as stream_options.include_usage",
 				"`%s` has an empty key", entry.Key.Text())
 		}
-		value := c.expression(entry.Value, expr.Limiting, expr.Bool, expr.Int, expr.Double, expr.String)
+		value := c.shownExpression(entry.Value, expr.Limiting, expr.Bool, expr.Int, expr.Double, expr.String)
 		fields = append(fields, BodyField{Path: path, Value: value})
 	}
 	return fields

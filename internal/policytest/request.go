@@ -46,6 +46,11 @@ func (r *request) isHTTP() bool  { return !r.isEvent() && r.method != "" }
 func (b *builder) request(inherited request, spec *requestSpec) request {
 	req := inherited
 
+	b.file.ForbidLookalikes(spec.Send)
+	for _, header := range spec.Headers {
+		b.file.ForbidLookalikes(header.Value)
+	}
+
 	if spec.Send.Set() {
 		req.method, req.host, req.path = b.parseSend(spec.Send)
 	}

@@ -1,6 +1,7 @@
 package textio
 
 import (
+	"cmp"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -9,17 +10,19 @@ import (
 )
 
 // Ids, paths and headers are matched byte for byte, so text that only looks the same does not match.
-// The functions in this file find the characters that make it differ.
+// The functions in this file find the characters that make it differ. Use them only on text that is matched:
+// text that is only shown needs such characters, as French does a no-break space.
 
 const (
-	firstAccent      = '\u0300'
-	noBreakSpace     = '\u00a0'
-	zeroWidthSpace   = '\u200b'
-	nonJoiner        = '\u200c'
-	joiner           = '\u200d'
-	ideographicSpace = '\u3000'
-	firstFlagTag     = '\U000e0020'
-	lastFlagTag      = '\U000e007f'
+	firstAccent        = '\u0300'
+	noBreakSpace       = '\u00a0'
+	narrowNoBreakSpace = '\u202f'
+	zeroWidthSpace     = '\u200b'
+	nonJoiner          = '\u200c'
+	joiner             = '\u200d'
+	ideographicSpace   = '\u3000'
+	firstFlagTag       = '\U000e0020'
+	lastFlagTag        = '\U000e007f'
 )
 
 // LookalikeHint says what to do about a character that Lookalike has named.
@@ -32,10 +35,8 @@ func Lookalike[T string | []byte](text T) string {
 	if isASCII(text) {
 		return ""
 	}
-	if name := Invisible(string(text)); name != "" {
-		return name
-	}
-	return SeparateAccent(string(text))
+	_, name := FindLookalike(string(text))
+	return name
 }
 
 func isASCII[T string | []byte](text T) bool {
@@ -47,42 +48,75 @@ func isASCII[T string | []byte](text T) bool {
 	return true
 }
 
-// Invisible names the first character that looks like a space or like nothing, or returns "".
-func Invisible(text string) string {
-	var previous rune
-	for _, char := range text {
-		inScript := previous > unicode.MaxASCII && belongsToScript(char)
-		previous = char
-		switch {
-		case inScript || char <= unicode.MaxASCII && (unicode.IsPrint(char) || unicode.IsSpace(char)):
-		case char == noBreakSpace:
-			return "a no-break space (U+00A0)"
-		case char == zeroWidthSpace:
-			return "a zero-width space (U+200B)"
-		case unicode.In(char, unicode.Z, unicode.Cf, unicode.Cc):
-			return fmt.Sprintf("an invisible character (%U)", char)
-		}
+// FindLookalike is Lookalike, and also returns the character's byte offset.
+func FindLookalike(text string) (offset int, name string) {
+	if isASCII(text) {
+		return 0, ""
 	}
-	return ""
+	return find(text, func(previous, char rune) string {
+		return cmp.Or(nameInvisible(previous, char), nameAccent(previous, char))
+	})
 }
 
-// belongsToScript reports whether some scripts, or emoji, need an invisible character after one of their own.
-func belongsToScript(char rune) bool {
-	isFlagTag := firstFlagTag <= char && char <= lastFlagTag
-	return char == nonJoiner || char == joiner || char == ideographicSpace || isFlagTag
+// Invisible names the first character that looks like a space or like nothing, or returns "".
+func Invisible(text string) string {
+	_, name := FindInvisible(text)
+	return name
 }
+
+// FindInvisible is Invisible, and also returns the character's byte offset.
+func FindInvisible(text string) (offset int, name string) { return find(text, nameInvisible) }
 
 // SeparateAccent names the first accent that follows its letter as a character of its own, or returns "".
 // Text from macOS's file names and from PDFs is like that (NFD), while keyboards type one character (NFC).
 func SeparateAccent(text string) string {
+	_, name := find(text, nameAccent)
+	return name
+}
+
+// find returns the first character for which nameOf has a name.
+func find(text string, nameOf func(previous, char rune) string) (offset int, name string) {
 	var previous rune
-	for _, char := range text {
-		if Combines(previous, char) {
-			return fmt.Sprintf("an accent that is apart from its letter (%U, as in NFD)", char)
+	for offset, char := range text {
+		if name := nameOf(previous, char); name != "" {
+			return offset, name
 		}
 		previous = char
 	}
-	return ""
+	return 0, ""
+}
+
+func nameInvisible(previous, char rune) string {
+	isPlain := char <= unicode.MaxASCII && (unicode.IsPrint(char) || unicode.IsSpace(char))
+	switch {
+	case isPlain || BelongsToScript(previous, char):
+		return ""
+	case char == noBreakSpace || char == narrowNoBreakSpace:
+		return fmt.Sprintf("a no-break space (%U)", char)
+	case char == zeroWidthSpace:
+		return "a zero-width space (U+200B)"
+	case unicode.In(char, unicode.Z, unicode.Cf, unicode.Cc, unicode.Other_Default_Ignorable_Code_Point):
+		return fmt.Sprintf("an invisible character (%U)", char)
+	default:
+		return ""
+	}
+}
+
+// BelongsToScript reports whether an invisible character is part of the spelling of the one before it,
+// as a joiner is in Persian, in Hindi and in emoji.
+func BelongsToScript(previous, char rune) bool {
+	if previous <= unicode.MaxASCII {
+		return false
+	}
+	isEmojiPart := firstFlagTag <= char && char <= lastFlagTag || unicode.Is(unicode.Variation_Selector, char)
+	return char == nonJoiner || char == joiner || char == ideographicSpace || isEmojiPart
+}
+
+func nameAccent(previous, char rune) string {
+	if !Combines(previous, char) {
+		return ""
+	}
+	return fmt.Sprintf("an accent that is apart from its letter (%U, as in NFD)", char)
 }
 
 // Combines reports whether two characters in a row can be written as one, as e and U+0301 can as é.

@@ -5,30 +5,12 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/turnike/turnike/internal/textio"
 )
-
-// FindInvisible returns the byte offset of the first character that looks like a plain space or like nothing,
-// and a name for it, such as "a no-break space (U+00A0)". The offset is -1 if there is none.
-func FindInvisible(text string) (offset int, name string) {
-	for i, r := range text {
-		switch {
-		case r < utf8.RuneSelf:
-		case r == '\u00a0', r == '\u202f':
-			return i, fmt.Sprintf("a no-break space (%U)", r)
-		case unicode.IsSpace(r):
-			return i, fmt.Sprintf("an unusual space (%U)", r)
-		case unicode.In(r, unicode.Cf, unicode.Other_Default_Ignorable_Code_Point):
-			return i, fmt.Sprintf("an invisible character (%U)", r)
-		}
-	}
-	return -1, ""
-}
 
 // positionOf converts a byte offset in the file.
 func (t *Text) positionOf(offset int) Position {
@@ -56,7 +38,7 @@ func (t *Text) explain(err error) error {
 	}
 	if match := falseSpacePattern.FindSubmatchIndex(t.content); match != nil {
 		start, end := match[2], match[3]
-		_, name := FindInvisible(string(t.content[start:end]))
+		name := textio.Invisible(string(t.content[start:end]))
 		return &SyntaxError{At: t.positionOf(start), Cause: "the line has " + name, Hint: "type a plain space in its place"}
 	}
 	return err
@@ -67,8 +49,8 @@ func pointOutInvisible(m Mistake) Mistake {
 	if len(m.Excerpt) > maxHandwrittenLine {
 		return m
 	}
-	offset, name := FindInvisible(m.Excerpt)
-	if offset < 0 || strings.Contains(m.Cause, name) {
+	offset, name := textio.FindInvisible(m.Excerpt)
+	if name == "" || strings.Contains(m.Cause, name) {
 		return m
 	}
 	column := 1 + utf8.RuneCountInString(m.Excerpt[:offset])
@@ -85,9 +67,16 @@ func (t *Text) HasEscapes(n Node) bool {
 	return scalar.Style&yaml.DoubleQuotedStyle != 0 && strings.Contains(line, `\u`)
 }
 
-// forbidSeparateAccent records a mistake if a scalar would not match the text that it looks like.
-func (f *File) forbidSeparateAccent(scalar *yaml.Node) {
-	if name := textio.SeparateAccent(scalar.Value); name != "" && !f.text.HasEscapes(Node{scalar}) {
-		f.Errorf(Value{scalar}, textio.LookalikeHint, "this has %s", name)
+// ForbidLookalikes records a mistake for each value that would not match the text that it looks like.
+// It reports whether there is none.
+func (f *File) ForbidLookalikes(values ...Value) bool {
+	ok := true
+	for _, v := range values {
+		offset, name := textio.FindLookalike(v.Text())
+		if name != "" && !f.text.HasEscapes(Node{v.node}) {
+			f.ErrorIn(v, offset, textio.LookalikeHint, "this has "+name)
+			ok = false
+		}
 	}
+	return ok
 }

@@ -64,8 +64,6 @@ func (f *File) expand(n Node) *yaml.Node {
 		return brokenAt(original)
 	}
 
-	f.forbidSeparateAccent(original)
-
 	expanded := *original
 	expanded.Content = make([]*yaml.Node, len(original.Content))
 	for i, child := range original.Content {

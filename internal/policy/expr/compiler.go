@@ -28,6 +28,8 @@ type compiler struct {
 	// The rest is gathered from all nodes, for the finished Expr.
 	responseFacts []int
 	carried       Carried
+	lets          []string
+	columns       []Column
 	dependsOn     Dependencies
 	onEnforce     []func()
 	// definitions says what each let, capture and part of the identity that is mentioned stands for. See Expr.Meaning.

@@ -19,7 +19,6 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr/library"
 	"github.com/turnike/turnike/internal/policy/route"
-	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
 const (
@@ -178,11 +177,6 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 		cause := fmt.Sprintf("the policy's expressions add up to over %d MiB", maxTotalLength>>20)
 		return nil, []Problem{{Cause: cause, Hint: "name what repeats with `let`, and keep lists in the directory"}}
 	}
-	// What is rendered is prose, which may need such characters.
-	if offset, name := yamlsrc.FindInvisible(text); offset >= 0 && stage != Rendering {
-		const hint = `delete it, or type a plain space; if it is meant, write it as an escape such as \u00a0`
-		return nil, []Problem{{Offset: offset, Cause: "the expression has " + name, Hint: hint}}
-	}
 	checked, issues := e.cel.Compile(text)
 	if issues.Err() != nil {
 		return nil, e.problemsOf(text, issues)
@@ -208,6 +202,8 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 	compiled.IsAddress = compiled.Is(Address)
 	compiled.ResponseFacts = c.responseFacts
 	compiled.Carried = c.carried
+	compiled.Lets = c.lets
+	compiled.Columns = c.columns
 	compiled.onEnforce = c.onEnforce
 	return compiled, nil
 }

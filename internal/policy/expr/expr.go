@@ -33,6 +33,9 @@ type Expr struct {
 	Definition string
 	// DependsOn covers the lets that the expression reads too.
 	DependsOn Dependencies
+	// Lets and Columns are the lets and the rows' fields that the expression itself reads, and not through a let.
+	Lets    []string
+	Columns []Column
 	// IsAddress is Is(Address), worked out in advance for the request path.
 	IsAddress bool
 	// Network is set if the value is an address's network.

@@ -117,6 +117,7 @@ func (e *Env) Lets(f *Frame, yield func(name, value string)) {
 func (c *compiler) readLet(let NamedLet) *Expr {
 	c.whenEnforced(let.Value.Enforce)
 	c.dependsOn.add(let.Value.DependsOn)
+	c.lets = append(c.lets, let.Name)
 	c.definitions = append(c.definitions, let.Value.Meaning)
 	if c.stage == Settling && !let.Value.Constant() {
 		return c.readCarriedLet(let)

@@ -101,6 +101,7 @@ func (c *compiler) member(node, containerNode ast.Expr, key *Expr, mode accessMo
 	}
 	if table != nil && mode != asPresence {
 		member.Column = Column{Table: table, Field: library.TextOf(key.constant)}
+		c.columns = append(c.columns, member.Column)
 	}
 	return member
 }

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/turnike/turnike/internal/textio"
 )
 
 // The wildcards of a path template.
@@ -118,11 +120,16 @@ func checkMethod(method string) error {
 
 // checkVisible returns an error if text has a character that cannot be seen, as text copied from a page may.
 func checkVisible(text string) error {
+	var previous rune
 	for _, r := range text {
 		invisible := unicode.In(r, unicode.C, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
-		if invisible && !unicode.IsSpace(r) {
+		if invisible && !unicode.IsSpace(r) && !textio.BelongsToScript(previous, r) {
 			return fmt.Errorf("the route has the invisible character %U; delete it, or write %s", r, url.PathEscape(string(r)))
 		}
+		previous = r
+	}
+	if name := textio.SeparateAccent(text); name != "" {
+		return fmt.Errorf("the route has %s; type it again, or write that character in percent-encoding", name)
 	}
 	return nil
 }
