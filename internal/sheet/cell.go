@@ -24,8 +24,9 @@ var nullMarkers = []string{
 }
 
 var (
-	// totalsLabel matches what a spreadsheet's row of totals has in place of an id.
-	totalsLabel = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
+	// totalsLabel matches what a spreadsheet's row of totals has in place of an id, in the commonest languages.
+	totalsLabel = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|total (général|general|geral)|totale|totaal|` +
+		`summe|gesamt|gesamtergebnis|(genel )?toplam|tổng( cộng)?|итого?|合計|総計|合计|总计|합계|कुल|รวม|المجموع|الإجمالي):?$`)
 	// floatID matches what a data frame makes of a numeric id, such as 9120.0. A version such as 2.0 is too short.
 	floatID = regexp.MustCompile(`^\d{3,}\.0$`)
 	// decimalNumber leaves out the other forms that strconv.ParseFloat accepts, such as NaN and 0x1p4.

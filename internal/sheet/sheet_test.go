@@ -93,6 +93,8 @@ var mistakes = map[string]string{
 	"id\n1.23457e+11\n":             "line 2: id is a number that a spreadsheet has rounded",
 	"id,tags\na,1E+11\n":            "line 2: tags is a number that a spreadsheet has rounded",
 	"id\n9120.0\n":                  "line 2: id is a number that has gained a .0",
+	"id,seats\na,1\nToplam,1\n":     "line 3: the last row looks like a spreadsheet's totals",
+	"id,seats\na,1\n合計,1\n":         "line 3: the last row looks like a spreadsheet's totals",
 	"id,seats\na,1\nTotal,1\n,\n":   "line 3: the last row looks like a spreadsheet's totals",
 	"sep=;\nid;seats\na;x\n":        "line 3: seats must be",
 	"id\nNULL\n":                    "line 2: id reads NULL",

@@ -50,7 +50,7 @@ func pointOutInvisible(m Mistake) Mistake {
 		return m
 	}
 	offset, name := textio.FindInvisible(m.Excerpt)
-	if name == "" || strings.Contains(m.Cause, name) {
+	if name == "" || strings.Contains(m.Cause, name) || m.Hint == textio.LookalikeHint {
 		return m
 	}
 	column := 1 + utf8.RuneCountInString(m.Excerpt[:offset])

@@ -23,3 +23,5 @@ tests:
       - release: inv-1
   - name: too long
     steps: {times: 2000, steps: {times: 2000, send: GET /, expect: allowed}}
+  - name: lookalikes
+    steps: {send: GET /café, headers: {a: b c}, expect: allowed}

@@ -14,7 +14,8 @@ const (
 	composePrefix = `(\x1b\[[\d;]*m)*[\w.-]+ +\| ?(\x1b\[0m ?)?`
 	// journalPrefix is that of syslog, and of journalctl's short formats: a time, a host and a program.
 	journalPrefix = `(` + journalTime + `) \S+ [^\s:\[]+(\[\d+\])?: `
-	journalTime   = `[A-Z][a-z]{2} +\d+ [\d:.]+|\d{4}-\d\d-\d\dT\S+|[A-Z][a-z]{2} [\d-]+ [\d:]+ \S+|` +
+	// journalTime takes any word for a month or a weekday, since journalctl writes them in the user's language.
+	journalTime = `\S+ +\d+ \d\d:[\d:.]+|\d{4}-\d\d-\d\dT\S+|\S+ \d{4}-\d\d-\d\d [\d:]+ \S+|` +
 		`\d+\.\d+|\[ *\d+\.\d+\]`
 )
 
