@@ -231,6 +231,31 @@ func TestFirstCreditAndOneRowOfSeveral(t *testing.T) {
 	}
 }
 
+func TestLateHistoryFillsInItsCard(t *testing.T) {
+	replica, _ := startReplica(t, "memory")
+	passes(t, replica, "key-of-acme", "/")
+	b := newBrowser(t)
+	b.signIn(replica, adminToken)
+	b.see("Replicas")
+	const holdHistory = `(() => {
+		const {open, send} = XMLHttpRequest.prototype;
+		XMLHttpRequest.prototype.open = function (method, url) {
+			this.send = url.includes('history') ? body => window.release = () => send.call(this, body) : send;
+			open.call(this, method, url);
+		};
+	})()`
+	b.eval(holdHistory)
+
+	b.find("acme")
+	b.see("1 of 3", "Reading…")
+	b.eval("window.card = document.querySelector('.tables').lastChild")
+	b.eval("release()")
+	// A refresh would make a new card.
+	testbed.Await(t, "the card has the history", func() bool {
+		return strings.Contains(b.eval("card.textContent"), "so far")
+	})
+}
+
 func TestTokensTextAndOtherSites(t *testing.T) {
 	replica, _ := startReplica(t, "memory")
 	b := newBrowser(t)
