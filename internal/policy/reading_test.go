@@ -99,6 +99,17 @@ limits: [{name: a, route: DELETE /items/*, allow: 1/day}, {name: b, cost: body.b
 		admits(1, form+"a=_method").admits(1, `POST /items/1 | content-type: application/json | body {"a":"&_method=DELETE&"}`)
 }
 
+func TestAKnownKeyBesideOtherWords(t *testing.T) {
+	l := start(t, `
+tables: {keys: {secret: true, fields: {n: int}}}
+limits: {name: a, when: "has(keys[bearer].id)", allow: 2/day}`, "keys: {k: {n: 1}, two words: {n: 1}}")
+	for _, token := range []string{"k junk", "junk\tk", "k junk,Bearer other"} {
+		l.refuses(1, "GET / | authorization: Bearer "+token, "ambiguous_credentials")
+	}
+	l.admits(3, "GET / | authorization: Bearer made up").admits(3, "GET / | authorization: Other k junk").
+		admits(2, "GET / | authorization: Bearer  k").refuses(1, "GET / | authorization: Bearer two words", "a")
+}
+
 func TestMethodOverrides(t *testing.T) {
 	l := start(t, "limits: [{name: a, route: DELETE /items/*, allow: 1/day}, {name: b, route: /notes, allow: 9/day}]")
 	for _, override := range []string{

@@ -91,6 +91,7 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 		{bots, "POST /api/v1/channels/c1/messages | authorization: Bot token-1 | body " + large},
 		{bots, "POST /api/v1/channels/large/messages | authorization: Bot token-1 | body " + large[1:]},
 		{bots, "POST /api/v1/channels/c1/messages | authorization: Bot hush,Bot token-1"},
+		{bots, "POST /api/v1/channels/c1/messages | authorization: Bot token-1 hush"},
 		{bots, `POST /api/v1/interactions/1/private/callback | body {"type":7,"hush":[]}`},
 		{bots, "POST /api/v1/webhooks/1%2Fhook-1 | authorization: hush"},
 		{bots, "GET /api/v1/interactions/1/hush/callback"},

@@ -26,17 +26,15 @@ func (e *Env) ReadsCredentials() bool {
 	})
 }
 
-// AmbiguousCredentials reports whether a request repeats a credential header, and one of the values is a known
-// credential. Envoy joins the values with commas, so the limiter would see an unknown caller, while the upstream might
-// accept any one of the values.
+// AmbiguousCredentials reports whether a header has a known credential beside another value, as in "KEY,junk" or
+// "Bearer KEY junk". The limiter would see an unknown caller, while the upstream might accept any one of the values.
 func (e *Env) AmbiguousCredentials(f *Frame) bool {
 	for _, lookup := range e.credentialLookups {
 		if !lookup.enforced {
 			continue
 		}
 		for i, header := range f.Request.Headers {
-			isRepeated := strings.Contains(header.Value, ",")
-			if isRepeated && slices.Contains(lookup.credential.Headers, header.Name) && lookup.findsAnyValue(f, i) {
+			if slices.Contains(lookup.credential.Headers, header.Name) && lookup.findsAnyValue(f, i) {
 				return true
 			}
 		}
@@ -44,15 +42,46 @@ func (e *Env) AmbiguousCredentials(f *Frame) bool {
 	return false
 }
 
-// findsAnyValue tries the lookup on each value of a repeated header, as if the request had only that value.
+// severalValues lists what an upstream might take for a header's value. It returns nil if there is only one choice.
+// Envoy joins repeats with commas, and many upstreams take one word of Authorization's token.
+func severalValues(header model.Header) []string {
+	_, token := splitAuthorization(header.Value)
+	hasWords := header.Name == "authorization" && strings.ContainsAny(token, " \t")
+	if !hasWords && !strings.Contains(header.Value, ",") {
+		return nil
+	}
+
+	repeats := strings.Split(header.Value, ",")
+	if !hasWords {
+		return repeats
+	}
+	var values []string
+	if len(repeats) > 1 {
+		values = slices.Clone(repeats)
+	}
+	for _, repeat := range repeats {
+		scheme, token := splitAuthorization(repeat)
+		for word := range strings.FieldsSeq(token) {
+			values = append(values, scheme+" "+word)
+		}
+	}
+	return values
+}
+
+// findsAnyValue tries the lookup on each of a header's several values, as if the request had only that value.
 func (l *credentialLookup) findsAnyValue(f *Frame, headerIndex int) bool {
+	values := severalValues(f.Request.Headers[headerIndex])
+	if values == nil {
+		return false
+	}
+
 	req := *f.Request
 	req.Headers = slices.Clone(req.Headers)
 	trial := *f
 	trial.Request = &req
 	trial.cachedLets = make([]cachedLet, len(f.cachedLets))
 
-	for value := range strings.SplitSeq(f.Request.Headers[headerIndex].Value, ",") {
+	for _, value := range values {
 		req.Headers[headerIndex].Value = strings.TrimSpace(value)
 		trial.ForgetLets()
 		credential, _, _ := l.credential.Text(&trial)

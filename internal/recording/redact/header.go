@@ -2,6 +2,7 @@ package redact
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/turnike/turnike/internal/model"
@@ -52,7 +53,20 @@ func (r *redactor) authorization(value string) string {
 	if lowerCase != "bearer" && lowerCase != "basic" && !r.isPublic(lowerCase) {
 		scheme = r.whole(scheme)
 	}
-	return scheme + " " + r.hide(r.countedForm(token))
+	words := fields[1:]
+	if len(words) == 1 || !slices.ContainsFunc(words, r.isInSecretTable) {
+		return scheme + " " + r.hide(r.countedForm(token))
+	}
+	// A known credential beside other words is refused, and must be in a replay too.
+	for i, word := range words {
+		words[i] = r.hide(word)
+	}
+	return scheme + " " + strings.Join(words, " ")
+}
+
+func (r *redactor) isInSecretTable(text string) bool {
+	inSecretTable, _ := r.env.Knows(text)
+	return inSecretTable
 }
 
 // responseHeader redacts a header of the upstream's. No results are recorded for the end of a request. So a number
