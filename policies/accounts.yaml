@@ -15,6 +15,7 @@
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: accounts
 paths: {prefix: /api/v1, format_suffix: false}
+whole_token: true
 
 tables:
   credentials: {secret: true, fields: {account: string}}

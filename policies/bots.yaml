@@ -14,6 +14,7 @@
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: bots
 paths: {prefix: /api/v1, format_suffix: false}
+whole_token: true
 json_content_type: application/json; charset=utf-8
 outage: pass  # While the store is down, requests pass with no rate-limit headers.
 

@@ -11,6 +11,7 @@
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: plans
 paths: {format_suffix: false}
+whole_token: true
 
 tables:
   credentials: {secret: true, fields: {organization: string, key: string}} # An OAuth token has no key.

@@ -139,6 +139,7 @@ func (c *compiler) makeEnv() bool {
 		BodyRoutes:      bodyRoutes,
 		MultipartRoutes: c.compileMultipart(bodyRoutes),
 		LastKeyCounts:   c.spec.Bodies != nil && c.spec.Bodies.RepeatedKeys.Text() == "last",
+		WholeToken:      c.spec.WholeToken.Is(false),
 	})
 	if err != nil {
 		c.Errorf(c.spec.At, "rename the table or route", "%v", err)

@@ -100,9 +100,14 @@ limits: [{name: a, route: DELETE /items/*, allow: 1/day}, {name: b, cost: body.b
 }
 
 func TestAKnownKeyBesideOtherWords(t *testing.T) {
-	l := start(t, `
+	const policy = `
 tables: {keys: {secret: true, fields: {n: int}}}
-limits: {name: a, when: "has(keys[bearer].id)", allow: 2/day}`, "keys: {k: {n: 1}, two words: {n: 1}}")
+limits: {name: a, when: "has(keys[bearer].id)", allow: 2/day}`
+	const rows = "keys: {k: {n: 1}, two words: {n: 1}}"
+	start(t, "whole_token: true"+policy, rows).admits(3, "GET / | authorization: Bearer k junk").
+		refuses(1, "GET / | authorization: Bearer k,junk", "ambiguous_credentials")
+
+	l := start(t, policy, rows)
 	for _, token := range []string{"k junk", "junk\tk", "k junk,Bearer other"} {
 		l.refuses(1, "GET / | authorization: Bearer "+token, "ambiguous_credentials")
 	}

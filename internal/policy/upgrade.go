@@ -23,6 +23,8 @@ func (c *compiler) listChangedDefaults() {
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
 	add(c.routes.Strict(), "`paths.format_suffix`")
+	readsAuthorization := slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactHeader, Name: "authorization"})
+	add(readsAuthorization && c.Env.ReadsCredentials(), "`whole_token`")
 	add(c.needs.MethodOverrides, "method overrides")
 	add(c.Env.EnforcesBody, "`bodies.multipart`")
 	add(c.Env.EnforcesBody, "`bodies.repeated_keys`")
@@ -40,5 +42,6 @@ func (c *compiler) usesNewFeature() bool {
 	hasNewBodiesKey := bodies != nil && (bodies.Multipart != nil || bodies.RepeatedKeys.Set())
 	readsResponseBody := slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactResponseBody})
 	statesReserve := slices.ContainsFunc(c.AllLimits, func(limit *Limit) bool { return limit.statesReserve })
-	return c.spec.CORS != nil || c.spec.Paths.FormatSuffix.Set() || hasNewBodiesKey || readsResponseBody || statesReserve
+	hasNewTopKey := c.spec.CORS != nil || c.spec.WholeToken.Set() || c.spec.Paths.FormatSuffix.Set()
+	return hasNewTopKey || hasNewBodiesKey || readsResponseBody || statesReserve
 }

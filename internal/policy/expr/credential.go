@@ -34,7 +34,10 @@ func (e *Env) AmbiguousCredentials(f *Frame) bool {
 			continue
 		}
 		for i, header := range f.Request.Headers {
-			if slices.Contains(lookup.credential.Headers, header.Name) && lookup.findsAnyValue(f, i) {
+			if !slices.Contains(lookup.credential.Headers, header.Name) {
+				continue
+			}
+			if values := e.severalValues(header); values != nil && lookup.findsAnyValue(f, i, values) {
 				return true
 			}
 		}
@@ -44,9 +47,12 @@ func (e *Env) AmbiguousCredentials(f *Frame) bool {
 
 // severalValues lists what an upstream might take for a header's value. It returns nil if there is only one choice.
 // Envoy joins repeats with commas, and many upstreams take one word of Authorization's token.
-func severalValues(header model.Header) []string {
-	_, token := splitAuthorization(header.Value)
-	hasWords := header.Name == "authorization" && strings.ContainsAny(token, " \t")
+func (e *Env) severalValues(header model.Header) []string {
+	hasWords := false
+	if header.Name == "authorization" && !e.WholeToken {
+		_, token := splitAuthorization(header.Value)
+		hasWords = strings.ContainsAny(token, " \t")
+	}
 	if !hasWords && !strings.Contains(header.Value, ",") {
 		return nil
 	}
@@ -69,12 +75,7 @@ func severalValues(header model.Header) []string {
 }
 
 // findsAnyValue tries the lookup on each of a header's several values, as if the request had only that value.
-func (l *credentialLookup) findsAnyValue(f *Frame, headerIndex int) bool {
-	values := severalValues(f.Request.Headers[headerIndex])
-	if values == nil {
-		return false
-	}
-
+func (l *credentialLookup) findsAnyValue(f *Frame, headerIndex int, values []string) bool {
 	req := *f.Request
 	req.Headers = slices.Clone(req.Headers)
 	trial := *f

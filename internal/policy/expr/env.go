@@ -79,6 +79,8 @@ type Declarations struct {
 	MultipartRoutes []*route.Route
 	// LastKeyCounts is set if the upstream reads the last value of a key that a JSON object repeats.
 	LastKeyCounts bool
+	// WholeToken is set if the upstream never takes one word of Authorization's token for the whole.
+	WholeToken bool
 }
 
 // Env compiles the expressions of one policy, and keeps account of what they read.

@@ -21,7 +21,9 @@ var assetSuffixes = strings.Fields(`
 	html htm txt md pdf css js mjs map wasm png jpg jpeg gif svg ico webp avif woff woff2 ttf otf`)
 
 // IsAssetSuffix reports whether a suffix, without its dot, is that of a page, a script, an image or a font.
-func IsAssetSuffix(suffix string) bool { return slices.Contains(assetSuffixes, strings.ToLower(suffix)) }
+func IsAssetSuffix(suffix string) bool {
+	return slices.Contains(assetSuffixes, strings.ToLower(suffix))
+}
 
 // CutSuffix cuts a path's last segment at its last dot, if what follows could be a format that changes the match.
 // A segment that the policy spells out, such as "sitemap.xml", has no suffix.

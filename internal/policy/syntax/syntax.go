@@ -17,6 +17,7 @@ type Policy struct {
 	AcceptReset     value                                   `key:"accept_reset" is:"int 0 1000000000" doc:"Raise it to accept an edit that starts counts of a day or more again, or ends overrides."`
 	IPv6Prefix      value                                   `key:"ipv6_prefix" is:"int 1 128" doc:"How many bits of an IPv6 address make one caller. The default is 64."`
 	Paths           Paths                                   `key:"paths" doc:"How the upstream reads paths."`
+	WholeToken      value                                   `key:"whole_token" is:"bool" doc:"Whether the upstream takes all that follows Authorization's scheme as the token. By default a known key beside other words is refused."`
 	Routes          []yamlsrc.Entry[[]value]                `key:"routes" doc:"Names for routes and for lists of them."`
 	Bodies          *Bodies                                 `key:"bodies" doc:"Where expressions can read the request's JSON body."`
 	Tables          []yamlsrc.Entry[Table]                  `key:"tables" doc:"The directory's tables."`
