@@ -39,7 +39,12 @@ func (s *Store) loadCells(p *step.Program, r *step.Result) {
 	s.keyBuffer = s.keyBuffer[:0]
 	s.locations = s.locations[:0]
 	for i := range p.Cells {
-		loc := s.locate(p.Domain, p.Partition, p.Cells[i].Key)
+		s.locations = append(s.locations, s.locate(p.Domain, p.Partition, p.Cells[i].Key))
+	}
+
+	// Waiting for memory is most of a program's cost. In a loop of its own, the processor waits for all cells at once.
+	for i := range p.Cells {
+		loc := &s.locations[i]
 		if p.Cells[i].Kind == step.Leases {
 			leases := loc.shard.sets[string(loc.key)]
 			r.Cells[i].Used = int64(len(leases.unexpired(p.Now)))
@@ -49,7 +54,6 @@ func (s *Store) loadCells(p *step.Program, r *step.Result) {
 				r.Cells[i].State = loc.record.state()
 			}
 		}
-		s.locations = append(s.locations, loc)
 	}
 }
 
