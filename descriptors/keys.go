@@ -44,7 +44,7 @@ const (
 	LimitKey = "turnike_limit"
 	// CallerKey holds the caller whom the deciding limit counted, if Wiring.Logs is set.
 	CallerKey = "turnike_caller"
-	// RequestKey holds the redacted request, if Wiring.Replays is set.
+	// RequestKey holds the redacted request, if Wiring.LogsRequest is set.
 	RequestKey = "turnike_request"
 )
 

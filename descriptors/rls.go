@@ -46,8 +46,8 @@ func (c *Call) ReadAdded(needs *model.Needs, added []model.Descriptor) {
 	c.readHandWritten(added)
 }
 
-// AsksForDecision reports whether an RLS call comes from generated config, and is no end report.
-func AsksForDecision(descriptors []model.Descriptor) bool {
+// IsGeneratedRequest reports whether an RLS call comes from generated config, and is no end report.
+func IsGeneratedRequest(descriptors []model.Descriptor) bool {
 	return firstEntry(descriptors).Key == WiringKey
 }
 

@@ -38,8 +38,8 @@ type Wiring struct {
 	Lookalikes []string
 	// Logs is set if Envoy wants the deciding limit and its caller in the answer's metadata, for an access log.
 	Logs bool
-	// Replays is set if Envoy also wants the request there, as a recording would hold it.
-	Replays bool
+	// LogsRequest is set if Envoy also wants the request there, as a recording would hold it.
+	LogsRequest bool
 	// ClientHop, unless it is 0, is the client's place in X-Forwarded-For, counted from 1 at the right.
 	// See SetClientHop.
 	ClientHop int

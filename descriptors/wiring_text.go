@@ -68,7 +68,7 @@ func (w *Wiring) String() string {
 	if w.Logs {
 		items = append(items, logsItem)
 	}
-	if w.Replays {
+	if w.LogsRequest {
 		items = append(items, replaysItem)
 	}
 	if w.ClientHop != 0 {
@@ -153,7 +153,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case logsItem:
 		w.Logs = true
 	case replaysItem:
-		w.Replays = true
+		w.LogsRequest = true
 	case hopItem:
 		hop, err := strconv.Atoi(value)
 		if err != nil || hop < 1 {

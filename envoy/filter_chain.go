@@ -124,7 +124,7 @@ func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 	wiring := descriptors.For(needs)
 	wiring.SendContentType()
 	wiring.Logs = g.logsDecisions()
-	wiring.Replays = g.ReplayLog
+	wiring.LogsRequest = g.ReplayLog
 	if readsClaims(needs) && g.claimsKey() != descriptors.DefaultClaims {
 		wiring.Claims = g.claimsKey()
 	}
@@ -158,7 +158,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	if len(wiring.Strips) > 0 || len(wiring.MetadataHeaders) > 0 || len(wiring.Lookalikes) > 0 {
 		config[headersFilter] = c.typedConfig(headerMutationPerRoute(wiring, c.answerNamespace()))
 	}
-	keepsResponse := !wiring.Streams || wiring.Replays // For an end report, or for the access log.
+	keepsResponse := !wiring.Streams || wiring.LogsRequest // For an end report, or for the access log.
 	if names := wiring.Names(model.FactResponseHeader); len(names) > 0 && keepsResponse {
 		config[responseFilter] = c.typedConfig(headerToMetadata(names))
 	}

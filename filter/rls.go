@@ -35,8 +35,8 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 	return errors.Join(err, s.countAddedDescriptors(ctx, r))
 }
 
-// countAddedDescriptors counts the descriptors that a user's own config sends when a response has ended. They arrive
-// after the end report or, if no report is due, as an ordinary call. They count in the same way in both.
+// countAddedDescriptors counts the descriptors that a user's own config sends when a response has ended. They follow
+// the end report's descriptor in the same call. When no report is due they come as an ordinary call, and count alike.
 func (s *server) countAddedDescriptors(ctx context.Context, r *rpc) error {
 	added := r.rls.descriptors[1:]
 	if len(added) == 0 {

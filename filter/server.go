@@ -1,5 +1,6 @@
 // Package filter serves the gRPC calls of Envoy's rate limit filter (RLS v3), and of its ext_authz and ext_proc
-// filters. It only translates: a call into a request or an end report for the engine, and a decision into an answer.
+// filters. It turns a call into a request or an end report for the engine, and a decision into an answer.
+// It also holds a request for its `delay` (delay.go), and refuses one that no policy can take (unavailable.go).
 //
 // A call is decoded by rls_read.go or authz_read.go, handled by rls.go or authz.go,
 // and answered by rls_answer.go or authz_answer.go. The files named proc do the same for ext_proc's streams.
@@ -309,7 +310,7 @@ func (s *server) grpcError(err error) error {
 
 // describeRequest gives the answer the redacted request, if Envoy's access log wants that.
 func (s *server) describeRequest(r *rpc) {
-	if r.call.Wiring.Replays && s.Describe != nil {
+	if r.call.Wiring.LogsRequest && s.Describe != nil {
 		r.answer.describedRequest = s.Describe(r.domain.Planner, &r.call.Request)
 	}
 }

@@ -35,7 +35,7 @@ func (s *server) mustRefuse(r *rpc, err error) bool {
 		if descriptors.IsEndReport(r.rls.descriptors) {
 			return false
 		}
-		domainName, generated = r.rls.domain, descriptors.AsksForDecision(r.rls.descriptors)
+		domainName, generated = r.rls.domain, descriptors.IsGeneratedRequest(r.rls.descriptors)
 	}
 	domain, err := s.Engine.Domain(domainName)
 	inShadow := err == nil && domain.Planner.Needs().Shadow

@@ -99,8 +99,8 @@ func numberReceipt(receipt *model.Receipt, number uint64, wiring *model.Wiring) 
 	receipt.Data = slices.Insert(receipt.Data, 0, header[:]...)
 }
 
-// cutNumber splits a numbered receipt. It returns any other receipt as it is.
-func cutNumber(receipt []byte) (plannerReceipt []byte, number uint64, numbered bool) {
+// cutRecordingNumber splits a numbered receipt. It returns any other receipt as it is.
+func cutRecordingNumber(receipt []byte) (plannerReceipt []byte, number uint64, numbered bool) {
 	if len(receipt) < numberedHeaderSize || receipt[0] != numberedMark {
 		return receipt, 0, false
 	}

@@ -80,7 +80,7 @@ func (dom Domain) runSettlement(ctx context.Context, s *settleScratch) error {
 func (dom Domain) planSettlement(s *Settlement, receipt []byte, outcome *model.Outcome, now int64) error {
 	s.Reset(dom.Planner.Needs().Domain, now)
 
-	receipt, number, numbered := cutNumber(receipt)
+	receipt, number, numbered := cutRecordingNumber(receipt)
 	if numbered {
 		dom.record(Operation{Now: now, Ran: dom.engine.timeIfRecording(), Number: number, Outcome: outcome})
 		if len(receipt) == 0 {

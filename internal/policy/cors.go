@@ -66,8 +66,8 @@ func (c *compiler) compileCORS() {
 	c.needs.Preflights = true
 	c.CORS = &CORS{
 		AnyOrigin:     slices.Contains(texts(spec.Origins), "*"),
-		FromOrigin:    c.expressionIn(spec.At, c.originCondition(spec.Origins), 0, expr.Shared, expr.Bool),
-		LikePreflight: c.expressionIn(spec.At, likePreflight, 0, expr.Shared, expr.Bool),
+		FromOrigin:    c.expressionIn(spec.At, c.originCondition(spec.Origins), expr.Shared, expr.Bool),
+		LikePreflight: c.expressionIn(spec.At, likePreflight, expr.Shared, expr.Bool),
 		PreflightRule: c.compilePreflightRule(),
 	}
 }

@@ -47,7 +47,7 @@ func (c *compiler) compileCost(limit *Limit, spec *syntax.Rule, settings *syntax
 	}
 	// Not every config can tell that a GET has a body of no stated length. Such a body is charged at the end.
 	if limit.Cost != nil && limit.Cost.Definition == "content_length" && !settings.Charge.Set() {
-		limit.Charge = c.expressionIn(settings.Cost, UnmeasuredBytes, 0, expr.Settling)
+		limit.Charge = c.expressionIn(settings.Cost, UnmeasuredBytes, expr.Settling)
 	}
 }
 

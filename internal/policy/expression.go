@@ -21,7 +21,7 @@ func (c *compiler) expression(v value, stage expr.Stage, want ...expr.Type) *exp
 		c.markEnforced(compiled)
 		return compiled
 	}
-	c.expressions[v] = c.expressionIn(v, expressionText(v), 0, stage, want...)
+	c.expressions[v] = c.expressionIn(v, expressionText(v), stage, want...)
 	return c.expressions[v]
 }
 
@@ -32,12 +32,12 @@ func expressionText(v value) string {
 	return v.Text()
 }
 
-// expressionIn compiles text, which stands at a byte offset in v. It returns nil if the text is wrong.
-func (c *compiler) expressionIn(v value, text string, offset int, stage expr.Stage, want ...expr.Type) *expr.Expr {
+// expressionIn compiles text that comes from v, or stands for it. It returns nil if the text is wrong.
+func (c *compiler) expressionIn(v value, text string, stage expr.Stage, want ...expr.Type) *expr.Expr {
 	if !c.ForbidLookalikes(v) {
 		return nil
 	}
-	compiled := c.shownExpressionIn(v, text, offset, stage, want...)
+	compiled := c.shownExpressionIn(v, text, 0, stage, want...)
 	c.markMatched(compiled)
 	return compiled
 }

@@ -220,7 +220,7 @@ func (c *compiler) compilePer(spec *syntax.Rule, own *block) []*expr.Expr {
 	}
 	for _, entry := range own.descriptor {
 		if entry.AnyValue {
-			parts = append(parts, c.expressionIn(spec.At, callerOfEntry(entry.Key), 0, expr.Limiting))
+			parts = append(parts, c.expressionIn(spec.At, callerOfEntry(entry.Key), expr.Limiting))
 		}
 	}
 	return parts

@@ -80,7 +80,7 @@ func (c *compiler) quantity(v value, text string, want ...expr.Type) *expr.Expr 
 			"`%s` is not a count", trimmed)
 		return nil
 	default:
-		return c.forbidNegative(v, c.expressionIn(v, text, 0, expr.Limiting, want...))
+		return c.forbidNegative(v, c.expressionIn(v, text, expr.Limiting, want...))
 	}
 }
 

@@ -64,7 +64,7 @@ func (c *compiler) compileAnchor(v value) *expr.Expr {
 	clock := window.Clock{Zone: time.UTC}
 	if _, err := clock.AnchorOfDate(v.Text()); err == nil {
 		// Without quotes, CEL would read 2026-03-15 as a subtraction.
-		return c.expressionIn(v, strconv.Quote(v.Text()), 0, expr.Limiting)
+		return c.expressionIn(v, strconv.Quote(v.Text()), expr.Limiting)
 	}
 	const hint = "write a day from 1 to 31, a date such as 2026-03-15, or an expression for one"
 	if datePattern.MatchString(v.Text()) {

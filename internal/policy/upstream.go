@@ -52,7 +52,7 @@ func (c *compiler) compileBodyFields(entries []yamlsrc.Entry[value], routes []*r
 		return nil
 	}
 	// Changing a body needs all that reading it does.
-	c.expressionIn(entries[0].Key, "body.bytes()", 0, expr.Limiting)
+	c.expressionIn(entries[0].Key, "body.bytes()", expr.Limiting)
 	c.Env.Need(model.FactBodyEdit, "")
 	for _, r := range routes {
 		if len(c.Env.BodyRoutes) > 0 && !slices.ContainsFunc(c.Env.BodyRoutes, r.Overlaps) {

@@ -33,8 +33,8 @@ type Basis uint8
 const (
 	// Stored is a result from the store.
 	Stored Basis = iota
-	// Synced is for a program whose cells all have a Sync interval.
-	Synced
+	// SyncsLater is for a program whose cells all have a Sync interval. The store hears of it at the next exchange.
+	SyncsLater
 	// Repeated is for a caller that the store has just refused again and again.
 	Repeated
 	// Slow is for a store that could not answer in time, because of load or distance.

@@ -2,7 +2,7 @@
 //
 // A planner turns a request into a [Program], a store runs the program in one round trip, and the planner reads the
 // decision from the [Result]. Programs know nothing of policies: a cooldown, a ban and a monthly quota are all built
-// from the same few steps, so a new kind of limit needs no change to any store.
+// from the same few steps, so a new kind of limit changes no store, as long as it fits one of the kinds of cell.
 //
 // All times are Unix milliseconds, and all durations are milliseconds. The time is part of the program. Nothing here
 // reads a clock.

@@ -130,7 +130,7 @@ func (r *Result) apply(p *Program, write *Write) bool {
 		return forPreviousWindow
 	}
 
-	end := cell.End + r.duration(write.ExtendBy)
+	end := cell.End + r.payOffMillis(write.ExtendBy)
 	switch write.Op {
 	case Add:
 		state.add(cell.Kind, write.N, end)
@@ -147,13 +147,13 @@ func (r *Result) apply(p *Program, write *Write) bool {
 	return true
 }
 
-// duration evaluates a term.
-func (r *Result) duration(term PayOffTime) int64 {
-	if term.Test == 0 {
+// payOffMillis returns the length of a PayOffTime.
+func (r *Result) payOffMillis(payOff PayOffTime) int64 {
+	if payOff.Test == 0 {
 		return 0
 	}
-	use := r.Tests[term.Test.index()].Use
-	return mulDivCeil(clamp(use+term.Add), term.Mul, term.Div)
+	use := r.Tests[payOff.Test.index()].Use
+	return mulDivCeil(clamp(use+payOff.Add), payOff.Mul, payOff.Div)
 }
 
 // add adds n to the count. If that opens a counter's window, the window ends at end.

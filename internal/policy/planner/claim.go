@@ -12,7 +12,7 @@ type claim struct {
 	// caller is whose count it is, as a cell's key holds it.
 	caller    []byte
 	allowance int64
-	// cost is what the request spends or, for a cooldown or a penalty, its length in milliseconds.
+	// cost is what the request spends. A cooldown or a penalty keeps its pauseMillis here.
 	cost int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
@@ -29,6 +29,9 @@ type claim struct {
 	// onlyHistory is set if the request was served and took nothing from the limit's own count, as in shadow.
 	onlyHistory bool
 }
+
+// pauseMillis returns the length of a cooldown or a penalty.
+func (c *claim) pauseMillis() int64 { return c.cost }
 
 // cellAt returns the claim's cell as it is at a time, without its key, and the span of time that the cell covers.
 func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
@@ -52,7 +55,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 		span = window.Span{Start: now, End: now + limit.Timeout}
 		cell = step.Cell{Kind: step.Leases}
 	case policy.Cooldown, policy.Penalty:
-		span = window.Span{Start: now, End: now + c.cost}
+		span = window.Span{Start: now, End: now + c.pauseMillis()}
 		cell.Penalty = limit.Kind == policy.Penalty
 	}
 

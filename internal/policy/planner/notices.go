@@ -71,7 +71,7 @@ func (p *plan) addNotices(d *model.Decision, applied *appliedLimit) {
 		allowance: applied.allowance, basis: p.result.Basis,
 	}
 	if applied.limit.Reserve != nil {
-		after.reserved = p.result.Cells[applied.reservesCell].Used
+		after.reserved = p.result.Cells[applied.reservedCellIndex].Used
 	}
 	if applied.limit.Kind == policy.Balance {
 		after.allowance = applied.state.Limit

@@ -83,8 +83,8 @@ type appliedLimit struct {
 	primary int
 	// reservesIf is the condition under which an admitted request takes its reserve.
 	reservesIf step.If
-	// reservesCell is the index of its reservedCell. It is set if the limit has `reserve`, and sends notices.
-	reservesCell int
+	// reservedCellIndex is the index of its reservedCell. It is set if the limit has `reserve`, and sends notices.
+	reservedCellIndex int
 	// hasFallback is set if the limits in this one's `otherwise` decide when it has no room.
 	hasFallback bool
 

@@ -183,7 +183,7 @@ func (c *claim) isValid(slotID string) bool {
 	case policy.Concurrent, policy.Open:
 		return slotID != ""
 	case policy.Cooldown:
-		return c.cost <= window.Longest
+		return c.pauseMillis() <= window.Longest
 	default:
 		return c.anchor < longestYear
 	}

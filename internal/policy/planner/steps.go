@@ -73,7 +73,8 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 	return true, nil
 }
 
-// checkCanSettle fails if the request could escape what its end must do to a limit.
+// checkCanSettle notes a limit whose end report Envoy will not send. It fails for such a cap, unless the cap may rely
+// on its timeout. It also fails if a let that the limit's charge needs cannot be worked out.
 func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	limit := applied.limit
 

@@ -73,11 +73,11 @@ func (p *plan) planTallies() {
 		}
 		if applied.limit.Reserve != nil {
 			cell := applied.reservedCell(p.program.Now)
-			applied.reservesCell = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
+			applied.reservedCellIndex = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
 		}
 		if applied.reserved > 0 {
 			p.program.AddWrite(step.Write{
-				Op: step.Push, Cell: applied.reservesCell, N: applied.reserved, If: applied.reservesIf,
+				Op: step.Push, Cell: applied.reservedCellIndex, N: applied.reserved, If: applied.reservesIf,
 			})
 		}
 	}

@@ -4,10 +4,10 @@
 // Usually Redis decides, and the copy only learns from its answer. The copy decides, counting the calls in flight too,
 // in four cases, each a step.Basis:
 //
-//	Synced    all the program's cells have a Sync interval
-//	Repeated  Redis has just refused this caller again and again, and the copy refuses too
-//	Slow      Redis has not answered, and the request's deadline is near
-//	Outage    Redis is down or full
+//	SyncsLater  all the program's cells have a Sync interval
+//	Repeated    Redis has just refused this caller again and again, and the copy refuses too
+//	Slow        Redis has not answered, and the request's deadline is near
+//	Outage      Redis is down or full
 //
 // The copy holds states and not verdicts, so a raised limit applies at once. Alone, a replica admits at most what it
 // last knew to be left. What it admits reaches Redis afterwards, at most once: a call that may have run is never

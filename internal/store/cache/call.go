@@ -130,20 +130,20 @@ func (c *call) mustAsk(program *step.Program, result *step.Result) (ask bool) {
 	return true
 }
 
-// decideWithoutAsking fills the result and reports true if the program is synced, or is a repeated refusal.
+// decideWithoutAsking fills the result and reports true if the program syncs later, or is a repeated refusal.
 func (c *call) decideWithoutAsking(program *step.Program, result *step.Result) bool {
 	table := &c.store.table
-	synced := table.isSynced(c.ids, program)
-	if !synced && !table.anyRefusesOften(c.ids) {
+	syncsLater := table.syncsLater(c.ids, program)
+	if !syncsLater && !table.anyRefusesOften(c.ids) {
 		return false
 	}
 
 	c.store.countCallsInFlight()
 	table.run(c.ids, program, result, c.takes) // The call is not in flight yet, so takes is free to overwrite.
 	switch {
-	case synced:
+	case syncsLater:
 		table.keepInSync(c.ids, program)
-		c.commit(program, result, step.Synced)
+		c.commit(program, result, step.SyncsLater)
 	case table.isRepeatedRefusal(c.ids, program, result):
 		c.commit(program, result, step.Repeated)
 	default:

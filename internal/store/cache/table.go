@@ -219,8 +219,8 @@ func (t *table) markSpent(ids []cellID, program *step.Program, result *step.Resu
 	}
 }
 
-// isSynced reports whether every cell of a program has a Sync interval, and room for a backlog.
-func (t *table) isSynced(ids []cellID, program *step.Program) bool {
+// syncsLater reports whether every cell of a program has a Sync interval, and room for a backlog.
+func (t *table) syncsLater(ids []cellID, program *step.Program) bool {
 	if slices.ContainsFunc(program.Cells, func(cell step.Cell) bool { return cell.Sync == 0 }) {
 		return false
 	}

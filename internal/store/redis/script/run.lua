@@ -266,7 +266,8 @@ if not allPlain then
   end
 
   -- drop ends the lease of an id or, if that is '', the n leases that would lapse first. It only makes them lapse,
-  -- and they are deleted at the end: while a slot migrates, a script cannot touch a key again once that has emptied.
+  -- and they are deleted at the end: while a Cluster moves a key's hash slot, a script cannot touch that key again
+  -- once it has emptied.
   local function drop(draft, id, n)
     local key = KEYS[draft.k]
     local ids = {id}
