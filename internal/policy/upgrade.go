@@ -23,8 +23,6 @@ func (c *compiler) listChangedDefaults() {
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
 	add(c.routes.Strict(), "`paths.format_suffix`")
-	readsAuthorization := slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactHeader, Name: "authorization"})
-	add(readsAuthorization && c.Env.ReadsCredentials(), "`whole_token`")
 	add(c.needs.MethodOverrides, "method overrides")
 	add(c.Env.EnforcesBody, "`bodies.multipart`")
 	add(c.Env.EnforcesBody, "`bodies.repeated_keys`")
