@@ -47,7 +47,7 @@ lint: $(LINT)
 	$(LINT) run --build-tags soak
 	cd envoy/apicheck && $(CURDIR)/$(LINT) run
 
-# It takes a quarter of an hour or more, on Linux. Each benchmark does a fixed amount of work, once.
+# It takes over ten minutes, on Linux. Each benchmark does a fixed amount of work, once.
 bench: need-envoy need-redis
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./internal/bench
 	go test -run '^$$' -bench 'TenMillionCallers/bound=20000000$$' -benchtime 1x ./internal/store/memory
