@@ -98,8 +98,8 @@ func describeRowFailure(failure *usagefile.RowError, options usagefile.Options) 
 		return model.BadInput("line %d: %v", line, inputErr)
 	}
 	if options.Add && isStoreFailure(err) {
-		return storeUnavailable(fmt.Sprintf("the store failed at lines %d to %d, which may have been added; "+
-			"those before them were, and those after them were not", line, failure.LastLine))
+		return storeUnavailable(fmt.Sprintf("the store failed at line %d, which may have been added; "+
+			"those before it were, and those after it were not", line))
 	}
 	return err
 }

@@ -15,7 +15,6 @@ import (
 
 // Adjust checks all the adjustments and then, unless dryRun is set, makes them in order.
 // It returns how many it got through. After an InputError that is the index of the wrong one, and none was made.
-// After a failure of the store, any of the rest may have been made.
 func (c *Counts) Adjust(ctx context.Context, adjustments []model.Adjustment, dryRun bool, now int64) (int, error) {
 	programs := make([]*step.Program, len(adjustments))
 	for i := range adjustments {
@@ -29,8 +28,9 @@ func (c *Counts) Adjust(ctx context.Context, adjustments []model.Adjustment, dry
 		return len(programs), nil
 	}
 
-	if !slices.ContainsFunc(programs, freesSlots) {
-		return c.runTogether(ctx, programs)
+	onlySets := !slices.ContainsFunc(adjustments, func(a model.Adjustment) bool { return !a.Set })
+	if onlySets {
+		return c.setTogether(ctx, programs)
 	}
 
 	var result step.Result
@@ -42,12 +42,8 @@ func (c *Counts) Adjust(ctx context.Context, adjustments []model.Adjustment, dry
 	return len(programs), nil
 }
 
-func freesSlots(program *step.Program) bool {
-	return slices.ContainsFunc(program.Writes, func(write step.Write) bool { return write.Op == step.Drop })
-}
-
-// runTogether runs programs in one round trip.
-func (c *Counts) runTogether(ctx context.Context, programs []*step.Program) (int, error) {
+// setTogether runs programs that set counts, in one round trip. After an error any may have run, and all can run again.
+func (c *Counts) setTogether(ctx context.Context, programs []*step.Program) (int, error) {
 	batch := make([]step.Program, 0, len(programs))
 	for _, program := range programs {
 		if len(program.Cells) > 0 {

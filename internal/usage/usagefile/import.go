@@ -26,9 +26,7 @@ var ErrNotWhole = errors.New("nothing shows that the input is complete")
 // RowError is a failure to check or to apply one row.
 type RowError struct {
 	Line int
-	// LastLine is the last of the rows that went to the store together with this one.
-	LastLine int
-	Err      error
+	Err  error
 }
 
 func (e *RowError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
@@ -223,7 +221,7 @@ func (imp *Importer) adjustAll(ctx context.Context, dryRun bool, now int64) (int
 		}
 		total += done
 		if err != nil {
-			return total, &RowError{Line: lines[done], LastLine: lines[len(lines)-1], Err: err}
+			return total, &RowError{Line: lines[done], Err: err}
 		}
 	}
 	return total, imp.rows.Err()
