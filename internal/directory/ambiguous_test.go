@@ -72,3 +72,14 @@ func TestASeparateAccentInJSONMustBeEscaped(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALiveRowsLookalikeIsRefusedWhereLimitsDecideByIt(t *testing.T) {
+	accounts := sample().Tables[1]
+	encoder := NewEncoder(&accounts.Schema)
+	if _, err := encoder.Encode("a", []byte("{\"plan\": \"cafe\u0301\"}")); !strings.Contains(fmt.Sprint(err), "plan holds an accent") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := encoder.Encode("a", []byte(`{"plan": "cafe\u0301"}`)); err != nil {
+		t.Errorf("with an escape, got %v", err)
+	}
+}

@@ -162,7 +162,6 @@ func (l *loader) loadTables(root input, declared map[string][]*draft) {
 		seen[name.text] = true
 
 		reader := newRowReader(drafts, l.report)
-		reader.inFile = true
 		if rows.kind == kindMap {
 			rows.members(reader.addRow)
 		} else if rows.kind != kindNull {

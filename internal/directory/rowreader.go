@@ -57,8 +57,6 @@ type rowReader struct {
 	report reportFunc
 	// secret is set if any policy makes the table secret. Mistakes then show neither ids nor values.
 	secret bool
-	// inFile is set for a file's rows. Live rows come from programs, whose text is taken as it is.
-	inFile bool
 	// declared has the names of every policy's fields.
 	declared []string
 	// visitField is the method readField, bound once so that no row allocates a closure.
@@ -187,7 +185,7 @@ func (r *rowReader) readField(name, value input) {
 		}
 	}
 	isMatched := slices.ContainsFunc(r.drafts, func(d *draft) bool { return d.Matched[name.text] })
-	if r.inFile && isMatched {
+	if isMatched {
 		r.forbidLookalikes(name.text, value)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/turnike/turnike/internal/api"
 	"github.com/turnike/turnike/internal/api/auth"
@@ -97,7 +98,8 @@ func (c *Client) PostWithQuery(path string, query url.Values, value any) (*Answe
 
 // JSONRequest returns the POST of a value.
 func JSONRequest(path string, value any) (Request, error) {
-	body, err := json.Marshal(value)
+	// An escape in a row's fields tells the server that a lookalike character is meant, so it must arrive as written.
+	body, err := json.Marshal(value, jsontext.PreserveRawStrings(true))
 	if err != nil {
 		return Request{}, errors.New("an argument is not UTF-8")
 	}
