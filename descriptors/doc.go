@@ -13,8 +13,8 @@
 //	path           = /orders
 //	header.x-key   = abc
 //
-// [Wiring.Decide] tells Envoy how to make these entries, and [Call.ReadRLS] reads them back. Both use the table in
-// table.go. Over ext_authz, Envoy sends the HTTP request itself, which [Call.ReadCheck] reads. Over ext_proc it
+// [Wiring.DecideEntries] tells Envoy how to make these entries, and [Call.ReadRLS] reads them back. Both use the table
+// in table.go. Over ext_authz, Envoy sends the HTTP request itself, which [Call.ReadCheck] reads. Over ext_proc it
 // sends the response too, as stream.go describes, so that nothing below about end reports applies.
 //
 // If the way a request ends can change a count, the answer carries a receipt in Envoy's dynamic metadata. When the

@@ -42,8 +42,8 @@ func (in *Intake) leave() {
 	}
 }
 
-// awaitTurn lets the calls that have been read run, and returns once there is room for more.
-func (in *Intake) awaitTurn() {
+// awaitRoom lets the calls that have been read run, and returns once there is room for more.
+func (in *Intake) awaitRoom() {
 	runtime.Gosched()
 	if in.inProgress.Load() < in.limit {
 		return
@@ -81,7 +81,7 @@ type intakeConn struct {
 func (c *intakeConn) Read(buffer []byte) (int, error) {
 	if c.readThisTurn >= turnBytes {
 		c.readThisTurn = 0
-		c.intake.awaitTurn()
+		c.intake.awaitRoom()
 	}
 	n, err := c.Conn.Read(buffer[:min(len(buffer), turnBytes)])
 	c.readThisTurn += n

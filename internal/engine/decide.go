@@ -63,7 +63,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	dom.record(Operation{Now: now, Ran: ranAt, Request: req, Decision: d})
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)
-		// Nothing is left to free when the answer then fails to be sent.
+		// Clear these, so that a failure to send the answer does not abandon the decision a second time.
 		d.Receipt.Until = 0
 		d.Receipt.Reserves = false
 	}

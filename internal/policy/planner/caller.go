@@ -39,7 +39,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 
 	applied := appliedLimit{claim: claim{limit: limit, caller: caller, allowance: 1}}
 	if limit.Kind.IsPause() {
-		applied.cost, _, _ = limit.Amount.Millis(&p.frame)
+		applied.pauseMillis, _, _ = limit.Amount.Millis(&p.frame)
 	} else if hasAllowance, err := p.measureAllowance(&applied); err != nil || !hasAllowance {
 		// After an error the allowance is not known. With no error, it is known to have no value.
 		mayApply = mayApply && err != nil

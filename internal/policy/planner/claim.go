@@ -12,8 +12,10 @@ type claim struct {
 	// caller is whose count it is, as a cell's key holds it.
 	caller    []byte
 	allowance int64
-	// cost is what the request spends. A cooldown or a penalty keeps its pauseMillis here.
+	// cost is what the request spends. For a cooldown or a penalty it is 1, or 0 if the request starts no pause.
 	cost int64
+	// pauseMillis is the length of a cooldown or a penalty.
+	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
 	// end is when the charged window, the cooldown or the slot ends. It is 0 if nothing can be given back.
@@ -30,8 +32,11 @@ type claim struct {
 	onlyHistory bool
 }
 
-// pauseMillis returns the length of a cooldown or a penalty.
-func (c *claim) pauseMillis() int64 { return c.cost }
+// setPause makes the claim one on a cooldown or a penalty of some length.
+func (c *claim) setPause(millis int64) {
+	c.pauseMillis = millis
+	c.cost = min(millis, 1)
+}
 
 // cellAt returns the claim's cell as it is at a time, without its key, and the span of time that the cell covers.
 func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
@@ -55,7 +60,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 		span = window.Span{Start: now, End: now + limit.Timeout}
 		cell = step.Cell{Kind: step.Leases}
 	case policy.Cooldown, policy.Penalty:
-		span = window.Span{Start: now, End: now + c.pauseMillis()}
+		span = window.Span{Start: now, End: now + c.pauseMillis}
 		cell.Penalty = limit.Kind == policy.Penalty
 	}
 

@@ -98,7 +98,7 @@ func (p *plan) explainLimit(limit *policy.Limit) []LimitExplanation {
 			explanation.Allow = 0
 		}
 		if limit.Kind.IsPause() {
-			explanation.Pause = applied.pauseMillis()
+			explanation.Pause = applied.pauseMillis
 		} else {
 			explanation.Cost = applied.cost
 		}

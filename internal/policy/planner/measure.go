@@ -77,12 +77,12 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 		return true, nil
 	case policy.Cooldown, policy.Penalty:
 		applied.allowance = 1
-		applied.cost, applies, err = limit.Amount.Millis(&p.frame)
-		if applied.cost == 0 {
+		millis, applies, err := limit.Amount.Millis(&p.frame)
+		if millis == 0 {
 			err = p.whyNoValue(err)
 		}
-		if hits <= 0 {
-			applied.cost = 0
+		if hits > 0 {
+			applied.setPause(millis)
 		}
 		return applies, err
 	}

@@ -58,9 +58,14 @@ func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 		data = appendText(data, p.slotID)
 	}
 
-	numbers := recordNumbers{c.cost, c.end, c.rate, c.scale}
-	if c.limit.Kind.IsWindow() {
+	var numbers recordNumbers
+	switch {
+	case c.limit.Kind.IsWindow():
 		numbers = recordNumbers{c.cost, c.end, int64(c.anchor), c.allowance}
+	case c.limit.Kind.IsPause():
+		numbers = recordNumbers{c.pauseMillis, c.end}
+	default:
+		numbers = recordNumbers{c.cost, c.end, c.rate, c.scale}
 	}
 	data = appendRecord(data, c.limit.ID, c.caller, numbers)
 
@@ -159,10 +164,13 @@ func (r *receipt) parse(p *policy.Policy, data []byte) error {
 
 func claimOf(limit *policy.Limit, caller []byte, numbers recordNumbers) claim {
 	c := claim{limit: limit, caller: caller, cost: numbers[0], end: numbers[1]}
-	if limit.Kind.IsWindow() {
+	switch {
+	case limit.Kind.IsWindow():
 		c.anchor = window.Anchor(numbers[2])
 		c.allowance = numbers[3]
-	} else {
+	case limit.Kind.IsPause():
+		c.setPause(numbers[0])
+	default:
 		c.rate = numbers[2]
 		c.scale = numbers[3]
 	}
@@ -183,7 +191,7 @@ func (c *claim) isValid(slotID string) bool {
 	case policy.Concurrent, policy.Open:
 		return slotID != ""
 	case policy.Cooldown:
-		return c.pauseMillis() <= window.Longest
+		return c.pauseMillis <= window.Longest
 	default:
 		return c.anchor < longestYear
 	}

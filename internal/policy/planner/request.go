@@ -18,7 +18,7 @@ func (p *plan) readRequest() error {
 	} else if err := p.readEvent(); err != nil {
 		return err
 	}
-	// A condition that fails enforces the policy.
+	// If `shadow` cannot be evaluated, the policy is enforced.
 	p.policyInShadow, _ = p.policy.Shadow.BoolOr(&p.frame, false)
 	return nil
 }

@@ -260,7 +260,8 @@ func (p *plan) explainIfSkipped(rule *policy.Rule, reason string) {
 	}
 }
 
-// inShadow reports whether the client must see nothing of a limit. A condition that fails enforces the limit.
+// inShadow reports whether the client must see nothing of a limit.
+// If `shadow` cannot be evaluated, the limit is enforced.
 func inShadow(limit *policy.Limit, frame *expr.Frame) bool {
 	if shadow, _ := limit.Shadow.BoolOr(frame, false); shadow {
 		return true

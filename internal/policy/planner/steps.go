@@ -73,8 +73,9 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 	return true, nil
 }
 
-// checkCanSettle notes a limit whose end report Envoy will not send. It fails for such a cap, unless the cap may rely
-// on its timeout. It also fails if a let that the limit's charge needs cannot be worked out.
+// checkCanSettle adds a note if Envoy will send no end report for a limit. For a limit with slots it returns an error
+// instead, unless `outage` is local and the request is not replayed. It also returns the error of a let that the
+// limit's charge will read.
 func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	limit := applied.limit
 
@@ -206,7 +207,7 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 		write.If = test.If
 		write.To = step.AnyAnswer
 	case p.spentBefore(applied) == 0:
-		// The test's Need is all that the request spends (1 for a cooldown), so the test can take it.
+		// The test's Need is exactly the cost, so the test can take it.
 		test.Take = true
 		return p.program.AddTest(test)
 	}

@@ -79,7 +79,7 @@ func (c *call) begin(program *step.Program, result *step.Result, patience time.D
 		c.giveUpAt = time.Now().Add(patience)
 		c.cloneProgram()
 	}
-	if !c.mustAsk(program, result) {
+	if !c.decideOrEnlist(program, result) {
 		c.free()
 		return false
 	}
@@ -106,9 +106,9 @@ func (c *call) cloneProgram() {
 	}
 }
 
-// mustAsk is the part of begin that holds the lock. It returns false if the copy has decided. Otherwise it marks the
-// call as in flight, and puts in c.jobs the exchanges that must go first.
-func (c *call) mustAsk(program *step.Program, result *step.Result) (ask bool) {
+// decideOrEnlist is the part of begin that holds the lock. Either the copy decides, and it returns false, or it enlists
+// the call among those in flight, and puts in c.jobs the exchanges that must go first.
+func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (ask bool) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -40,8 +40,8 @@ func (sh *shard) roundTrip(sent *batch) {
 	sh.store.observe(time.Since(sent.sentAt), len(sent.jobs), failure)
 }
 
-// encodeCalls returns one script call for each hash tag in a batch, or a single call if the shard is one server.
-// Sharing a Cluster slot is not enough, since a proxy hashes tags in its own way.
+// encodeCalls returns one script call for each hash tag in a batch, or a single call if Redis is known to be
+// neither a Cluster nor a proxy. Sharing a Cluster slot is not enough, since a proxy hashes tags in its own way.
 // It reorders the batch's jobs, but those of each hash tag keep their order.
 func (sh *shard) encodeCalls(b *batch) []script.Call {
 	jobs := b.jobs

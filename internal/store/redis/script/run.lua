@@ -240,12 +240,12 @@ if not allPlain then
     return answer
   end
 
-  -- add adds n to a cell. If that opens a counter, its window ends `later` after the cell's end.
-  local function add(draft, n, later)
+  -- add adds n to a cell. If that opens a counter, its window ends `extendBy` after the cell's end.
+  local function add(draft, n, extendBy)
     if n == 0 or n < 0 and draft.used == 0 then return end
     if draft.kind == COUNTER and draft.time == 0 then
       local windowEnd = draft.cell[2]
-      draft.time = clamp(windowEnd + later)
+      draft.time = clamp(windowEnd + extendBy)
     end
     draft.used, draft.changed = clamp(draft.used + n), true
   end
@@ -282,24 +282,26 @@ if not allPlain then
 
   -- apply carries out one write. The id is for LEASE and DROP.
   local function apply(write, id)
-    local op, _, _, _, _, c, n, only, laterTest, laterAdd, laterMul, laterDiv = unpack(write)
+    local op, _, _, _, _, c, n, onlyWindow, extendTest, extendAdd, extendMul, extendDiv = unpack(write)
     local draft = drafts[c]
-    if only ~= 0 and only ~= draft.time then
+    if onlyWindow ~= 0 and onlyWindow ~= draft.time then
       -- The write is meant for another window. Only a sliding counter still has the previous one.
       local span = draft.cell[3]
-      if draft.kind == SLIDING and only == draft.time - span then
+      if draft.kind == SLIDING and onlyWindow == draft.time - span then
         draft.extra, draft.changed = clamp(draft.extra + n), true
       end
       return
     end
 
-    local later = 0
-    if laterTest then later = min(ceil(clamp(seenUse[laterTest] + laterAdd) * laterMul / laterDiv), MAX) end
+    local extendBy = 0
+    if extendTest then
+      extendBy = min(ceil(clamp(seenUse[extendTest] + extendAdd) * extendMul / extendDiv), MAX)
+    end
     if op == ADD then
-      add(draft, n, later)
+      add(draft, n, extendBy)
     elseif op == PUSH then
-      add(draft, n, later)
-      local windowEnd = clamp(draft.cell[2] + later)
+      add(draft, n, extendBy)
+      local windowEnd = clamp(draft.cell[2] + extendBy)
       if draft.time ~= 0 and windowEnd > draft.time then draft.time, draft.changed = windowEnd, true end
     elseif op == CLEAR then
       if draft.time ~= 0 then draft.time, draft.used, draft.changed = 0, 0, true end

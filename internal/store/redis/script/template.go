@@ -153,14 +153,14 @@ func appendTest(out *jsonLists, test *step.Test) {
 	out.close()
 }
 
-// appendWrite writes [op, from, to, if, if, cell, n, only, later's test, add, mul, div].
-// The last four are left out if the write has no ExtendBy.
+// appendWrite writes [op, from, to, if, if, cell, n, only window, test, add, mul, div].
+// The last four are the write's ExtendBy, and are left out if it has none.
 func appendWrite(out *jsonLists, write *step.Write) {
 	out.open()
 	out.numbers(int64(write.Op), int64(write.From), int64(write.To), int64(write.If[0]), int64(write.If[1]))
 	out.numbers(luaIndex(write.Cell), write.N, write.OnlyWindow)
-	if later := write.ExtendBy; later.Test != 0 {
-		out.numbers(int64(later.Test), later.Add, later.Mul, later.Div)
+	if extendBy := write.ExtendBy; extendBy.Test != 0 {
+		out.numbers(int64(extendBy.Test), extendBy.Add, extendBy.Mul, extendBy.Div)
 	}
 	out.close()
 }
