@@ -36,7 +36,7 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 }
 
 // countAddedDescriptors counts the descriptors that a user's own config sends when a response has ended. They follow
-// the end report's descriptor in the same call. When no report is due they come as an ordinary call, and count alike.
+// the end report's descriptor in the same call. With no end report Envoy sends them alone, and decideRLS counts them.
 func (s *server) countAddedDescriptors(ctx context.Context, r *rpc) error {
 	added := r.rls.descriptors[1:]
 	if len(added) == 0 {

@@ -55,7 +55,8 @@ type Config struct {
 	Options []grpc.ServerOption
 	// Describe returns a request with its credentials redacted, for an Envoy whose access log is to be replayed.
 	Describe func(engine.Planner, *model.Request) string
-	// Failed is told of each call that ends in a gRPC error without a decision.
+	// Failed is told of each call that fails, even if a refusal is then sent in place of the error.
+	// It is not told when the store has failed, or the client has hung up.
 	Failed func(codes.Code)
 	// AfterRLS is given each RLS call in wire format, with its answer or its gRPC error.
 	// It returns the answer to send, and must keep neither the call nor the answer.

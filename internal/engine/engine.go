@@ -1,5 +1,5 @@
 // Package engine decides and settles requests: it asks a domain's Planner for a program, has the store run it,
-// and gives the result back to the planner. It is the only code that runs programs.
+// and gives the result back to the planner. No other code gives a planner's programs to a store.
 //
 // The engine knows neither Envoy nor Redis. It takes the time, in Unix milliseconds, as an argument.
 package engine

@@ -49,7 +49,7 @@ func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	}
 }
 
-// whyNoValue follows an expression that has just failed with err, or whose value switches its limit off.
+// whyNoValue is called after an expression has failed with err, or has given a value that switches its limit off.
 // It returns err, or an error if that value came from a missing row, or nil if the limit is meant to be off.
 func (p *plan) whyNoValue(err error) error {
 	if err != nil {

@@ -85,7 +85,7 @@ func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 	}
 	for _, let := range c.limit.Carried.Lets {
 		p.frame.Scope = p.scopeOf(c)
-		value, _, _ := let.Value.Text(&p.frame) // checkCanSettle has seen that it does not fail.
+		value, _, _ := let.Value.Text(&p.frame) // checkCarriedLets has seen that it does not fail.
 		data = appendRecord(data, letTagPrefix+let.Name, value, recordNumbers{})
 	}
 	return data

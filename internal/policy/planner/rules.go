@@ -164,7 +164,7 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
 	switch {
 	case errors.Is(err, errNoLength) && rule.Limit == nil:
-		at.noLength = true // Only a limit further in that selects the request refuses it.
+		at.noLength = true // The request is rejected only if a limit inside this block matches it.
 	case err != nil && at.unknown != nil:
 		// The rule is in doubt already.
 	case isUnknown(err):

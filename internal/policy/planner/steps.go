@@ -73,10 +73,17 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 	return true, nil
 }
 
-// checkCanSettle adds a note if Envoy will send no end report for a limit. For a limit with slots it returns an error
-// instead, unless `outage` is local and the request is not replayed. It also returns the error of a let that the
-// limit's charge will read.
+// checkCanSettle fails if the request's end could not be applied to a limit that depends on it.
 func (p *plan) checkCanSettle(applied *appliedLimit) error {
+	if err := p.checkEndReport(applied); err != nil {
+		return err
+	}
+	return p.checkCarriedLets(applied.limit)
+}
+
+// checkEndReport adds a note if Envoy will send no end report for a limit.
+// A limit with slots fails instead, if its `outage` is not local or the request is replayed.
+func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
 	// A user's own descriptors are settled by the user's own calls, and need no end report.
@@ -93,8 +100,11 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 		cause, _ := errors.AsType[expr.UnknownError](err)
 		p.noteUnknown(model.NoteNotSettled, limit, cause, effect)
 	}
+	return nil
+}
 
-	// The receipt carries these lets to the end of the request, where the charge reads them.
+// checkCarriedLets evaluates the lets that the receipt carries to the end of the request, where the charge reads them.
+func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 	for _, let := range limit.Carried.Lets {
 		if _, _, err := let.Value.Text(&p.frame); err != nil {
 			return err

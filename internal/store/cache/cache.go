@@ -98,7 +98,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 // Run implements store.Store. It fails only if the program's CopyDecides forbids the answer that the copy gives.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
-	if !c.begin(program, result, s.patienceOf(ctx, program)) {
+	if !c.begin(program, result, s.maxWaitOf(ctx, program)) {
 		return nil
 	}
 	s.remote.Start(c.jobs...)
@@ -111,7 +111,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 	jobs := make([]*store.Job, 0, len(programs))
 	for i := range programs {
 		c := s.newCall()
-		if c.begin(&programs[i], &results[i], s.patienceOf(ctx, &programs[i])) {
+		if c.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])) {
 			calls[i] = c
 			jobs = append(jobs, c.jobs...)
 		}
@@ -130,18 +130,18 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 	return firstErr
 }
 
-// patienceOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
+// maxWaitOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
 // for the answer's way back. It is 0 if the program waits for the remote's own timeout, or that comes first.
-func (s *Store) patienceOf(ctx context.Context, program *step.Program) time.Duration {
+func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline || program.CopyDecides == step.Never {
 		return 0
 	}
-	patience := time.Until(deadline) * 2 / 3
-	if patience > s.remote.Timeout() {
+	maxWait := time.Until(deadline) * 2 / 3
+	if maxWait > s.remote.Timeout() {
 		return 0
 	}
-	return max(patience, time.Nanosecond)
+	return max(maxWait, time.Nanosecond)
 }
 
 // Stats implements store.Store.

@@ -60,7 +60,7 @@ func (s *Store) newCall() *call {
 	c.jobs = c.jobs[:0]
 	c.place = notListed
 	c.job.Program = &c.program.Program
-	c.job.Patience = 0
+	c.job.MaxWait = 0
 	c.giveUpAt = time.Time{}
 	c.awaited = false
 	c.finished = false
@@ -72,11 +72,11 @@ func (c *call) free() { c.store.calls.Put(c) }
 
 // begin lets the copy decide a program, if it may. It then fills the result, frees the call and returns false.
 // Otherwise c.jobs must be started, and the call awaited.
-func (c *call) begin(program *step.Program, result *step.Result, patience time.Duration) (ask bool) {
+func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Duration) (ask bool) {
 	c.identify(program)
 	c.job.Program = program
-	if patience > 0 {
-		c.giveUpAt = time.Now().Add(patience)
+	if maxWait > 0 {
+		c.giveUpAt = time.Now().Add(maxWait)
 		c.cloneProgram()
 	}
 	if !c.decideOrEnlist(program, result) {
@@ -85,10 +85,10 @@ func (c *call) begin(program *step.Program, result *step.Result, patience time.D
 	}
 
 	c.jobs = append(c.jobs, &c.job)
-	// A job with no Patience is sent however far behind Redis is.
+	// With MaxWait left at 0, which sets no bound, a job is sent however far behind Redis is.
 	mustReachRedis := program.Settles || program.CopyDecides == step.OnlyToRefuse
 	if !mustReachRedis {
-		c.job.Patience = patience
+		c.job.MaxWait = maxWait
 	}
 	return true
 }

@@ -77,7 +77,7 @@ func (q *queue) submit(sub *submission) (delay time.Duration, err error) {
 	defer q.mu.Unlock()
 
 	delay = q.delay(sub.arrived)
-	if patience := sub.patience(); patience > 0 && delay > patience {
+	if maxWait := sub.maxWait(); maxWait > 0 && delay > maxWait {
 		return delay, errBehind
 	}
 	if len(q.waiting) >= maxWaiting {

@@ -45,14 +45,14 @@ func (sub *submission) cellCount() int {
 	return count
 }
 
-// patience is the longest of the jobs' patiences, or 0 if any of them will wait as long as it takes.
-func (sub *submission) patience() time.Duration {
+// maxWait is the longest of the jobs' MaxWaits, or 0 if any of them will wait as long as it takes.
+func (sub *submission) maxWait() time.Duration {
 	var longest time.Duration
 	for i := range sub.jobs {
-		if sub.jobs[i].Patience == 0 {
+		if sub.jobs[i].MaxWait == 0 {
 			return 0
 		}
-		longest = max(longest, sub.jobs[i].Patience)
+		longest = max(longest, sub.jobs[i].MaxWait)
 	}
 	return longest
 }
