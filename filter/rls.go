@@ -53,7 +53,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 	}
 
 	// A planner of envoyproxy/ratelimit's files gives the status of each descriptor itself.
-	if len(d.Statuses) > 0 {
+	if len(d.DescriptorStatuses) > 0 {
 		if d.StoreErr != nil {
 			return errStoreFailed
 		}

@@ -50,8 +50,8 @@ func (a *answer) rls(call *descriptors.Call, d *model.Decision) (withheld bool) 
 // rlsWithStatuses writes the RateLimitResponse of a decision that has its own statuses and metadata.
 func (a *answer) rlsWithStatuses(d *model.Decision) {
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
-	for i := range d.Statuses {
-		status := &d.Statuses[i]
+	for i := range d.DescriptorStatuses {
+		status := &d.DescriptorStatuses[i]
 		hasLimit := status.ResetAfter > 0
 		a.descriptorStatus(status, hasLimit)
 	}

@@ -30,11 +30,11 @@ type Decision struct {
 	// that is not in force, an `otherwise` that was not reached, and a limit whose count the store could not give.
 	Limits []LimitState
 
-	// Statuses is set only by the planner for envoyproxy/ratelimit's files, and has one item for each descriptor.
-	// The proxy is then sent only Statuses, Allowed, Headers and Metadata. If there is a StoreErr, the proxy is sent
+	// DescriptorStatuses is set only by the planner for envoyproxy/ratelimit's files, with one for each descriptor.
+	// The proxy is then sent only these, Allowed, Headers and Metadata. If there is a StoreErr, the proxy is sent
 	// an error instead, and follows its own failure mode.
-	Statuses []Status
-	// Metadata is Envoy dynamic metadata to go with Statuses: a google.protobuf.Struct in wire format, or empty.
+	DescriptorStatuses []Status
+	// Metadata is Envoy dynamic metadata to go with those: a google.protobuf.Struct in wire format, or empty.
 	Metadata []byte
 
 	Receipt Receipt
@@ -86,16 +86,16 @@ func (d *Decision) tightestLimit() *LimitState {
 // Reset empties the decision, and keeps its memory for the next one.
 func (d *Decision) Reset() {
 	*d = Decision{
-		Headers:         d.Headers[:0],
-		UpstreamHeaders: d.UpstreamHeaders[:0],
-		Shadowed:        d.Shadowed[:0],
-		Limits:          d.Limits[:0],
-		Statuses:        d.Statuses[:0],
-		Metadata:        d.Metadata[:0],
-		Receipt:         Receipt{Data: d.Receipt.Data[:0]},
-		Notes:           d.Notes[:0],
-		Notices:         d.Notices[:0],
-		callers:         d.callers[:0],
+		Headers:            d.Headers[:0],
+		UpstreamHeaders:    d.UpstreamHeaders[:0],
+		Shadowed:           d.Shadowed[:0],
+		Limits:             d.Limits[:0],
+		DescriptorStatuses: d.DescriptorStatuses[:0],
+		Metadata:           d.Metadata[:0],
+		Receipt:            Receipt{Data: d.Receipt.Data[:0]},
+		Notes:              d.Notes[:0],
+		Notices:            d.Notices[:0],
+		callers:            d.callers[:0],
 	}
 }
 

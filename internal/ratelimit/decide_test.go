@@ -99,7 +99,7 @@ func (r *rig) play(script string) {
 		if d.Allowed {
 			got = "ok"
 		}
-		for _, s := range d.Statuses {
+		for _, s := range d.DescriptorStatuses {
 			switch {
 			case s.ResetAfter > 0 && s.Over:
 				got += fmt.Sprintf(" %d/%d!", s.Remaining, s.Limit)
@@ -237,7 +237,7 @@ func TestWindowsCountFrom1970(t *testing.T) {
 		"week": "2026-10-29 00:00:00", "month": "2026-11-03 00:00:00", "year": "2026-12-18 00:00:00", "MONTH": "2026-11-01 00:00:00",
 	} {
 		r := newRig(t, memory.New(), ratelimit.Options{CalendarMonth: unit == "MONTH"}, "- {key: a, rate_limit: {name: n, requests_per_unit: 1, unit: "+unit+"}}")
-		s := r.decide(request("a=x")).Statuses[0]
+		s := r.decide(request("a=x")).DescriptorStatuses[0]
 		if got := time.UnixMilli(noon + s.ResetAfter).UTC().Format(time.DateTime); got != want || s.Name != "n" || s.Unit == model.UnitUnknown {
 			t.Errorf("a %s ends at %s, not %s: %+v", unit, got, want, s)
 		}
@@ -277,10 +277,10 @@ func TestPeeksUnknownDomainsAndEmptyCalls(t *testing.T) {
 	r := newRig(t, memory.New(), ratelimit.Options{}, tree("- {key: a, =1}"))
 	peek, stranger := request("a=x"), request("a=x@0/1")
 	peek.Peek, stranger.Domain = true, "other"
-	if d := r.decide(peek); !d.Allowed || d.Statuses[0].Remaining != 0 {
+	if d := r.decide(peek); !d.Allowed || d.DescriptorStatuses[0].Remaining != 0 {
 		t.Errorf("a peek got %+v", d)
 	}
-	if d := r.decide(stranger); !d.Allowed || d.Statuses[0] != (model.Status{}) {
+	if d := r.decide(stranger); !d.Allowed || d.DescriptorStatuses[0] != (model.Status{}) {
 		t.Errorf("an unknown domain got %+v", d)
 	}
 	r.play("a=x -> ok 0/1")

@@ -167,8 +167,8 @@ func FuzzParse(f *testing.F) {
 		check(t, err)
 		req := request("z=z " + call)
 		req.Domain = domain.Needs().Domain
-		if d := (&rig{t: t, engine: e, now: noon}).decide(req); len(d.Statuses) != len(req.Descriptors) {
-			t.Fatalf("%d statuses for %d descriptors", len(d.Statuses), len(req.Descriptors))
+		if d := (&rig{t: t, engine: e, now: noon}).decide(req); len(d.DescriptorStatuses) != len(req.Descriptors) {
+			t.Fatalf("%d statuses for %d descriptors", len(d.DescriptorStatuses), len(req.Descriptors))
 		}
 	})
 }

@@ -41,13 +41,13 @@ func (c *call) refusal() *count {
 // Render implements engine.Plan.
 func (c *call) Render(d *model.Decision) {
 	d.Allowed = true
-	d.Statuses = append(d.Statuses, make([]model.Status, len(c.req.Descriptors))...)
+	d.DescriptorStatuses = append(d.DescriptorStatuses, make([]model.Status, len(c.req.Descriptors))...)
 	if d.StoreErr != nil {
 		return
 	}
 
 	for _, descriptor := range c.unlimited {
-		d.Statuses[descriptor].Remaining = math.MaxUint32
+		d.DescriptorStatuses[descriptor].Remaining = math.MaxUint32
 	}
 	for i := range c.counts {
 		c.renderCount(d, &c.counts[i])
@@ -68,7 +68,7 @@ func (c *call) renderCount(d *model.Decision, n *count) {
 	resetAfter := n.windowEnd - c.now
 	labels, varies := n.rule.series(c.req.Descriptors[n.descriptor].Entries, c.domain.options.DeepSeries)
 
-	d.Statuses[n.descriptor] = model.Status{
+	d.DescriptorStatuses[n.descriptor] = model.Status{
 		Over:       n.refuses(),
 		Remaining:  uint32(remaining),
 		ResetAfter: resetAfter,
@@ -111,7 +111,7 @@ func (c *call) renderHeaders(d *model.Decision) {
 	leastLeft := uint32(math.MaxUint32)
 	for i := range c.counts {
 		n := &c.counts[i]
-		status := &d.Statuses[n.descriptor]
+		status := &d.DescriptorStatuses[n.descriptor]
 		if status.Remaining < leastLeft || status.Over && !c.isQuota(n) {
 			shown = status
 			leastLeft = status.Remaining

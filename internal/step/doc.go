@@ -38,7 +38,7 @@
 //	requests := p.AddCell(step.Cell{Key: []byte("requests:alice"), Kind: step.Counter, End: endOfMinute})
 //	refusals := p.AddCell(step.Cell{Key: []byte("refusals:alice"), Kind: step.Counter, End: endOfMinute})
 //	limit := p.AddTest(step.Test{Cell: requests, Need: 1, Limit: 100, Rank: 1, Take: true})
-//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, From: limit, To: limit})
+//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, FirstAnswer: limit, LastAnswer: limit})
 //
 // For the first 100 requests the answer is Admitted, and the cell requests grows. From then on the answer is limit,
 // that test's [Verdict] holds the wait until endOfMinute, and the cell refusals grows.

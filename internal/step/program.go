@@ -188,7 +188,8 @@ const (
 	Drop
 )
 
-// AnyAnswer, as a write's To, is above every answer. With From left at 0, the write runs whatever the answer is.
+// AnyAnswer, as a write's LastAnswer, is above every answer.
+// With FirstAnswer left at 0, the write then runs whatever the answer is.
 const AnyAnswer Ref = 1 << 30
 
 // Write changes a cell. Writes run in order, after the tests with Take have added their needs.
@@ -203,9 +204,9 @@ type Write struct {
 
 	// If must hold, or the write is skipped.
 	If If
-	// From and To are the first and last of the answers for which the write runs.
+	// FirstAnswer and LastAnswer bound the answers for which the write runs.
 	// With both left at 0, it runs only if the answer is Admitted.
-	From, To Ref
+	FirstAnswer, LastAnswer Ref
 	// OnlyWindow, unless it is 0, restricts the write to the window that ends at that time, so that a late refund cannot
 	// reach a newer window. The write is skipped if the cell is in another window. On a sliding counter it may also
 	// name the previous window, and N is then added to that window's count.

@@ -110,7 +110,7 @@ func (r *Result) takeNeeds(p *Program) {
 func (r *Result) runWrites(p *Program) {
 	for i := range p.Writes {
 		write := &p.Writes[i]
-		forAnswer := write.From <= r.Answer && r.Answer <= write.To
+		forAnswer := write.FirstAnswer <= r.Answer && r.Answer <= write.LastAnswer
 		if forAnswer && r.Holds(write.If) {
 			r.Ran[i] = r.apply(p, write)
 		}

@@ -53,7 +53,7 @@ func (p *plan) addHistoryWrite(applied *appliedLimit) {
 
 	write := step.Write{Op: step.Add, Cell: p.addKeyedCell(applied.limit, cell), N: gain, If: applied.servesIf()}
 	if p.policyInShadow || applied.served < 0 {
-		write.To = step.AnyAnswer
+		write.LastAnswer = step.AnyAnswer
 	}
 	p.program.AddWrite(write)
 }

@@ -207,15 +207,15 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 	case limit.Kind.HasSlots() && applied.cost < 0:
 		write.Op = step.Drop
 		write.N = -applied.cost
-		write.To = step.AnyAnswer
+		write.LastAnswer = step.AnyAnswer
 	case limit.Kind.HasSlots():
 		write.Op = step.Lease
 		write.ID = p.ensureSlotID()
 	case applied.cost < 0 || limit.Spend == policy.SpendIfRoom:
-		write.To = step.AnyAnswer
+		write.LastAnswer = step.AnyAnswer
 	case limit.Spend == policy.SpendAlways:
 		write.If = test.If
-		write.To = step.AnyAnswer
+		write.LastAnswer = step.AnyAnswer
 	case p.spentBefore(applied) == 0:
 		// The test's Need is exactly the cost, so the test can take it.
 		test.Take = true
@@ -331,12 +331,13 @@ func (p *plan) addRefusalCharges(charger *appliedLimit) {
 			continue
 		}
 		// Refusers in a row that cost the same share one write.
-		if previous != nil && previous.N == charge && previous.To+1 == refuser.firstTest {
-			previous.To = refuser.lastTest
+		if previous != nil && previous.N == charge && previous.LastAnswer+1 == refuser.firstTest {
+			previous.LastAnswer = refuser.lastTest
 			continue
 		}
 		index := p.program.AddWrite(step.Write{
-			Op: step.Add, Cell: charger.cell, N: charge, If: condition, From: refuser.firstTest, To: refuser.lastTest,
+			Op: step.Add, Cell: charger.cell, N: charge, If: condition,
+			FirstAnswer: refuser.firstTest, LastAnswer: refuser.lastTest,
 		})
 		previous = &p.program.Writes[index]
 	}
@@ -352,7 +353,7 @@ func (p *plan) addCell(limit *policy.Limit, suffix string, caller []byte, cell s
 
 // addKeyedCell is addCell for a cell that has its key.
 func (p *plan) addKeyedCell(limit *policy.Limit, cell step.Cell) int {
-	// Only two descriptors, or an escalation and its penalty, can name the same cell.
+	// A cell repeats only when several descriptors select one limit, or an escalation names its penalty.
 	severalDescriptors := len(p.applied) > 0 && len(p.frame.Request.Descriptors) > 1
 	if severalDescriptors || limit.Kind == policy.Penalty {
 		if index, found := p.findCell(cell.Key); found {

@@ -166,13 +166,13 @@ func (m *metrics) Decided(_ context.Context, req *model.Request, d *model.Decisi
 		return
 	}
 	if req.Domain == engine.OtherDomains {
-		m.unknownDomains.Add(int64(len(d.Statuses)))
+		m.unknownDomains.Add(int64(len(d.DescriptorStatuses)))
 	}
 
 	shadowedByRules := 0
 	for i := range d.Limits {
 		limit := &d.Limits[i]
-		result := &d.Statuses[limit.Descriptor]
+		result := &d.DescriptorStatuses[limit.Descriptor]
 		hits := req.Descriptors[limit.Descriptor].Hits
 		labels := ruleLabels{domain: req.Domain, key1: result.Series[0], key2: result.Series[1], deeper: result.Series[2]}
 		m.countHits(m.countersOf(labels, result.Varies), limit, hits, result.Used)

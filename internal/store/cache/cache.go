@@ -98,7 +98,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 // Run implements store.Store. It fails only if the program's CopyDecides forbids the answer that the copy gives.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
-	if !c.begin(program, result, s.maxWaitOf(ctx, program)) {
+	if decided := c.begin(program, result, s.maxWaitOf(ctx, program)); decided {
 		return nil
 	}
 	s.remote.Start(c.jobs...)
@@ -111,7 +111,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 	jobs := make([]*store.Job, 0, len(programs))
 	for i := range programs {
 		c := s.newCall()
-		if c.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])) {
+		if decided := c.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])); !decided {
 			calls[i] = c
 			jobs = append(jobs, c.jobs...)
 		}
@@ -131,7 +131,8 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 }
 
 // maxWaitOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
-// for the answer's way back. It is 0 if the program waits for the remote's own timeout, or that comes first.
+// for the answer's way back. 0 means no bound of its own: there is no deadline, only Redis may decide,
+// or the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline || program.CopyDecides == step.Never {

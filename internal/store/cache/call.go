@@ -70,18 +70,18 @@ func (s *Store) newCall() *call {
 
 func (c *call) free() { c.store.calls.Put(c) }
 
-// begin lets the copy decide a program, if it may. It then fills the result, frees the call and returns false.
+// begin lets the copy decide a program, if it may. It then fills the result and frees the call.
 // Otherwise c.jobs must be started, and the call awaited.
-func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Duration) (ask bool) {
+func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Duration) (decided bool) {
 	c.identify(program)
 	c.job.Program = program
 	if maxWait > 0 {
 		c.giveUpAt = time.Now().Add(maxWait)
 		c.cloneProgram()
 	}
-	if !c.decideOrEnlist(program, result) {
+	if c.decideOrEnlist(program, result) {
 		c.free()
-		return false
+		return true
 	}
 
 	c.jobs = append(c.jobs, &c.job)
@@ -90,7 +90,7 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 	if !mustReachRedis {
 		c.job.MaxWait = maxWait
 	}
-	return true
+	return false
 }
 
 func (c *call) identify(program *step.Program) {
@@ -106,9 +106,9 @@ func (c *call) cloneProgram() {
 	}
 }
 
-// decideOrEnlist is the part of begin that holds the lock. Either the copy decides, and it returns false, or it enlists
-// the call among those in flight, and puts in c.jobs the exchanges that must go first.
-func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (ask bool) {
+// decideOrEnlist is the part of begin that holds the lock. Unless the copy decides, it enlists the call among those
+// in flight, and puts in c.jobs the exchanges that must go first.
+func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decided bool) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,7 +116,7 @@ func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (ask b
 	// A program that only Redis may run, such as an operator's or a ticket's, is not counted in flight.
 	if program.CopyDecides != step.Never {
 		if c.decideWithoutAsking(program, result) {
-			return false
+			return true
 		}
 		s.uncounted.add(c)
 	}
@@ -127,7 +127,7 @@ func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (ask b
 			c.jobs = s.appendExchange(c.jobs, id, program.Now, nil)
 		}
 	}
-	return true
+	return false
 }
 
 // decideWithoutAsking fills the result and reports true if the program syncs later, or is a repeated refusal.

@@ -34,8 +34,8 @@ var nextOrder atomic.Uint64
 // queue gathers the submissions for one shard into batches. It has no timer: a batch leaves when a submission
 // arrives or when another batch returns.
 //
-// A batch costs Redis as much as several programs, so large batches are cheap. But a submission that waits for the
-// last batch to return waits two round trips. So the submissions in flight are spread over a number of lanes, which
+// Each batch has a fixed cost in Redis, so a larger one costs less for each program. But a submission that waits for
+// the last batch to return waits two round trips. So the submissions in flight are spread over a number of lanes, which
 // grows with the distance to Redis: a batch leaves as soon as it has one lane's share of them. With 16 lanes, each
 // submission leaves at once until 15 are out, and with 300 out they leave in twenties. With one lane, one batch is out
 // at a time.

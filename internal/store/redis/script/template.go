@@ -157,7 +157,7 @@ func appendTest(out *jsonLists, test *step.Test) {
 // The last four are the write's ExtendBy, and are left out if it has none.
 func appendWrite(out *jsonLists, write *step.Write) {
 	out.open()
-	out.numbers(int64(write.Op), int64(write.From), int64(write.To), int64(write.If[0]), int64(write.If[1]))
+	out.numbers(int64(write.Op), int64(write.FirstAnswer), int64(write.LastAnswer), int64(write.If[0]), int64(write.If[1]))
 	out.numbers(luaIndex(write.Cell), write.N, write.OnlyWindow)
 	if extendBy := write.ExtendBy; extendBy.Test != 0 {
 		out.numbers(int64(extendBy.Test), extendBy.Add, extendBy.Mul, extendBy.Div)
