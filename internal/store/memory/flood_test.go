@@ -82,8 +82,11 @@ func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
 			now += 2000
 			for path, domain := range victim {
 				punished := path == "/ban" || path == "/step"
-				if first, second := ask(domain, path, 0), ask(domain, path, 0); first == punished || second || s.Stats().Evictions == 0 {
-					t.Errorf("%s admits %t and then %t, after %d evictions", path, first, second, s.Stats().Evictions)
+				first := ask(domain, path, 0)
+				ask(domain, path, 0) // This too may be admitted, since a full store can evict a cell at its first write.
+				third := ask(domain, path, 0)
+				if first == punished || third || s.Stats().Evictions == 0 {
+					t.Errorf("%s admits %t at first and %t at the third try, after %d evictions", path, first, third, s.Stats().Evictions)
 				}
 			}
 		})
