@@ -52,6 +52,7 @@ func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
 			now := int64(storetest.Start)
 			e, err := engine.New(engine.Config{Store: s, Planners: []engine.Planner{own, other}})
 			check(err)
+			var remaining int64
 			ask := func(domain, path string, caller int) bool {
 				address := netip.AddrFrom4([4]byte{10, 0, byte(caller >> 8), byte(caller)})
 				req, d := &model.Request{Domain: domain, Method: "GET", Path: path, Address: address}, new(model.Decision)
@@ -61,6 +62,9 @@ func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
 				check(e.Decide(t.Context(), req, now, d))
 				if len(d.Receipt.Data) > 0 {
 					check(testpolicy.Domain(t, e, domain).Settle(t.Context(), d.Receipt.Data, &model.Outcome{Status: 200}, now))
+				}
+				if len(d.Limits) > 0 {
+					remaining = d.Limits[0].Remaining
 				}
 				return d.Allowed
 			}
@@ -74,7 +78,13 @@ func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
 
 			callers(1, 800)
 			for path, domain := range victim {
-				for range 99 {
+				ask(domain, path, 0)
+				afterFirst := remaining
+				ask(domain, path, 0)
+				if remaining == afterFirst {
+					ask(domain, path, 0) // A full store may evict a cell at its first write.
+				}
+				for range 97 {
 					ask(domain, path, 0)
 				}
 			}
@@ -82,11 +92,8 @@ func TestOneOffCallersPushOutNoPenaltyAndNoWellUsedQuota(t *testing.T) {
 			now += 2000
 			for path, domain := range victim {
 				punished := path == "/ban" || path == "/step"
-				first := ask(domain, path, 0)
-				ask(domain, path, 0) // This too may be admitted, since a full store can evict a cell at its first write.
-				third := ask(domain, path, 0)
-				if first == punished || third || s.Stats().Evictions == 0 {
-					t.Errorf("%s admits %t at first and %t at the third try, after %d evictions", path, first, third, s.Stats().Evictions)
+				if first, second := ask(domain, path, 0), ask(domain, path, 0); first == punished || second || s.Stats().Evictions == 0 {
+					t.Errorf("%s admits %t and then %t, after %d evictions", path, first, second, s.Stats().Evictions)
 				}
 			}
 		})
