@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
-
 	"github.com/turnike/turnike/internal/testbed"
 )
 
@@ -17,7 +15,7 @@ func policyAllowing(t *testing.T, allowance string) string {
 }
 
 func TestAReplicaFollowsRedisClock(t *testing.T) {
-	redis := miniredis.RunT(t)
+	redis := testbed.StartMiniredis(t)
 	redis.SetTime(time.Date(2020, time.January, 1, 12, 0, 0, 0, time.UTC))
 	r := startReplica(t, "--store", "redis://"+redis.Addr()+"?timeout=20s", "--policy", policyAllowing(t, "1 / day"))
 	r.AwaitLog("clock differs from Redis's")

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/rueidis"
 
 	"github.com/turnike/turnike/internal/step"
@@ -97,7 +96,7 @@ func runBatch(t *testing.T, s *Store, programs ...*step.Program) []*job {
 func TestConformance(t *testing.T) {
 	t.Run("miniredis", func(t *testing.T) {
 		storetest.Run(t, func(t *testing.T) store.Store {
-			return open(t, Config{URL: "redis://" + miniredis.RunT(t).Addr() + longTimeout})
+			return open(t, Config{URL: "redis://" + testbed.StartMiniredis(t).Addr() + longTimeout})
 		})
 	})
 	s := openReal(t)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/alicebob/miniredis/v2"
-
 	"github.com/turnike/turnike/internal/store"
 	"github.com/turnike/turnike/internal/store/storetest"
 	"github.com/turnike/turnike/internal/testbed"
@@ -26,7 +24,7 @@ func TestRowsOnCluster(t *testing.T) {
 
 func TestRowsOnMiniredis(t *testing.T) {
 	storetest.Rows(t, func(t *testing.T) store.Rows {
-		return open(t, Config{URL: "redis://" + miniredis.RunT(t).Addr() + longTimeout})
+		return open(t, Config{URL: "redis://" + testbed.StartMiniredis(t).Addr() + longTimeout})
 	})
 }
 
