@@ -116,6 +116,22 @@ func TestAnOlderExportUndoesNothing(t *testing.T) {
 	r.sync("a=1@1 b=2@10", Counts{Changed: 1, Deleted: 1, Unchanged: 1})
 }
 
+func TestASyncThatLacksTheNewestKeyDeletesItOrFails(t *testing.T) {
+	r := newFleet(t).replica("")
+	const withoutNewest = "a=1@1 b=1@2"
+	r.sync(withoutNewest+" revoked=1@3", Counts{Added: 3})
+
+	_, err := r.trySync(withoutNewest, SyncOptions{})
+	if !errors.Is(err, ErrStale) || !strings.Contains(err.Error(), "1 rows of keys still work though the input lacks them") {
+		t.Errorf("with no version: %v", err)
+	}
+	r.wantRows("a=1 b=1 revoked=1")
+
+	_, err = r.trySync(withoutNewest, SyncOptions{Version: 4})
+	check(t, err)
+	r.wantRows("a=1 b=1 revoked")
+}
+
 func TestALaterSyncUndoesAWrongDelete(t *testing.T) {
 	f := newFleet(t)
 	r := f.replica("")
