@@ -14,7 +14,7 @@
 #     minutes block the account. Paid accounts, and limits of 1000 or more, never escalate.
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: accounts
-paths: {prefix: /api/v1, format_suffix: false}
+paths: {prefix: /api/v1, format_suffix: false, final_newline: text}
 whole_token: true
 
 tables:

@@ -13,7 +13,7 @@
 #   - Bytes that exceed a whole limit get a 413 with no Retry-After, and so does a JSON message over 512 KiB.
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: bots
-paths: {prefix: /api/v1, format_suffix: false}
+paths: {prefix: /api/v1, format_suffix: false, final_newline: text}
 whole_token: true
 json_content_type: application/json; charset=utf-8
 outage: pass  # While the store is down, requests pass with no rate-limit headers.

@@ -10,7 +10,7 @@
 #   - On GET /v1/me the upstream gets x-ratelimit-class, -rate and -burst.
 #   - An unknown credential is no credential, and IPv6 counts per /64.
 domain: plans
-paths: {format_suffix: false}
+paths: {format_suffix: false, final_newline: text}
 whole_token: true
 
 tables:

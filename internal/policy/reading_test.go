@@ -39,32 +39,50 @@ limits:
   - {name: user, route: "/users/{id}", per: params.id, allow: 1/day}
   - {name: watch, route: /watch, allow: 1/day, shadow: true}
   - {name: all, route: /**, allow: 99/day}`
-	l := start(t, limits)
-	for _, hidden := range []string{
-		"POST /login.json", "POST /login.png", "POST /login%2Ex/", "POST /Login.json", "POST /login.json;a", "GET /search.json?q=1",
+	for _, counted := range []string{
+		"POST /login.json", "POST /login%2Ex/", "GET /search.json?q=1", "GET /search.html", "HEAD /search.CSS", "GET /feed.rss",
 	} {
-		l.refuses(1, hidden, "ambiguous_path")
+		start(t, limits).admits(1, counted).admits(1, "GET /search").refuses(1, counted, "login")
 	}
+	start(t, limits).admits(1, "GET /users/me.a").admits(1, "GET /users/me.b").refuses(1, "GET /users/me.c", "login")
+	start(t, limits).refuses(1, "POST /Login.json", "ambiguous_path")
 	for _, ordinary := range []string{
-		"GET /logo.png", "GET /search.js", "HEAD /search.CSS", "GET /login.json", "GET /users/1.json", "GET /users/me.too",
-		"GET /feed.xml", "GET /watch.json", "GET /search.d/a", "GET /a/search.json", "GET /.search", "GET /search.",
+		"GET /logo.png", "GET /login.json", "GET /watch.json", "GET /search.d/a", "GET /a/search.json", "GET /.search", "GET /search.",
 	} {
-		l.admits(1, ordinary)
+		start(t, limits).admits(3, ordinary)
 	}
+	start(t, "limits: {name: a, route: [/search, /**], per: route, allow: 1/day}").
+		admits(1, "GET /search").refuses(1, "GET /search.js", "a")
 	start(t, "paths: {format_suffix: false}"+limits).admits(3, "POST /login.json")
 	start(t, "paths: {format_suffix: true}"+limits).admits(1, "POST /login.json").admits(1, "GET /feed.xml").
 		refuses(1, "GET /search.js", "login").admits(1, "GET /users/1").refuses(1, "GET /users/1.json", "user")
 }
 
+func TestASuffixIsRefusedWhereItsRouteCouldFavourARequest(t *testing.T) {
+	for _, policy := range []string{
+		"limits: {first: [{name: a, route: /x/search, allow: 99/day}, {name: b, allow: 1/day}]}",
+		"limits: {name: a, allow: 1/day, otherwise: {name: b, route: /x/search, allow: 9/day}}",
+		"limits: [{name: a, route: /x/search, allow: 99/day}, {name: b, except: /x/search, deny: true}]",
+		"limits: {name: a, allow: 9/day}\nupstream: {route: /x/search, headers: {x-trusted: b}}",
+		`limits: {name: a, route: "/{org}/search", per: params.org, allow: 1/day}`,
+		`limits: {name: a, when: "path == '/x/search'", allow: 1/day}`,
+		`limits: {name: a, when: "path in ['/x/search', '/y']", allow: 1/day}`,
+		`limits: {name: a, when: "path.endsWith('/search')", allow: 1/day}`,
+	} {
+		start(t, policy).refuses(1, "GET /x/search.html", "ambiguous_path").admits(1, "GET /x/search")
+	}
+	start(t, `limits: {name: a, when: "path.startsWith('/admin')", deny: true}`).admits(1, "GET /static/admin.css")
+}
+
 func TestALineBreakAfterARoute(t *testing.T) {
 	const limits = `
 limits: [{name: login, route: POST /login, allow: 1/day}, {name: b, route: "/users/{id}", per: params.id, allow: 1/day}]`
-	for _, paths := range []string{"", "paths: {format_suffix: true}"} {
+	for _, paths := range []string{"", "paths: {format_suffix: true}", "paths: {format_suffix: false}"} {
 		start(t, paths+limits).refuses(1, "POST /login%0A", "ambiguous_path").
 			refuses(1, "POST /login/%0a?a=1", "ambiguous_path").refuses(1, "GET /users/1%0A", "ambiguous_path").
 			admits(1, "POST /other%0A").admits(1, "GET /users/a%0Ab").admits(1, "POST /login?text=a%0A")
 	}
-	start(t, "paths: {format_suffix: false}"+limits).admits(2, "POST /login%0A")
+	start(t, "paths: {final_newline: text}"+limits).admits(2, "POST /login%0A")
 }
 
 func TestAnotherSpellingOfAnExemptPathIsCounted(t *testing.T) {

@@ -66,6 +66,7 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 		{own, "GET /pages/4"},
 		{own, "GET /Pages/4"},
 		{own, "POST /pay.hush"},
+		{own, "GET /pages/pay.html"},
 		{own, "POST /pay%0A"},
 		{own, "GET /pages/4%0a"},
 		{own, "POST /hooks/pay.hush"},

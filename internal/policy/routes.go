@@ -24,6 +24,7 @@ func (c *compiler) compileRoutes() {
 	} else if paths.FormatSuffix.Set() {
 		c.routes.Suffix = route.SuffixIsText
 	}
+	c.routes.NewlineIsText = paths.FinalNewline.Text() == "text"
 	switch paths.EncodedSlash.Text() {
 	case "slash":
 		c.routes.Slash = route.SlashSeparates

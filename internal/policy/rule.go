@@ -127,7 +127,9 @@ func (c *compiler) compileRule(spec *syntax.Rule, outer *block) Rule {
 		Hidden:   spec.Hidden.Is(false),
 	}
 	if c.enforcing && outer.inChoice {
-		route.Enforce(rule.Except) // A request that misses these may get this rule in place of a stricter one.
+		// A request that matches `route`, or misses `except`, may get this rule in place of a stricter one.
+		route.Enforce(rule.Routes)
+		route.Enforce(rule.Except)
 	}
 	rule.ForEvents = len(rule.Events) > 0
 	own := outer.extend(spec, &rule.Selector)

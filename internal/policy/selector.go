@@ -54,7 +54,7 @@ func (c *compiler) compileSelector(spec *syntax.Selector, at value) Selector {
 	}
 
 	if c.enforcing {
-		route.Enforce(selector.Routes)
+		route.EnforceLimit(selector.Routes)
 		route.EnforceExemption(selector.Except)
 	}
 	if len(selector.Routes)+len(selector.Except) > 0 {

@@ -239,7 +239,7 @@ func TestAPolicyKnowsWhatItsClientsCanMeet(t *testing.T) {
 	}
 	for limit, want := range map[string]string{
 		"per: ip":                                          "",
-		"route: GET /a":                                    "`HEAD`,`paths.ignore_case`,`paths.format_suffix`,method overrides",
+		"route: GET /a":                                    "`HEAD`,`paths.ignore_case`,`paths.format_suffix`,`paths.final_newline`,method overrides",
 		"cost: content_length":                             "`content_length`",
 		"charge: response.status > 400":                    "`reserve`",
 		"charge: response.status > 400, reserve: 1":        "",

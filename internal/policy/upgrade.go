@@ -23,6 +23,7 @@ func (c *compiler) listChangedDefaults() {
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
 	add(c.routes.Strict(), "`paths.format_suffix`")
+	add(c.routes.Strict(), "`paths.final_newline`")
 	add(c.needs.MethodOverrides, "method overrides")
 	add(c.Env.EnforcesBody, "`bodies.multipart`")
 	add(c.Env.EnforcesBody, "`bodies.repeated_keys`")
@@ -40,6 +41,7 @@ func (c *compiler) usesNewFeature() bool {
 	hasNewBodiesKey := bodies != nil && (bodies.Multipart != nil || bodies.RepeatedKeys.Set())
 	readsResponseBody := slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactResponseBody})
 	statesReserve := slices.ContainsFunc(c.AllLimits, func(limit *Limit) bool { return limit.statesReserve })
-	hasNewTopKey := c.spec.CORS != nil || c.spec.WholeToken.Set() || c.spec.Paths.FormatSuffix.Set()
-	return hasNewTopKey || hasNewBodiesKey || readsResponseBody || statesReserve
+	hasNewPathsKey := c.spec.Paths.FormatSuffix.Set() || c.spec.Paths.FinalNewline.Set()
+	hasNewTopKey := c.spec.CORS != nil || c.spec.WholeToken.Set()
+	return hasNewTopKey || hasNewPathsKey || hasNewBodiesKey || readsResponseBody || statesReserve
 }

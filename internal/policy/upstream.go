@@ -38,7 +38,9 @@ func (c *compiler) compileUpstream() {
 			Headers:  c.compileHeaders(spec.Headers, expr.Limiting|expr.Forwarding, "content-type"),
 			Fields:   c.compileBodyFields(spec.Body, c.routeList(spec.Route)),
 		}
-		route.Enforce(rule.Except) // No spelling of these may get what the upstream trusts.
+		// No other spelling of a path may get what the upstream trusts.
+		route.Enforce(rule.Routes)
+		route.Enforce(rule.Except)
 		for _, header := range rule.Headers {
 			c.needs.UpstreamHeaders = append(c.needs.UpstreamHeaders, header.Name)
 		}

@@ -53,6 +53,11 @@ func (e *Env) SpellPaths() {
 			e.Routes.Spell(path)
 		}
 	}
+	for _, site := range e.callSites {
+		if site.Function == "endsWith" && strings.HasPrefix(site.Args[0], "/") {
+			e.Routes.SpellEnding(site.Args[0])
+		}
+	}
 }
 
 // capture compiles params.NAME, the segment that a route captures as {NAME}.

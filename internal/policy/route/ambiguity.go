@@ -23,7 +23,15 @@ import (
 // Enforce notes that clients are refused by these routes, so all interpretations of a path must agree on them.
 func Enforce(routes []*Route) {
 	for _, r := range routes {
-		r.enforced, r.mustNotBeMissed = true, true
+		r.mustNotBeMissed, r.mustNotBeAssumed = true, true
+	}
+}
+
+// EnforceLimit is Enforce for routes that only add a limit to a request, as `route: /search` does outside a `first`.
+// "/search.json" is then not ambiguous: it is taken to match the route, and so meets the limit.
+func EnforceLimit(routes []*Route) {
+	for _, r := range routes {
+		r.mustNotBeMissed = true
 	}
 }
 
@@ -31,7 +39,7 @@ func Enforce(routes []*Route) {
 // "/Health" and "/health.json" are then not ambiguous: they miss the route, and so meet the limit.
 func EnforceExemption(routes []*Route) {
 	for _, r := range routes {
-		r.enforced = true
+		r.mustNotBeAssumed = true
 	}
 }
 
@@ -45,7 +53,7 @@ func (t *Table) EnforceCapture(name string) {
 
 	for _, r := range t.byText {
 		if slices.Contains(r.captures, name) {
-			r.enforced, r.mustNotBeMissed = true, true
+			r.mustNotBeMissed, r.mustNotBeAssumed = true, true
 		}
 	}
 }
@@ -56,7 +64,7 @@ func (t *Table) EnforceWholePath() { t.wholePathEnforced = true }
 // Strict reports whether anything is enforced. If not, Match never finds a path ambiguous.
 func (t *Table) Strict() bool {
 	for _, r := range t.byText {
-		if r.enforced {
+		if r.enforced() {
 			return true
 		}
 	}
@@ -66,7 +74,7 @@ func (t *Table) Strict() bool {
 // EnforcesMethod reports whether a route that is enforced names a method.
 func (t *Table) EnforcesMethod() bool {
 	for _, r := range t.byText {
-		if r.enforced && r.Method != "" {
+		if r.enforced() && r.Method != "" {
 			return true
 		}
 	}
@@ -110,7 +118,7 @@ func (t *Table) isAmbiguous(method, path string, usual *Match) bool {
 			spellings = append(spellings, pathParameter.ReplaceAllString(spelling, ""))
 		}
 	}
-	if t.Suffix != SuffixIsText && strings.Contains(path, "%0") {
+	if !t.NewlineIsText && strings.Contains(path, "%0") {
 		for _, spelling := range spellings {
 			spellings = append(spellings, lastLineBreak.ReplaceAllString(spelling, ""))
 		}
@@ -161,5 +169,5 @@ func (t *Table) agree(a, b *Match) bool {
 }
 
 func (m *Match) enforcedRoutes() []*Route {
-	return slices.DeleteFunc(slices.Clone(m.Routes), func(r *Route) bool { return !r.enforced })
+	return slices.DeleteFunc(slices.Clone(m.Routes), func(r *Route) bool { return !r.enforced() })
 }

@@ -9,7 +9,13 @@ import (
 
 // Spell notes a path, or the start of one, that an expression has as a constant. If the whole path is enforced and
 // Case is unknown, a path that has one of its segments in another letter case is ambiguous.
+// So is the same path with a suffix, if Suffix is unknown.
 func (t *Table) Spell(path string) {
+	if t.spelledPaths == nil {
+		t.spelledPaths = map[string]bool{}
+	}
+	t.spelledPaths[strings.ToLower(path)] = true
+
 	for segment := range strings.SplitSeq(path, "/") {
 		t.addSpelling(segment)
 	}
@@ -80,6 +86,6 @@ func (m *Match) isMiscased(r *Route) bool {
 // and "/Items" says what each of those means.
 func (m *Match) hasExactTwin(r *Route) bool {
 	return slices.ContainsFunc(m.Routes, func(other *Route) bool {
-		return other.enforced && !m.isMiscased(other) && slices.EqualFunc(r.segments, other.segments, strings.EqualFold)
+		return other.enforced() && !m.isMiscased(other) && slices.EqualFunc(r.segments, other.segments, strings.EqualFold)
 	})
 }

@@ -137,7 +137,7 @@ func (m *Match) addRoutes(routes []*Route, method string) {
 // includesHead reports whether r is a GET route that stands for HEAD too, since most upstreams run the same handler
 // for both. It does unless a route with the same path names HEAD. A route in shadow cannot lift an enforced one.
 func (r *Route) includesHead(samePath []*Route) bool {
-	takesOver := func(other *Route) bool { return other.Method == http.MethodHead && (other.enforced || !r.enforced) }
+	takesOver := func(other *Route) bool { return other.Method == http.MethodHead && (other.enforced() || !r.enforced()) }
 	return r.Method == http.MethodGet && !slices.ContainsFunc(samePath, takesOver)
 }
 

@@ -33,11 +33,14 @@ type Route struct {
 	Method string
 
 	template
-	// enforced is set if the route decides whether a client is refused. See Enforce.
-	enforced bool
 	// mustNotBeMissed is set if a request could escape a limit by not matching the route.
 	mustNotBeMissed bool
+	// mustNotBeAssumed is set if a request could escape a limit by matching it.
+	mustNotBeAssumed bool
 }
+
+// enforced reports whether the route decides whether a client is refused. See Enforce.
+func (r *Route) enforced() bool { return r.mustNotBeMissed || r.mustNotBeAssumed }
 
 // template is a parsed path template. "/items/{id}/*" has the segments [items * *] and the captures ["" id ""].
 type template struct {

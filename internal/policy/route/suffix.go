@@ -1,7 +1,6 @@
 package route
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 )
@@ -11,19 +10,10 @@ type Suffix uint8
 
 // The ways to read a format suffix.
 const (
-	SuffixUnknown  Suffix = iota // The policy does not say, so a suffix must not hide an enforced route.
+	SuffixUnknown  Suffix = iota // The policy does not say, so "login.json" meets the limits of "login" too.
 	SuffixIsText                 // "login.json" is a segment of its own.
 	SuffixIsFormat               // "login.json" is "login".
 )
-
-// assetSuffixes are those of the files that a site may well have beside a route, as /search.js beside /search.
-var assetSuffixes = strings.Fields(`
-	html htm txt md pdf css js mjs map wasm png jpg jpeg gif svg ico webp avif woff woff2 ttf otf`)
-
-// IsAssetSuffix reports whether a suffix, without its dot, is that of a page, a script, an image or a font.
-func IsAssetSuffix(suffix string) bool {
-	return slices.Contains(assetSuffixes, strings.ToLower(suffix))
-}
 
 // CutSuffix cuts a path's last segment at its last dot, if what follows could be a format that changes the match.
 // A segment that the policy spells out, such as "sitemap.xml", has no suffix.
@@ -45,11 +35,11 @@ func (t *Table) spells(segment string) bool { return len(findInAnyCase(t.spellin
 // matchSegments fills m.Routes for m.Segments, from which it drops a format suffix. It reports false if a suffix or
 // letter case makes the match ambiguous.
 func (t *Table) matchSegments(method string, m *Match) (unambiguous bool) {
-	var stem, suffix string
+	var stem string
 	var hasSuffix bool
 	last := len(m.Segments) - 1
 	if last >= 0 {
-		stem, suffix, hasSuffix = t.CutSuffix(m.Segments[last])
+		stem, _, hasSuffix = t.CutSuffix(m.Segments[last])
 	}
 	if hasSuffix && t.Suffix == SuffixIsFormat {
 		m.Segments[last] = stem
@@ -60,28 +50,47 @@ func (t *Table) matchSegments(method string, m *Match) (unambiguous bool) {
 	if !t.applyCase(m) {
 		return false
 	}
-	return !hasSuffix || isAssetRequest(method, suffix) || !t.suffixHidesRoute(method, stem, m)
+	return !hasSuffix || t.addRoutesOfStem(method, stem, m)
 }
 
-func isAssetRequest(method, suffix string) bool {
-	return headAsGet(strings.ToUpper(method)) == http.MethodGet && IsAssetSuffix(suffix)
-}
-
-// suffixHidesRoute reports whether a path could escape a limit that it would meet if its last segment were stem.
-// It does not if an enforced route captures that segment, since the dot may then be part of a name.
-func (t *Table) suffixHidesRoute(method, stem string, m *Match) bool {
-	last := len(m.Segments) - 1
-	capturesLast := func(r *Route) bool { return r.enforced && last < len(r.captures) && r.captures[last] != "" }
-	if slices.ContainsFunc(m.Routes, capturesLast) {
+// addRoutesOfStem adds to m the limited routes that its path would match if its last segment were stem. So "/search.js"
+// counts as "/search" too, and is still served if it is a file of its own.
+// It reports false if that could favour the request, or if an expression tests for the shorter path.
+func (t *Table) addRoutesOfStem(method, stem string, m *Match) (unambiguous bool) {
+	bare := Match{Segments: slices.Clone(m.Segments)}
+	bare.Segments[len(bare.Segments)-1] = stem
+	t.collectRoutes(&t.root, method, bare.Segments, &bare)
+	if !t.applyCase(&bare) || t.isTestedPath(bare.Segments) {
 		return false
 	}
 
-	bare := Match{Segments: slices.Clone(m.Segments)}
-	bare.Segments[last] = stem
-	t.collectRoutes(&t.root, method, bare.Segments, &bare)
-	if !t.applyCase(&bare) {
-		return true
+	// The stem matches every route that the whole segment does, since only a wildcard matches that one.
+	var routes []*Route
+	for _, r := range bare.Routes {
+		switch {
+		case slices.Contains(m.Routes, r):
+			routes = append(routes, r)
+		case r.mustNotBeMissed && r.mustNotBeAssumed:
+			return false
+		case r.mustNotBeMissed:
+			routes = append(routes, r)
+		}
 	}
-	isHidden := func(r *Route) bool { return r.mustNotBeMissed && !slices.Contains(m.Routes, r) }
-	return slices.ContainsFunc(bare.Routes, isHidden)
+	m.Routes = append(m.Routes[:0], routes...)
+	return true
+}
+
+// SpellEnding notes a constant that an expression looks for at the end of a path, as in path.endsWith('/export').
+func (t *Table) SpellEnding(ending string) {
+	t.spelledEndings = append(t.spelledEndings, strings.ToLower(ending))
+}
+
+// isTestedPath reports whether the whole path is enforced, and an expression has this path or its end as a constant.
+func (t *Table) isTestedPath(segments []string) bool {
+	if !t.wholePathEnforced {
+		return false
+	}
+	path := strings.ToLower("/" + strings.Join(segments, "/"))
+	endsPath := func(ending string) bool { return strings.HasSuffix(path, ending) }
+	return t.spelledPaths[path] || slices.ContainsFunc(t.spelledEndings, endsPath)
 }

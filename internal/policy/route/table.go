@@ -39,6 +39,8 @@ type Table struct {
 	Case Case
 	// Suffix says how the upstream reads what follows the last dot of a path.
 	Suffix Suffix
+	// NewlineIsText is set if the upstream does not serve "/login%0A" as "/login".
+	NewlineIsText bool
 
 	root   node
 	byText map[string]*Route
@@ -48,6 +50,9 @@ type Table struct {
 	segmentsBefore map[string][]string
 	// spellings has, under its lower case, each segment of a route or of a path given to Spell.
 	spellings map[string][]string
+	// spelledPaths and spelledEndings have, in lower case, what was given to Spell and to SpellEnding.
+	spelledPaths   map[string]bool
+	spelledEndings []string
 
 	// enforcedCaptures and wholePathEnforced are set by EnforceCapture and EnforceWholePath.
 	enforcedCaptures  []string

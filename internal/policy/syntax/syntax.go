@@ -63,7 +63,8 @@ type Paths struct {
 	Prefix       value `key:"prefix" doc:"What every route starts with, such as /api/v1."`
 	EncodedSlash value `key:"encoded_slash" is:"enum unknown slash text" doc:"How the upstream reads %2F. By default a path is refused where that matters."`
 	IgnoreCase   value `key:"ignore_case" is:"bool" doc:"Whether the upstream matches paths in any letter case. By default a path is refused where that matters."`
-	FormatSuffix value `key:"format_suffix" is:"bool" doc:"Whether the upstream serves /login.json as /login. By default a path is refused where that matters."`
+	FormatSuffix value `key:"format_suffix" is:"bool" doc:"Whether the upstream serves /login.json as /login. By default such a path meets the limits of both, or is refused where that would not be safe."`
+	FinalNewline value `key:"final_newline" is:"enum unknown text" doc:"How the upstream reads %0A at the end of a path. By default a path is refused where that matters."`
 }
 
 // Bodies is the top-level `bodies`.

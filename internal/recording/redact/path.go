@@ -71,18 +71,11 @@ func (r *redactor) segmentPart(escaped string) string {
 	case r.isKnownSegment(part):
 		return escaped
 	case hasSuffix && !r.isCredential(part) && !slices.Contains(r.capturedSegments, part):
-		return r.withSuffix(stem, suffix)
+		// "login.json" keeps its dot, so that it matches routes as it did.
+		return r.name(url.PathEscape(stem)) + "." + r.name(url.PathEscape(suffix))
 	default:
 		return r.name(escaped)
 	}
-}
-
-// withSuffix redacts a part such as "login.json" on either side of its dot, so that it matches routes as it did.
-func (r *redactor) withSuffix(stem, suffix string) string {
-	if !route.IsAssetSuffix(suffix) {
-		suffix = r.name(url.PathEscape(suffix))
-	}
-	return r.name(url.PathEscape(stem)) + "." + suffix
 }
 
 // name redacts text of a path that is not cut up any further.
