@@ -20,8 +20,9 @@ const (
 	MarkAmbiguous = "ambiguous"
 )
 
-// parseBodyMark returns the body that a mark stands for.
-func parseBodyMark(mark string, maxBody int) (model.Body, error) {
+// decodeBody returns the body that the Lua filter of generated config sent: one of the marks above, and after
+// MarkRead the body in base64.
+func decodeBody(mark string, maxBody int) (model.Body, error) {
 	switch mark {
 	case "":
 		return model.Body{State: model.BodyUnread}, nil

@@ -43,7 +43,7 @@ type Call struct {
 	Receipt []byte
 
 	// These hold entries' values as Envoy sent them. They are decoded once all the entries have been read.
-	bodyMark       string
+	encodedBody    string
 	encodedReceipt string
 	codeDetails    string
 	statedSize     string
@@ -68,7 +68,7 @@ func (c *Call) setWiring(wiring *Wiring) {
 }
 
 // readWiringAndBody completes a request from generated config, over either protocol.
-func (c *Call) readWiringAndBody(wirings *Wirings, wiringText, bodyMark string, maxBody int) error {
+func (c *Call) readWiringAndBody(wirings *Wirings, wiringText, encodedBody string, maxBody int) error {
 	wiring, err := wirings.parse(wiringText)
 	if err != nil {
 		return err
@@ -76,6 +76,6 @@ func (c *Call) readWiringAndBody(wirings *Wirings, wiringText, bodyMark string, 
 	c.setWiring(wiring)
 	c.readForwardedAddress()
 
-	c.Request.Body, err = parseBodyMark(bodyMark, maxBody)
+	c.Request.Body, err = decodeBody(encodedBody, maxBody)
 	return err
 }

@@ -40,8 +40,8 @@ type Check struct {
 
 	// Metadata is all the dynamic metadata, in protobuf's wire format.
 	Metadata string
-	// BodyMark is the dynamic metadata under BodyKey.
-	BodyMark string
+	// EncodedBody is the dynamic metadata under BodyKey.
+	EncodedBody string
 
 	// Peer is the address of the connection's other end.
 	Peer string
@@ -53,7 +53,7 @@ type Check struct {
 	Method, Host, Path string
 	// Headers may repeat a name.
 	Headers []model.Header
-	// Body is what the filter's with_request_body setting sent. Generated config sends BodyMark instead.
+	// Body is what the filter's with_request_body setting sent. Generated config sends EncodedBody instead.
 	Body string
 }
 
@@ -81,7 +81,7 @@ func (c *Call) ReadCheck(wirings *Wirings, needs *model.Needs, check *Check) err
 		}
 		return nil
 	}
-	return c.readWiringAndBody(wirings, check.Wiring, check.BodyMark, needs.MaxBody)
+	return c.readWiringAndBody(wirings, check.Wiring, check.EncodedBody, needs.MaxBody)
 }
 
 // readHandWrittenCheck reads the body of a call from hand-written config, and infers the call's wiring.

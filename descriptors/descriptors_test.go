@@ -209,7 +209,7 @@ func TestOnlyTheUpstreamsJudgementIsAStatus(t *testing.T) {
 }
 
 func TestABodyOverANewerCapIsTooLarge(t *testing.T) {
-	if body, err := parseBodyMark(MarkRead+base64.StdEncoding.EncodeToString([]byte("123456789")), 8); err != nil || body.State != model.BodyTooLarge {
+	if body, err := decodeBody(MarkRead+base64.StdEncoding.EncodeToString([]byte("123456789")), 8); err != nil || body.State != model.BodyTooLarge {
 		t.Errorf("got %+v, %v", body, err)
 	}
 }

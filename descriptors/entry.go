@@ -53,7 +53,7 @@ func (w *Wiring) EndReports(answerNamespace string) [][]Entry {
 		return nil
 	}
 	reports := [][]Entry{w.receiptReport(answerNamespace)}
-	if w.ReportsLost {
+	if w.ReportsLostDecisions {
 		reports = append(reports, w.lostReport(answerNamespace))
 	}
 	return reports

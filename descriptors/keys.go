@@ -56,7 +56,7 @@ const (
 	FromKey = "turnike_from"
 	// ToKey holds the highest final status that needs an end report.
 	ToKey = "turnike_to"
-	// AnsweredKey is present unless Envoy must report the request as lost. See Wiring.ReportsLost.
+	// AnsweredKey is present unless Envoy must report the request as lost. See Wiring.ReportsLostDecisions.
 	AnsweredKey = "turnike_answered"
 	// HeaderKeyPrefix, followed by a header's name, holds the value of that header for the client.
 	HeaderKeyPrefix = "turnike_h_"

@@ -17,8 +17,8 @@ type entryType struct {
 	named bool
 	// wiringItem is the keyword that lists this kind of fact in a wiring's text. Only factTypes have one.
 	wiringItem string
-	// shows is what such an entry tells about a hand-written config that sends it.
-	shows configTraits
+	// impliesTraits is what such an entry tells about a hand-written config that sends it.
+	impliesTraits configTraits
 	// send says where Envoy finds the value. It leaves Entry.Key for the method entry to set.
 	send func(name string) Entry
 	// read stores a value in the call. The name is empty unless the type is named.
@@ -28,32 +28,32 @@ type entryType struct {
 // factTypes has the entry type of each kind of fact that a policy can read. It is indexed by model.FactKind.
 var factTypes = [...]entryType{
 	model.FactAddress: {
-		key:        "remote_address",
-		wiringItem: "address",
-		shows:      sendsAddress,
-		send:       func(string) Entry { return Entry{Source: ClientAddress} },
-		read:       func(c *Call, _, value string) { c.Request.Address = parseAddress(value) },
+		key:           "remote_address",
+		wiringItem:    "address",
+		impliesTraits: sendsAddress,
+		send:          func(string) Entry { return Entry{Source: ClientAddress} },
+		read:          func(c *Call, _, value string) { c.Request.Address = parseAddress(value) },
 	},
 	model.FactMethod: {
-		key:        "method",
-		wiringItem: "method",
-		shows:      sendsMethod,
-		send:       func(string) Entry { return fromHeader(":method") },
-		read:       func(c *Call, _, value string) { c.Request.Method = value },
+		key:           "method",
+		wiringItem:    "method",
+		impliesTraits: sendsMethod,
+		send:          func(string) Entry { return fromHeader(":method") },
+		read:          func(c *Call, _, value string) { c.Request.Method = value },
 	},
 	model.FactHost: {
-		key:        "host",
-		wiringItem: "host",
-		shows:      sendsHost,
-		send:       func(string) Entry { return fromHeader(":authority") },
-		read:       func(c *Call, _, value string) { c.Request.Host = value },
+		key:           "host",
+		wiringItem:    "host",
+		impliesTraits: sendsHost,
+		send:          func(string) Entry { return fromHeader(":authority") },
+		read:          func(c *Call, _, value string) { c.Request.Host = value },
 	},
 	model.FactPath: {
-		key:        "path",
-		wiringItem: "path",
-		shows:      sendsPath,
-		send:       func(string) Entry { return fromHeader(":path") },
-		read:       func(c *Call, _, value string) { c.Request.Path = value },
+		key:           "path",
+		wiringItem:    "path",
+		impliesTraits: sendsPath,
+		send:          func(string) Entry { return fromHeader(":path") },
+		read:          func(c *Call, _, value string) { c.Request.Path = value },
 	},
 	model.FactHeader: {
 		key:        "header.",
@@ -66,7 +66,7 @@ var factTypes = [...]entryType{
 		key:        "body",
 		wiringItem: "bodies",
 		send:       func(string) Entry { return fromMetadata(Namespace, BodyKey) },
-		read:       func(c *Call, _, value string) { c.bodyMark = value },
+		read:       func(c *Call, _, value string) { c.encodedBody = value },
 	},
 	model.FactReport: {
 		key:        "code",
@@ -84,11 +84,11 @@ var factTypes = [...]entryType{
 	},
 	// This type has no send, because a name alone does not say where a part is. See Wiring.identityEntries.
 	model.FactIdentity: {
-		key:        identityPrefix,
-		named:      true,
-		wiringItem: "identity",
-		shows:      sendsIdentity,
-		read:       (*Call).addIdentity,
+		key:           identityPrefix,
+		named:         true,
+		wiringItem:    "identity",
+		impliesTraits: sendsIdentity,
+		read:          (*Call).addIdentity,
 	},
 	// Only ext_proc has these, and no descriptor carries them.
 	model.FactResponseBody: {key: "response_body", wiringItem: "response_body", read: ignoreValue},
@@ -155,8 +155,8 @@ var handWrittenTypes = []entryType{
 	factTypes[model.FactPath],
 	factTypes[model.FactHeader],
 	factTypes[model.FactIdentity],
-	{key: identityKey, shows: sendsIdentity, read: ignoreValue},
-	{key: logKey, shows: wantsLogs, read: ignoreValue},
+	{key: identityKey, impliesTraits: sendsIdentity, read: ignoreValue},
+	{key: logKey, impliesTraits: wantsLogs, read: ignoreValue},
 }
 
 // entry tells Envoy how to make an entry of this type.

@@ -24,9 +24,9 @@ type Wiring struct {
 	Timeout time.Duration
 	// IDs is set if Envoy gives each request an id, which a report of the request as lost repeats.
 	IDs bool
-	// ReportsLost is set if Envoy reports the end of a request whose decision never reached it, as after a timeout. The
-	// decision may still have taken a slot. There is no receipt, so the report repeats the request's facts.
-	ReportsLost bool
+	// ReportsLostDecisions is set if Envoy reports the end of a request whose decision never reached it, as after a
+	// timeout. The decision may still have taken a slot. There is no receipt, so the report repeats the request's facts.
+	ReportsLostDecisions bool
 	// Statuses are the HTTP statuses that Envoy can give to a refusal that came over RLS.
 	Statuses []int
 	// MetadataHeaders names the response headers that Envoy writes from an RLS answer's metadata.
@@ -65,7 +65,7 @@ func For(needs *model.Needs) *Wiring {
 		Strips:          headersToStrip(needs),
 		Identity:        needs.Identity,
 	}
-	w.ReportsLost = w.Reports() && needs.ReportWithoutReceipt
+	w.ReportsLostDecisions = w.Reports() && needs.ReportWithoutReceipt
 	if needs.MethodOverrides {
 		w.addHeaders(model.MethodOverrideHeaders...)
 	}

@@ -62,7 +62,7 @@ func (w *Wiring) String() string {
 	if w.IDs {
 		items = append(items, idsItem)
 	}
-	if w.ReportsLost {
+	if w.ReportsLostDecisions {
 		items = append(items, lostItem)
 	}
 	if w.Logs {
@@ -149,7 +149,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case idsItem:
 		w.IDs = true
 	case lostItem:
-		w.ReportsLost = true
+		w.ReportsLostDecisions = true
 	case logsItem:
 		w.Logs = true
 	case replaysItem:

@@ -139,7 +139,7 @@ func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 		if sendsBodies(wiring) {
 			wiring.Buffer = needs.MaxBody
 		}
-		wiring.IDs, wiring.ReportsLost = false, false
+		wiring.IDs, wiring.ReportsLostDecisions = false, false
 		wiring.Statuses = nil
 	}
 	return wiring
@@ -180,7 +180,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 		config[bodyFollowsFilter] = c.typedConfig(luaPerRoute(bodyFollowsScript(needs)))
 	}
 	// A report of a lost request repeats the identity over RLS, whichever filter asked for the decision.
-	if states := wiring.ListStates(); len(states) > 0 && (c.gateway.Mode != ExtAuthz || wiring.ReportsLost) {
+	if states := wiring.ListStates(); len(states) > 0 && (c.gateway.Mode != ExtAuthz || wiring.ReportsLostDecisions) {
 		config[listsFilter] = c.typedConfig(setListStates(states))
 	}
 	if wiring.Reports() {

@@ -61,7 +61,7 @@ func (s *server) domainOfCheck(ctx context.Context, r *rpc) (engine.Domain, erro
 	if check.Host != "" {
 		// A host with no policy must not pass: at a sidecar or a waypoint, any host reaches the application.
 		domain, err := s.domainOfHost(check.Host)
-		r.unplaced = err != nil
+		r.noPolicyForHost = err != nil
 		return domain, err
 	}
 	return engine.Domain{}, model.BadInput(

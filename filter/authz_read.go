@@ -35,8 +35,8 @@ func readAttributes(check *descriptors.Check, fields reader) {
 			}
 		case fields.atBytes(attributesMetadataContext):
 			namespace := fields.lookUp(descriptors.Namespace)
-			bodyMark := namespace.lookUp(descriptors.BodyKey)
-			check.BodyMark = bodyMark.textAt(stringValue)
+			encodedBody := namespace.lookUp(descriptors.BodyKey)
+			check.EncodedBody = encodedBody.textAt(stringValue)
 			check.Metadata = fields.text()
 		}
 	}
@@ -131,11 +131,11 @@ func valueText(fields reader) string {
 	for fields.next() {
 		switch {
 		case fields.atFixed64(numberValue):
-			text = descriptors.NumberText(math.Float64frombits(fields.number))
+			text = descriptors.NumberText(math.Float64frombits(fields.numericValue))
 		case fields.atBytes(stringValue):
 			text = fields.text()
 		case fields.atVarint(boolValue):
-			text = strconv.FormatBool(fields.number != 0)
+			text = strconv.FormatBool(fields.numericValue != 0)
 		case fields.atBytes(structValue), fields.atBytes(listValue):
 			text = descriptors.Unusable
 		}

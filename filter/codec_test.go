@@ -112,9 +112,9 @@ func FuzzReadCheck(f *testing.F) {
 		http := a.GetRequest().GetHttp()
 		want := descriptors.Check{
 			Domain: a.GetContextExtensions()["domain"], Wiring: a.GetContextExtensions()["turnike"],
-			BodyMark: a.GetMetadataContext().GetFilterMetadata()["turnike"].GetFields()["body"].GetStringValue(),
-			Peer:     a.GetSource().GetAddress().GetSocketAddress().GetAddress(),
-			Method:   http.GetMethod(), Host: http.GetHost(), Path: http.GetPath(), Body: cmp.Or(string(http.GetRawBody()), http.GetBody()),
+			EncodedBody: a.GetMetadataContext().GetFilterMetadata()["turnike"].GetFields()["body"].GetStringValue(),
+			Peer:        a.GetSource().GetAddress().GetSocketAddress().GetAddress(),
+			Method:      http.GetMethod(), Host: http.GetHost(), Path: http.GetPath(), Body: cmp.Or(string(http.GetRawBody()), http.GetBody()),
 		}
 		for _, name := range slices.Sorted(maps.Keys(http.GetHeaders())) {
 			want.Headers = append(want.Headers, model.Header{Name: name, Value: http.GetHeaders()[name]})
@@ -178,7 +178,7 @@ var (
 		Facts: []model.Fact{{Kind: model.FactReport}}, ReportWithoutReceipt: true, ClientHeaders: []string{"old"}, UpstreamHeaders: []string{"x-old"},
 	})
 	admitted = model.Decision{
-		Allowed: true, Shadowed: []string{"a", "b"}, Receipt: model.Receipt{Data: []byte{255}, To: 499},
+		Allowed: true, Shadowed: []string{"a", "b"}, Receipt: model.Receipt{Data: []byte{255}, MaxStatus: 499},
 		Headers:         model.Headers{{Name: "old", Value: "1"}, {Name: "new", Value: "2"}},
 		UpstreamHeaders: model.Headers{{Name: "x-old", Value: "3"}, {Name: "x-new", Value: "4"}},
 	}
@@ -220,12 +220,12 @@ func TestEachDescriptorShowsItsTightestLimit(t *testing.T) {
 	d := model.Decision{Status: 451, RefusedBy: "quota", Limits: []model.LimitState{
 		{Descriptor: 0, Name: "roomy", Limit: 9, Remaining: 8, Window: 1000},
 		{Descriptor: 0, Name: "tight", Limit: 100, Remaining: 2, ResetAfter: 1001, Window: 300_000},
-		{Descriptor: 0, Name: "shadow", Limit: 1, Full: true, Shadow: true},
+		{Descriptor: 0, Name: "shadow", Limit: 1, NoRoom: true, Shadow: true},
 		{Descriptor: 1, Name: "spent", Limit: 1, ResetAfter: 9_000_000},
-		{Descriptor: 1, Name: "minute", Limit: 9, Remaining: 1, ResetAfter: 1000, Window: 60_000, Full: true},
-		{Descriptor: 1, Name: "hour", Limit: 9, Remaining: 2, ResetAfter: 5000, Window: 3_600_000, Full: true},
+		{Descriptor: 1, Name: "minute", Limit: 9, Remaining: 1, ResetAfter: 1000, Window: 60_000, NoRoom: true},
+		{Descriptor: 1, Name: "hour", Limit: 9, Remaining: 2, ResetAfter: 5000, Window: 3_600_000, NoRoom: true},
 		{Descriptor: 3, Name: "huge", Limit: step.Max, Remaining: math.MaxUint32 + 1, Window: 31 * 86_400_000},
-		{Descriptor: -1, Name: "other", Full: true},
+		{Descriptor: -1, Name: "other", NoRoom: true},
 	}}
 	var a answer
 	a.rls(&descriptors.Call{Wiring: new(descriptors.Wiring), Request: model.Request{Descriptors: make([]model.Descriptor, 4)}}, &d)

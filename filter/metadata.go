@@ -51,13 +51,13 @@ func (a *answer) endReportMembers(wiring *descriptors.Wiring, d *model.Decision)
 		a.bytes = descriptors.AppendReceipt(a.bytes, d.Receipt.Data)
 		a.close(text)
 		a.closeMember(member)
-		a.numberMember(descriptors.FromKey, d.Receipt.From)
-		a.numberMember(descriptors.ToKey, d.Receipt.To)
+		a.numberMember(descriptors.FromKey, d.Receipt.MinStatus)
+		a.numberMember(descriptors.ToKey, d.Receipt.MaxStatus)
 	}
 
 	// Without AnsweredKey, Envoy reports the request as lost, which frees its slots. That is wanted when the store
 	// failed and there is no receipt, since a program that timed out may still have taken a slot.
-	if wiring.ReportsLost && (hasReceipt || d.StoreErr == nil) {
+	if wiring.ReportsLostDecisions && (hasReceipt || d.StoreErr == nil) {
 		a.trueMember(descriptors.AnsweredKey)
 	}
 }

@@ -138,7 +138,7 @@ func (s *server) domainOfStream(r *rpc) (engine.Domain, error) {
 		return s.Engine.Domain(r.check.Domain)
 	}
 	domain, err := s.domainOfHost(r.part.Headers.Get(":authority"))
-	r.unplaced = errors.Is(err, errHostFitsSeveral)
+	r.noPolicyForHost = errors.Is(err, errHostFitsSeveral)
 	return domain, err
 }
 

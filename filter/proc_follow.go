@@ -158,7 +158,7 @@ func (f *follower) readResponseBody(part *descriptors.Part) {
 // settleStream settles a request whose stream has ended. The engine logs a failure, and there is nobody else to tell.
 func (s *server) settleStream(ctx context.Context, r *rpc) {
 	receipt, outcome := &r.decision.Receipt, &r.call.Outcome
-	isDue := receipt.AwaitsEnd() && receipt.From <= outcome.Status && outcome.Status <= receipt.To
+	isDue := receipt.AwaitsEnd() && receipt.MinStatus <= outcome.Status && outcome.Status <= receipt.MaxStatus
 	if !isDue && !lacksReceipt(r) {
 		return
 	}

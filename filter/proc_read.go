@@ -35,7 +35,7 @@ func readPart(part *descriptors.Part, fields reader) {
 		case fields.atBytes(procProtocolConfig):
 			for config := fields.message(); config.next(); {
 				if config.atVarint(configRequestBodyMode) {
-					mode := procfilter.ProcessingMode_BodySendMode(config.number)
+					mode := procfilter.ProcessingMode_BodySendMode(config.numericValue)
 					part.BuffersBody = mode == procfilter.ProcessingMode_BUFFERED ||
 						mode == procfilter.ProcessingMode_BUFFERED_PARTIAL
 				}
@@ -54,7 +54,7 @@ func readHTTPHeaders(part *descriptors.Part, phase descriptors.Phase, fields rea
 				part.Headers = appendHeader(part.Headers, headers.message())
 			}
 		case fields.atVarint(headersEndOfStream):
-			part.Last = fields.number != 0
+			part.Last = fields.numericValue != 0
 		}
 	}
 }
@@ -66,7 +66,7 @@ func readHTTPBody(part *descriptors.Part, phase descriptors.Phase, fields reader
 		case fields.atBytes(bodyBytes):
 			part.Body = fields.text()
 		case fields.atVarint(bodyEndOfStream):
-			part.Last = fields.number != 0
+			part.Last = fields.numericValue != 0
 		}
 	}
 }

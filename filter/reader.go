@@ -37,8 +37,8 @@ type reader struct {
 	// The rest describes the present field.
 	field    field
 	wireType protowire.Type
-	// number is the value of a varint or a fixed64.
-	number uint64
+	// numericValue is the value of a varint or a fixed64.
+	numericValue uint64
 	// length is that of a string or an inner message.
 	length int
 }
@@ -49,7 +49,7 @@ func (r *reader) next() bool {
 		return false
 	}
 	rest := r.in.bytes[r.offset:r.end]
-	number, wireType, tagSize := protowire.ConsumeTag(rest)
+	fieldNumber, wireType, tagSize := protowire.ConsumeTag(rest)
 	if tagSize < 0 {
 		r.in.err = errNotProtobuf
 		return false
@@ -63,18 +63,18 @@ func (r *reader) next() bool {
 		value, valueSize = protowire.ConsumeBytes(rest)
 		r.length = len(value)
 	case protowire.VarintType:
-		r.number, valueSize = protowire.ConsumeVarint(rest)
+		r.numericValue, valueSize = protowire.ConsumeVarint(rest)
 	case protowire.Fixed64Type:
-		r.number, valueSize = protowire.ConsumeFixed64(rest)
+		r.numericValue, valueSize = protowire.ConsumeFixed64(rest)
 	default:
-		valueSize = protowire.ConsumeFieldValue(number, wireType, rest)
+		valueSize = protowire.ConsumeFieldValue(fieldNumber, wireType, rest)
 	}
 	if valueSize < 0 {
 		r.in.err = errNotProtobuf
 		return false
 	}
 
-	r.field = field(number)
+	r.field = field(fieldNumber)
 	r.wireType = wireType
 	r.offset += tagSize + valueSize
 	return true
@@ -136,7 +136,7 @@ func (r *reader) wrappedNumber(previous uint64) uint64 {
 	number := previous
 	for wrapper := r.message(); wrapper.next(); {
 		if wrapper.atVarint(wrapperValue) {
-			number = wrapper.number
+			number = wrapper.numericValue
 		}
 	}
 	return number

@@ -89,7 +89,7 @@ func (a *answer) descriptorStatuses(descriptorCount int, d *model.Decision) {
 			continue
 		}
 		a.descriptorStatus(&model.Status{
-			Over:       limit.Full && !d.Allowed,
+			Over:       limit.NoRoom && !d.Allowed,
 			Remaining:  clampToUint32(limit.Remaining),
 			ResetAfter: max(limit.ResetAfter, 0),
 			Name:       limit.Name,
@@ -105,9 +105,9 @@ func isTighter(limit, other *model.LimitState) bool {
 	switch {
 	case other == nil:
 		return true
-	case limit.Full != other.Full:
-		return limit.Full
-	case limit.Full || limit.Remaining == other.Remaining:
+	case limit.NoRoom != other.NoRoom:
+		return limit.NoRoom
+	case limit.NoRoom || limit.Remaining == other.Remaining:
 		return limit.ResetAfter > other.ResetAfter
 	default:
 		return limit.Remaining < other.Remaining

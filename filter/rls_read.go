@@ -26,7 +26,7 @@ func (req *rlsRequest) read(message reader) {
 		case fields.atBytes(rlsDomain):
 			req.domain = fields.text()
 		case fields.atVarint(rlsHitsAddend):
-			defaultHits = uint64(max(1, uint32(fields.number)))
+			defaultHits = uint64(max(1, uint32(fields.numericValue)))
 		}
 	}
 
@@ -58,7 +58,7 @@ func (req *rlsRequest) readDescriptor(fields reader, defaultHits uint64) model.D
 			hits = fields.wrappedNumber(hits)
 			hasOwnHits = true
 		case fields.atVarint(descriptorIsNegativeHits):
-			isNegative = fields.number != 0
+			isNegative = fields.numericValue != 0
 		}
 	}
 	descriptor.Entries = slices.Clip(req.entries[firstEntry:])
@@ -87,9 +87,9 @@ func readOverride(override *model.Override, fields reader) {
 	for fields.next() {
 		switch {
 		case fields.atVarint(overrideRequestsPerUnit):
-			override.Requests = int64(uint32(fields.number))
+			override.Requests = int64(uint32(fields.numericValue))
 		case fields.atVarint(overrideUnit):
-			override.Unit = knownUnit(uint32(fields.number))
+			override.Unit = knownUnit(uint32(fields.numericValue))
 		case fields.atBytes(overrideUnitMultiplier):
 			multiplier := fields.wrappedNumber(uint64(override.Units))
 			override.Units = int64(uint32(multiplier))

@@ -152,8 +152,9 @@ func (s *server) register(grpcServer *grpc.Server, service, method string, p pro
 
 // rpc is one call and its answer, in each form that they take. Its memory is reused for later calls.
 type rpc struct {
-	// unplaced is set if the call fails because its host had to choose a policy, and could not.
-	unplaced bool
+	// noPolicyForHost is set if the call names no domain, and the request's Host header does not single out a policy.
+	// An RLS call always names its domain.
+	noPolicyForHost bool
 
 	protocol protocol
 	message  received

@@ -22,7 +22,7 @@ var unavailableRefusal = model.Decision{
 // mustRefuse reports whether a call that failed is answered with a refusal, because a gRPC error would make Envoy pass
 // the request. A malformed call from hand-written config still gets the error, since that names the cause.
 func (s *server) mustRefuse(r *rpc, err error) bool {
-	if r.unplaced {
+	if r.noPolicyForHost {
 		return s.enforcesAny()
 	}
 	code := status.Code(err)

@@ -44,7 +44,7 @@ func (f *fleet) replica() *Monitor {
 var get = &model.Request{Domain: "shop", Method: "GET"}
 
 func refused(caller string) *model.Decision {
-	limits := []model.LimitState{{Name: "day", Caller: []byte(caller), Full: true}}
+	limits := []model.LimitState{{Name: "day", Caller: []byte(caller), NoRoom: true}}
 	return &model.Decision{Status: 429, RefusedBy: "day", Limits: limits}
 }
 

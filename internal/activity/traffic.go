@@ -109,7 +109,7 @@ func (t *traffic) refuser(d *model.Decision, name string) (limit *limitTotals, c
 	listed := false
 	for i := range d.Limits {
 		state := &d.Limits[i]
-		if state.Name == name && state.Full {
+		if state.Name == name && state.NoRoom {
 			return limit, state.Caller
 		}
 		listed = listed || state.Name == name

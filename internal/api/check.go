@@ -111,7 +111,7 @@ func (a *checkAnswer) addTicket(ctx context.Context, domain engine.Domain, decis
 		return
 	}
 	a.Ticket = ticket
-	a.SettleFor = &statusRange{From: decision.Receipt.From, To: decision.Receipt.To}
+	a.SettleFor = &statusRange{From: decision.Receipt.MinStatus, To: decision.Receipt.MaxStatus}
 }
 
 // settle applies the end of a request that check gave a ticket for.

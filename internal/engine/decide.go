@@ -86,10 +86,10 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 
 	d.DecidedAlone = result.Basis.IsGuess()
 
-	refused := d.StoreErr == nil && result.Answer != step.Admitted
+	refused := d.StoreErr == nil && !result.Admitted()
 	// After a Slow result there is no second try. Redis may yet admit the first, and the replica would then free that
 	// try's slot, which has the same id as the second's.
-	if refused && program.Tests[result.Answer-1].Tentative && result.Basis != step.Slow {
+	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
 		return false
 	}
 	plan.Render(d)

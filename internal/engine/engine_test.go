@@ -46,7 +46,7 @@ func (oneSlot) Plan(req *model.Request, now int64) (engine.Plan, error) {
 	p.program.AddTest(step.Test{Cell: slot, Need: 1, Limit: 1, Rank: 1, Tentative: true})
 	if !req.Peek {
 		p.program.AddWrite(step.Write{Op: step.Lease, Cell: slot, ID: req.ID})
-		p.program.AddWrite(step.Write{Cell: count, N: 1, LastAnswer: step.AnyAnswer})
+		p.program.AddWrite(step.Write{Cell: count, N: 1, MaxRefusedBy: step.AnyTest})
 	}
 	return p, nil
 }
@@ -73,7 +73,7 @@ func (p *slotPlan) Free()                                  {}
 
 func (p *slotPlan) Render(d *model.Decision) {
 	d.Notes = append(d.Notes, model.Note{Limit: "slot", Text: "a note"})
-	if d.Allowed = d.StoreErr != nil || p.result.Answer == step.Admitted; d.StoreErr != nil {
+	if d.Allowed = d.StoreErr != nil || p.result.Admitted(); d.StoreErr != nil {
 		return
 	}
 	d.Limits = append(d.Limits, model.LimitState{Remaining: p.result.Cells[1].Used})

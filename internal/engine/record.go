@@ -89,8 +89,8 @@ const (
 func numberReceipt(receipt *model.Receipt, number uint64, wiring *model.Wiring) {
 	proxyReports := wiring != nil && wiring.Sends(model.Fact{Kind: model.FactReport})
 	if proxyReports {
-		receipt.From = 0
-		receipt.To = model.LastStatus
+		receipt.MinStatus = 0
+		receipt.MaxStatus = model.LastStatus
 	} else if !receipt.AwaitsEnd() {
 		return
 	}

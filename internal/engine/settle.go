@@ -52,7 +52,7 @@ func (dom Domain) settleOnce(
 		peek.Tests = []step.Test{isFirstCall}
 		peek.Writes = nil
 		err := dom.Run(ctx, &peek, &s.result)
-		if err != nil || s.result.Answer != step.Admitted {
+		if err != nil || !s.result.Admitted() {
 			return err
 		}
 		if err := dom.nameSlots(ctx, &s.Settlement); err != nil {

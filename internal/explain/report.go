@@ -180,7 +180,7 @@ func newState(state model.LimitState) *State {
 		Limit:      state.Limit,
 		Remaining:  state.Remaining,
 		ResetAfter: float64(state.ResetAfter) / millisPerSecond,
-		Full:       state.Full,
+		Full:       state.NoRoom,
 		Unlimited:  state.Unlimited,
 	}
 }

@@ -66,7 +66,7 @@ func (d *Decision) DecidingLimit() *LimitState {
 		return d.tightestLimit()
 	}
 	for i := range d.Limits {
-		if limit := &d.Limits[i]; limit.Full && limit.Name == d.RefusedBy {
+		if limit := &d.Limits[i]; limit.NoRoom && limit.Name == d.RefusedBy {
 			return limit
 		}
 	}
@@ -114,8 +114,9 @@ type LimitState struct {
 	Window int64
 	// Calendar is set if the window is a day, a week or months of a calendar, so that its length varies.
 	Calendar bool
-	// Full is set if the request did not fit in this limit, even if the client gets another limit's refusal.
-	Full bool
+	// NoRoom is set if the request did not fit in this limit, and no `otherwise` decided in its place.
+	// It is set even if the client gets another limit's refusal.
+	NoRoom bool
 	// Shadow is set if the limit is in shadow mode, so the client must not learn of it.
 	Shadow bool
 	// Unlimited is set for a meter, which has no allowance. Limit and Remaining are then 0.
@@ -162,9 +163,9 @@ type Status struct {
 type Receipt struct {
 	// Data is opaque to all but the engine and the planner. It is empty if there is nothing to settle.
 	Data []byte
-	// From and To are the lowest and the highest response status for which settling changes anything.
+	// MinStatus and MaxStatus are the lowest and the highest response status for which settling changes anything.
 	// A request that ends with a status outside them needs no end report.
-	From, To int
+	MinStatus, MaxStatus int
 	// Until is when the last of the request's concurrency slots expires, or 0 if it took none.
 	Until int64
 	// Reserves is set if the request holds a possible charge until it ends.
@@ -185,7 +186,7 @@ func (r *Receipt) HasSlots() bool { return r.Until != 0 }
 func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.Reserves }
 
 // AwaitsEnd reports whether some end of the request must be settled. If not, Data serves only to abandon the decision.
-func (r *Receipt) AwaitsEnd() bool { return len(r.Data) > 0 && r.From <= r.To }
+func (r *Receipt) AwaitsEnd() bool { return len(r.Data) > 0 && r.MinStatus <= r.MaxStatus }
 
 // Note tells the operator that a limit could not do its whole job.
 // Its fields come from the policy and never from a client, so there are few distinct notes.

@@ -167,7 +167,7 @@ func (s *Sender) store(ctx context.Context, message *Message) error {
 	program.AddTest(step.Test{Cell: program.AddCell(mark), Need: 1, Limit: 1, Rank: 1})
 
 	var result step.Result
-	if err := domain.Run(ctx, program, &result); err != nil || result.Answer != step.Admitted {
+	if err := domain.Run(ctx, program, &result); err != nil || !result.Admitted() {
 		return err
 	}
 	if err := s.outbox.add(ctx, message); err != nil {

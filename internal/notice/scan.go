@@ -107,7 +107,7 @@ func takeTurn(ctx context.Context, domain engine.Domain, now int64) (taken bool,
 	program.AddTest(step.Test{Need: 1, Limit: 1, Rank: 1, Take: true})
 	var result step.Result
 	err = domain.Run(ctx, program, &result)
-	return err == nil && result.Answer == step.Admitted, err
+	return err == nil && result.Admitted(), err
 }
 
 func renewTurn(ctx context.Context, domain engine.Domain, began, now int64) error {

@@ -106,7 +106,7 @@ type Limit struct {
 	// Primary is the limit whose Otherwise has this one, or nil.
 	Primary *Limit
 
-	// Shadow is the condition under which the limit counts and refuses nobody.
+	// Shadow is the condition under which the limit still counts, but refuses nobody.
 	Shadow *expr.Expr
 	Outage Outage
 	// Sync, unless it is 0, is how often a replica exchanges the limit's counts with the store, in milliseconds.

@@ -107,7 +107,7 @@ func TestOnlyOutcomesThatMatterAreReported(t *testing.T) {
 		"allow: 5/s":    {0, 0},
 	} {
 		r := start(t, "limits: {name: a, "+limit+"}").admits(1, "GET /").last.Receipt
-		if got := [2]int{r.From, r.To}; got != want || (len(r.Data) == 0) != (want[1] == 0) {
+		if got := [2]int{r.MinStatus, r.MaxStatus}; got != want || (len(r.Data) == 0) != (want[1] == 0) {
 			t.Errorf("%s: the receipt is %+v, want statuses %v", limit, r, want)
 		}
 	}

@@ -21,9 +21,9 @@ type Settling struct {
 	// These are the policy's keys of the same names.
 	Refund, Charge, Restart, Release *expr.Expr
 
-	// Only a request that ends with a status from ReportFrom to ReportTo can change the limit's count,
-	// so Envoy need not report the others. ReportTo is 0 if no request can.
-	ReportFrom, ReportTo int
+	// Only a request that ends with a status from MinReportedStatus to MaxReportedStatus can change the limit's
+	// count, so Envoy need not report the others. MaxReportedStatus is 0 if no request can.
+	MinReportedStatus, MaxReportedStatus int
 	// ReportFacts are the facts that Envoy's end report must hold.
 	ReportFacts []int
 	// ReadsSize and ReadsResponse are set if an expression reads the size of the request's body, or the response's body.
@@ -38,7 +38,7 @@ type Settling struct {
 
 // compileSettling works out which ends of a request matter to a limit, and what Envoy must report of them.
 func (c *compiler) compileSettling(limit *Limit) {
-	limit.ReportFrom = model.LastStatus
+	limit.MinReportedStatus = model.LastStatus
 	for _, e := range []*expr.Expr{limit.Refund, limit.Charge, limit.Restart, limit.Release} {
 		if e == nil {
 			continue
@@ -56,7 +56,7 @@ func (c *compiler) compileSettling(limit *Limit) {
 		limit.report(model.LastStatus)
 	}
 
-	if limit.ReportTo > 0 {
+	if limit.MaxReportedStatus > 0 {
 		limit.ReportFacts = slices.Insert(limit.ReportFacts, 0, c.Env.Need(model.FactReport, ""))
 		c.needs.SettledLimits = append(c.needs.SettledLimits, limit.Name)
 		if limit.Kind.HasSlots() {
@@ -116,8 +116,8 @@ func (c *compiler) atEachStatus(limit *Limit, e *expr.Expr) []statusValue {
 
 // report widens the range of reported statuses to include one.
 func (s *Settling) report(status int) {
-	s.ReportFrom = min(s.ReportFrom, status)
-	s.ReportTo = max(s.ReportTo, status, 1) // 0 would mean that nothing is reported.
+	s.MinReportedStatus = min(s.MinReportedStatus, status)
+	s.MaxReportedStatus = max(s.MaxReportedStatus, status, 1) // 0 would mean that nothing is reported.
 }
 
 // refusalEnd is all that a charge can see of a refusal.

@@ -178,7 +178,7 @@ func (l *timeline) ends(d *model.Decision, status int, pairs ...string) *timelin
 	for i := 0; i < len(pairs); i += 2 {
 		outcome.Headers = append(outcome.Headers, model.Header{Name: pairs[i], Value: pairs[i+1]})
 	}
-	if r := d.Receipt; len(r.Data) > 0 && r.From <= status && status <= r.To {
+	if r := d.Receipt; len(r.Data) > 0 && r.MinStatus <= status && status <= r.MaxStatus {
 		l.must(l.domain().Settle(l.t.Context(), r.Data, outcome, l.now.UnixMilli()))
 	}
 	return l

@@ -86,7 +86,7 @@ func (c *call) renderCount(d *model.Decision, n *count) {
 		Remaining:  remaining,
 		ResetAfter: resetAfter,
 		Window:     n.windowLength,
-		Full:       n.over(),
+		NoRoom:     n.over(),
 		Shadow:     n.rule.shadowMode,
 		Descriptor: n.descriptor,
 	})

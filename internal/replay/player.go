@@ -235,7 +235,7 @@ func (p *Player) scheduleEnd(domain engine.Domain, line *Line, decision *model.D
 		p.lastOutcomes.set(classOf(decision), &outcome, duration)
 	}
 
-	if outcome.Status < decision.Receipt.From || outcome.Status > decision.Receipt.To {
+	if outcome.Status < decision.Receipt.MinStatus || outcome.Status > decision.Receipt.MaxStatus {
 		return // Settling would change nothing.
 	}
 	end := scheduledEnd{

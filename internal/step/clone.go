@@ -40,7 +40,7 @@ func (c *Clone) Set(p *Program) {
 
 // Set makes r a copy of other, and reuses r's memory.
 func (r *Result) Set(other *Result) {
-	r.Answer = other.Answer
+	r.RefusedBy = other.RefusedBy
 	r.Basis = other.Basis
 	r.Cells = append(r.Cells[:0], other.Cells...)
 	r.Tests = append(r.Tests[:0], other.Tests...)

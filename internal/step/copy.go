@@ -15,11 +15,11 @@ const (
 	Always
 )
 
-// Allows reports whether an answer from a replica's copy may stand.
-func (c CopyDecides) Allows(basis Basis, answer Ref) bool {
+// Allows reports whether a result from a replica's copy may stand.
+func (c CopyDecides) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case OnlyToRefuse:
-		return answer != Admitted
+		return !admitted
 	case UnlessDown:
 		return basis != Outage
 	default:
@@ -48,7 +48,7 @@ const (
 // IsGuess reports whether the copy stood in for a store that gave no answer.
 func (b Basis) IsGuess() bool { return b == Slow || b == Outage }
 
-// Undecided stands for the answer of a program whose result was not used. Run never gives it.
+// Undecided is the RefusedBy of a result that was not used. Run never gives it.
 const Undecided Ref = -1
 
 // WaiveInOutage keeps the tests that have PassInOutage from refusing.

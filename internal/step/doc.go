@@ -11,23 +11,24 @@
 //
 // A [Cell] names one piece of stored state, such as one caller's count under one limit. The cell's use is how much of
 // a limit that state takes up. Use fades with time, and the cell's [Kind] says how: a counter empties when its window
-// ends, a sliding counter fades over the next window, a bucket drains steadily, and leases expire one by one.
+// ends, a sliding counter fades over the next window, a bucket regains its tokens steadily,
+// and leases expire one by one.
 //
 // # Tests
 //
 // A [Test] asks whether a cell has room: it passes if use + Need <= Limit. Every test sees the cells as they were
 // before the program, and a test can be made conditional on earlier tests.
 //
-// The tests together give the program's answer. The answer is [Admitted] unless a test with a Rank failed. Otherwise it
-// is the number of one of those failed tests, which is the one to report to the caller.
+// The request is admitted unless a test with a Rank failed. Then the result's RefusedBy is the number of one of those
+// failed tests, which is the one to report to the caller.
 //
 // # Writes
 //
-// If the answer is Admitted, each test that passed and has Take set adds its Need to its cell. So a request that one
+// If the request is admitted, each test that passed and has Take set adds its Need to its cell. So a request that one
 // limit refuses takes nothing from the others.
 //
 // Then the program's writes run in order. A [Write] makes any other change, such as a refund, a new lease or the start
-// of a penalty. It states the answers for which it runs, and it too can be conditional on tests.
+// of a penalty. It runs on admission, or on the refusals that it names, and it too can be conditional on tests.
 //
 // # Example
 //
@@ -38,9 +39,9 @@
 //	requests := p.AddCell(step.Cell{Key: []byte("requests:alice"), Kind: step.Counter, End: endOfMinute})
 //	refusals := p.AddCell(step.Cell{Key: []byte("refusals:alice"), Kind: step.Counter, End: endOfMinute})
 //	limit := p.AddTest(step.Test{Cell: requests, Need: 1, Limit: 100, Rank: 1, Take: true})
-//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, FirstAnswer: limit, LastAnswer: limit})
+//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, MinRefusedBy: limit, MaxRefusedBy: limit})
 //
-// For the first 100 requests the answer is Admitted, and the cell requests grows. From then on the answer is limit,
+// The first 100 requests are admitted, and the cell requests grows. From then on RefusedBy is limit,
 // that test's [Verdict] holds the wait until endOfMinute, and the cell refusals grows.
 //
 // # Changing this package

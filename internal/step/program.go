@@ -62,7 +62,8 @@ func (p *Program) AddWrite(w Write) int {
 	return len(p.Writes) - 1
 }
 
-// MakeFinal clears Tentative on every test, so that a refusal no longer cancels the writes that are meant for it.
+// MakeFinal says that the program will not be tried again. It clears Tentative on every test, so a refusal now runs
+// the writes that run on refusals, such as the start of a penalty.
 func (p *Program) MakeFinal() {
 	for i := range p.Tests {
 		p.Tests[i].Tentative = false
@@ -79,7 +80,7 @@ const (
 	// Sliding is a sliding window. Its use is the current window's count plus a fading share of the previous window's:
 	// a quarter of the way into a window, three quarters of the previous count are still in use.
 	Sliding
-	// Bucket is a token bucket. Its use is what has been taken from it, and drains away at a steady rate.
+	// Bucket is a token bucket. Its use is the tokens that have been taken, which it regains at a steady rate.
 	Bucket
 	// Leases is a set of ids that each have an expiry, such as requests in flight. Its use is the number of ids that
 	// have not expired.
@@ -105,8 +106,9 @@ type Cell struct {
 	Allow int64
 	// Sync, unless it is 0, lets a replica use its own copy of the cell, and exchange changes with the store that often.
 	Sync int64
-	// Closes, unless it is 0, is the time from which a replica no longer sends the store what it has added alone.
-	Closes int64
+	// FinalAt, unless it is 0, is when the count becomes final, as usage does once it may be billed.
+	// From then on a replica drops the additions that it has not yet sent to the store.
+	FinalAt int64
 
 	// End is a time whose meaning depends on the kind:
 	//
@@ -118,17 +120,17 @@ type Cell struct {
 	// Span is the length of a sliding counter's windows.
 	Span int64
 
-	// Rate is how many parts of a token a bucket drains each millisecond, and Scale is how many parts make a token.
+	// Rate is how many parts of a token a bucket regains each millisecond, and Scale is how many parts make a token.
 	// Both are at least 1. Counting in parts keeps the arithmetic in integers: 3 tokens a second is Rate 3 and
 	// Scale 1000. The amounts in a bucket's tests and writes are in parts too.
 	Rate, Scale int64
 }
 
-// Ref refers to a test by its number, counted from 1. A program's answer is a Ref too.
+// Ref refers to a test by its number, counted from 1.
 type Ref int32
 
-// Admitted is a program's answer when no test with a Rank failed.
-const Admitted Ref = 0
+// NoTest is the RefusedBy of a program that admits its request.
+const NoTest Ref = 0
 
 // index returns the test's index in Program.Tests and Result.Tests.
 func (r Ref) index() int { return int(r) - 1 }
@@ -158,12 +160,12 @@ type Test struct {
 	Wait int64
 	// If must hold, or the test is skipped. A skipped test neither passes nor fails.
 	If If
-	// Rank decides which failed test becomes the answer: the one with the lowest rank, then the one with the longest
-	// wait, then the first. A test with rank 0 is never the answer, so its failure refuses nothing.
+	// Rank decides which failed test refuses the request: the one with the lowest rank, then the one with the longest
+	// wait, then the first. A test with rank 0 never refuses.
 	Rank uint8
-	// Take adds Need to the cell if the test passed and the answer is Admitted. It must not be set for a Leases cell.
+	// Take adds Need to the cell if the test passed and the request is admitted. It must not be set for a Leases cell.
 	Take bool
-	// Tentative cancels all the program's writes if this test is the answer, so that the program can be tried again.
+	// Tentative cancels all the program's writes if this test refuses, so that the program can be tried again.
 	Tentative bool
 	// PassInOutage keeps the test from refusing when a replica decides alone because the store is down.
 	PassInOutage bool
@@ -188,9 +190,8 @@ const (
 	Drop
 )
 
-// AnyAnswer, as a write's LastAnswer, is above every answer.
-// With FirstAnswer left at 0, the write then runs whatever the answer is.
-const AnyAnswer Ref = 1 << 30
+// AnyTest is above the number of every test. See Write.RunEvenIfRefused.
+const AnyTest Ref = 1 << 30
 
 // Write changes a cell. Writes run in order, after the tests with Take have added their needs.
 type Write struct {
@@ -204,9 +205,9 @@ type Write struct {
 
 	// If must hold, or the write is skipped.
 	If If
-	// FirstAnswer and LastAnswer bound the answers for which the write runs.
-	// With both left at 0, it runs only if the answer is Admitted.
-	FirstAnswer, LastAnswer Ref
+	// The write runs only if the result's RefusedBy is from MinRefusedBy to MaxRefusedBy.
+	// With both left at 0, which is NoTest, it runs only if the request is admitted.
+	MinRefusedBy, MaxRefusedBy Ref
 	// OnlyWindow, unless it is 0, restricts the write to the window that ends at that time, so that a late refund cannot
 	// reach a newer window. The write is skipped if the cell is in another window. On a sliding counter it may also
 	// name the previous window, and N is then added to that window's count.
@@ -215,6 +216,9 @@ type Write struct {
 	// ExtendBy is added to the cell's End when this write opens or extends a counter's window.
 	ExtendBy PayOffTime
 }
+
+// RunEvenIfRefused makes the write run whether the request is admitted or refused.
+func (w *Write) RunEvenIfRefused() { w.MinRefusedBy, w.MaxRefusedBy = NoTest, AnyTest }
 
 // PayOffTime is a duration that depends on the use that a test saw:
 //

@@ -4,11 +4,11 @@ import "slices"
 
 // Result is what a program did. Each slice has one element for each of the program's cells, tests or writes.
 type Result struct {
-	// Answer is Admitted, or the number of the failed test that refuses the request.
-	Answer Ref
-	Basis  Basis
-	Cells  []CellResult
-	Tests  []Verdict
+	// RefusedBy is the number of the failed test that refuses the request, or NoTest.
+	RefusedBy Ref
+	Basis     Basis
+	Cells     []CellResult
+	Tests     []Verdict
 	// Ran says which writes ran.
 	Ran []bool
 }
@@ -29,9 +29,12 @@ type Verdict struct {
 	Wait int64
 }
 
+// Admitted reports whether no test refused.
+func (r *Result) Admitted() bool { return r.RefusedBy == NoTest }
+
 // Took reports whether the test at index i added its Need to its cell.
 func (r *Result) Took(p *Program, i int) bool {
-	return r.Answer == Admitted && p.Tests[i].Take && r.Tests[i].Passed
+	return r.Admitted() && p.Tests[i].Take && r.Tests[i].Passed
 }
 
 // Reset sizes the result for p, with every cell empty. It reuses the memory of the result's slices.

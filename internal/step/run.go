@@ -17,15 +17,15 @@ func Run(p *Program, r *Result) {
 
 	r.runTests(p)
 
-	if r.Answer == Admitted {
+	if r.Admitted() {
 		r.takeNeeds(p)
-	} else if p.Tests[r.Answer.index()].Tentative {
+	} else if p.Tests[r.RefusedBy.index()].Tentative {
 		return
 	}
 	r.runWrites(p)
 }
 
-// runTests sets the verdicts and the answer.
+// runTests sets the verdicts and RefusedBy.
 func (r *Result) runTests(p *Program) {
 	for i := range p.Tests {
 		test := &p.Tests[i]
@@ -33,8 +33,8 @@ func (r *Result) runTests(p *Program) {
 			continue
 		}
 		r.Tests[i] = r.verdict(p, test)
-		if r.Tests[i].Failed && r.outranksAnswer(p, i) {
-			r.Answer = Ref(i + 1)
+		if r.Tests[i].Failed && r.outranksRefuser(p, i) {
+			r.RefusedBy = Ref(i + 1)
 		}
 	}
 }
@@ -79,21 +79,21 @@ func (r *Result) verdict(p *Program, test *Test) Verdict {
 	return Verdict{Failed: true, Use: use, Wait: cell.Wait(state, maxUse, p.Now)}
 }
 
-// outranksAnswer reports whether the failed test at index i should replace the answer so far. See Test.Rank.
-func (r *Result) outranksAnswer(p *Program, i int) bool {
+// outranksRefuser reports whether the failed test at index i should replace the one that refuses so far. See Test.Rank.
+func (r *Result) outranksRefuser(p *Program, i int) bool {
 	rank := p.Tests[i].Rank
 	if rank == 0 {
 		return false
 	}
-	if r.Answer == Admitted {
+	if r.Admitted() {
 		return true
 	}
 
-	answer := r.Answer.index()
-	if rank != p.Tests[answer].Rank {
-		return rank < p.Tests[answer].Rank
+	refuser := r.RefusedBy.index()
+	if rank != p.Tests[refuser].Rank {
+		return rank < p.Tests[refuser].Rank
 	}
-	return r.Tests[i].Wait > r.Tests[answer].Wait
+	return r.Tests[i].Wait > r.Tests[refuser].Wait
 }
 
 // takeNeeds adds to its cell the Need of each test that passed and has Take set.
@@ -106,12 +106,12 @@ func (r *Result) takeNeeds(p *Program) {
 	}
 }
 
-// runWrites runs the writes that are meant for the answer and whose conditions hold.
+// runWrites runs the writes that are meant for this admission or refusal, and whose conditions hold.
 func (r *Result) runWrites(p *Program) {
 	for i := range p.Writes {
 		write := &p.Writes[i]
-		forAnswer := write.FirstAnswer <= r.Answer && r.Answer <= write.LastAnswer
-		if forAnswer && r.Holds(write.If) {
+		isMeant := write.MinRefusedBy <= r.RefusedBy && r.RefusedBy <= write.MaxRefusedBy
+		if isMeant && r.Holds(write.If) {
 			r.Ran[i] = r.apply(p, write)
 		}
 	}

@@ -66,15 +66,15 @@ func TestRescalingABucketRoundsUpByLessThanAPart(t *testing.T) {
 }
 
 func TestAResultKeepsNothingOfTheLastProgram(t *testing.T) {
-	p := &Program{Now: 1, Cells: []Cell{{End: 9}}, Tests: []Test{{Need: 1, Rank: 1}}, Writes: []Write{{N: 1, LastAnswer: AnyAnswer}}}
+	p := &Program{Now: 1, Cells: []Cell{{End: 9}}, Tests: []Test{{Need: 1, Rank: 1}}, Writes: []Write{{N: 1, MaxRefusedBy: AnyTest}}}
 	var r Result
 	r.Reset(p)
 	Run(p, &r)
-	if r.Answer != 1 || !r.Ran[0] || !r.Cells[0].Changed {
+	if r.RefusedBy != 1 || !r.Ran[0] || !r.Cells[0].Changed {
 		t.Fatalf("the result is %+v", r)
 	}
 	r.Reset(p)
-	if r.Answer != Admitted || r.Ran[0] || r.Cells[0] != (CellResult{}) || r.Tests[0] != (Verdict{}) {
+	if !r.Admitted() || r.Ran[0] || r.Cells[0] != (CellResult{}) || r.Tests[0] != (Verdict{}) {
 		t.Errorf("after a reset the result is %+v", r)
 	}
 }

@@ -49,14 +49,14 @@ func (c *Counts) AddCredit(ctx context.Context, topUp TopUp, now int64) (added b
 	if err := c.domain.Run(ctx, program, &result); err != nil {
 		return false, 0, err
 	}
-	if earlier := result.Cells[byID].Used; result.Answer == isNew && earlier != topUp.Amount {
+	if earlier := result.Cells[byID].Used; result.RefusedBy == isNew && earlier != topUp.Amount {
 		return false, 0, model.BadInput("this id has added %d already, so it cannot add %d; give each top-up its own",
 			earlier, topUp.Amount)
 	}
-	if result.Answer == fits {
+	if result.RefusedBy == fits {
 		return false, 0, model.BadInput("all the credit that a caller is given must come to at most 2^53-1")
 	}
-	return result.Answer == step.Admitted, result.Cells[credit].Used - result.Cells[spent].Used, nil
+	return result.Admitted(), result.Cells[credit].Used - result.Cells[spent].Used, nil
 }
 
 // keyOfTopUp checks a top-up, and returns the key of its balance.

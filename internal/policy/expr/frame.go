@@ -14,7 +14,7 @@ import (
 // Frame holds all that expressions can read of one request, and caches what they work out from it.
 //
 // Env.Start readies a frame. The planner then sets the exported fields as it learns them: Match and Body first, Scope
-// for each limit, and Answer for each response. A frame can be reused, but is not safe for concurrent use.
+// for each limit, and Subject for each response. A frame can be reused, but is not safe for concurrent use.
 type Frame struct {
 	// Request is nil in a frame that is made only to settle.
 	Request *model.Request

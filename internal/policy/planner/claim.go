@@ -20,7 +20,7 @@ type claim struct {
 	reserved int64
 	// end is when the charged window, the cooldown or the slot ends. It is 0 if nothing can be given back.
 	end int64
-	// A bucket counts in parts of a token. It gains rate parts each millisecond, and scale parts make a token.
+	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.
 	anchor window.Anchor

@@ -35,12 +35,14 @@ func (p *plan) planPreflightLimit(top branch) {
 	case p.preflight:
 		p.planRule(&cors.PreflightRule, top)
 	case cors != nil:
-		p.explainIfSkipped(&cors.PreflightRule, "it is only for the preflights of the `cors` origins")
+		p.setReasonInCaseSkipped(&cors.PreflightRule, "it is only for the preflights of the `cors` origins")
 	}
 }
 
-// spares reports whether the request is a preflight that does not meet a limit.
-func (p *plan) spares(limit *policy.Limit) bool { return p.preflight && !limit.MeetsPreflights() }
+// skipsAsPreflight reports whether the request is a preflight that does not meet a limit.
+func (p *plan) skipsAsPreflight(limit *policy.Limit) bool {
+	return p.preflight && !limit.MeetsPreflights()
+}
 
 // wouldApply reports whether a limit that a preflight is spared has a caller and an allowance for it. The limit then
 // still ends its `first` block, so that the preflight meets no `deny` which is meant for other requests.

@@ -54,7 +54,7 @@ func isUnknown(err error) bool {
 // cannotJudge handles a rule with a limit that met an expr.UnknownError. It reports whether the rule counts as
 // applying, and so keeps the request from the later entries of a `first` block.
 func (p *plan) cannotJudge(rule *policy.Rule, at branch, cause error) bool {
-	p.explainIfSkipped(rule, cause.Error())
+	p.setReasonInCaseSkipped(rule, cause.Error())
 	d := doubt{limit: rule.Limit, at: at, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)
 

@@ -154,7 +154,7 @@ func (p *plan) addRefusalWrites(
 	const always step.Ref = 0
 	write := func(op step.Op, cell int, condition step.Ref) int {
 		return p.program.AddWrite(step.Write{
-			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, condition}, FirstAnswer: refusal, LastAnswer: refusal,
+			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, condition}, MinRefusedBy: refusal, MaxRefusedBy: refusal,
 		})
 	}
 

@@ -118,7 +118,7 @@ func (p *plan) appendQuotaState(buf []byte, applied *appliedLimit) []byte {
 		return buf
 	}
 	reset := applied.state.ResetAfter
-	if applied.state.Full {
+	if applied.state.NoRoom {
 		// The draft says that Retry-After must not be earlier than the reset.
 		reset = min(reset, p.verdict(p.decidingTest(applied)).Wait)
 	}

@@ -12,7 +12,7 @@ import (
 
 // HistoryCell returns, without its key, a counter of the period that ends at a time.
 func HistoryCell(limit *policy.Limit, end int64) step.Cell {
-	return step.Cell{End: end + limit.Keep, Closes: end + limit.Grace, Kept: true, Sync: limit.Sync}
+	return step.Cell{End: end + limit.Keep, FinalAt: end + limit.Grace, Kept: true, Sync: limit.Sync}
 }
 
 // historyChange returns the counter that an amount goes to, and what that counter gains.
@@ -38,22 +38,22 @@ func (p *plan) planHistory() {
 			// Only the store knows when such a window ends, so its history goes by the clock.
 			applied.periodEnd = applied.limit.Clock.At(p.program.Now, 0).End
 		}
-		if applied.served != 0 {
+		if applied.historyCost != 0 {
 			p.addHistoryWrite(applied)
 		}
 	}
 }
 
 func (p *plan) addHistoryWrite(applied *appliedLimit) {
-	counter, gain := historyChange(applied.served)
+	counter, gain := historyChange(applied.historyCost)
 	cell := HistoryCell(applied.limit, applied.periodEnd)
 	start := len(p.keyBuffer)
 	p.keyBuffer = cellkey.AppendHistory(p.keyBuffer, applied.limit, counter, applied.periodEnd, applied.caller)
 	cell.Key = p.keyBufferFrom(start)
 
 	write := step.Write{Op: step.Add, Cell: p.addKeyedCell(applied.limit, cell), N: gain, If: applied.servesIf()}
-	if p.policyInShadow || applied.served < 0 {
-		write.LastAnswer = step.AnyAnswer
+	if p.policyInShadow || applied.historyCost < 0 {
+		write.RunEvenIfRefused()
 	}
 	p.program.AddWrite(write)
 }

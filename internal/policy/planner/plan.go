@@ -74,8 +74,8 @@ type appliedLimit struct {
 	// span is the present window or, for a slot or a pause, the time that it lasts.
 	span window.Span
 
-	// served is the cost that goes into the limit's history. Unlike cost, it includes what is borrowed.
-	served int64
+	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
+	historyCost int64
 
 	// condition is a term of step.If that must hold for the limit to count. It is 0 outside an `otherwise`.
 	condition step.Ref

@@ -3,7 +3,6 @@ package planner
 import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy"
-	"github.com/turnike/turnike/internal/step"
 )
 
 // writeReceipt lists what an admitted request took that its end can change.
@@ -39,10 +38,10 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 		}
 
 		isFirst := len(receipt.Data) == 0
-		if isFirst || limit.ReportFrom < receipt.From {
-			receipt.From = limit.ReportFrom
+		if isFirst || limit.MinReportedStatus < receipt.MinStatus {
+			receipt.MinStatus = limit.MinReportedStatus
 		}
-		receipt.To = max(receipt.To, limit.ReportTo)
+		receipt.MaxStatus = max(receipt.MaxStatus, limit.MaxReportedStatus)
 		receipt.Data = p.appendClaim(receipt.Data, applied)
 	}
 }
@@ -51,14 +50,14 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 func (a *appliedLimit) endMatters() bool {
 	limit := a.limit
 	// Even a slot that no outcome frees must be freed if the decision is abandoned.
-	canChange := limit.ReportTo != 0 || limit.Kind.HasSlots()
+	canChange := limit.MaxReportedStatus != 0 || limit.Kind.HasSlots()
 	spendsNowOrLater := a.cost > 0 || a.cost == 0 && limit.Charge != nil
 	return canChange && spendsNowOrLater
 }
 
 // hasTaken reports whether the request was admitted, and counts in a limit.
 func (p *plan) hasTaken(applied *appliedLimit) bool {
-	if p.result.Answer != step.Admitted || p.frame.Request.Peek {
+	if !p.result.Admitted() || p.frame.Request.Peek {
 		return false
 	}
 	ref := p.decidingTest(applied)

@@ -10,9 +10,9 @@ import (
 
 // rejectRule handles a rule that failed on something that the client sent, so that no client can skip a limit.
 func (p *plan) rejectRule(rule *policy.Rule, cause error) {
-	p.explainIfSkipped(rule, cause.Error())
+	p.setReasonInCaseSkipped(rule, cause.Error())
 	for _, limit := range rule.Limits {
-		if !p.spares(limit) {
+		if !p.skipsAsPreflight(limit) {
 			p.reject(limit, p.rejectionFor(limit, cause))
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/template"
-	"github.com/turnike/turnike/internal/step"
 )
 
 // refused is why a request is refused, and how the client is told.
@@ -53,8 +52,11 @@ func (p *plan) Render(d *model.Decision) {
 
 // findRefusal returns nil if the request is admitted.
 func (p *plan) findRefusal(d *model.Decision) *refused {
-	if p.result.Answer == step.Admitted {
+	if p.rejection != nil {
 		return builtInRefusal(p.rejection)
+	}
+	if p.result.Admitted() {
+		return nil
 	}
 	by, wait := p.refuser()
 	if p.isUnknownBalance(by.limit) {

@@ -35,7 +35,7 @@ func (p *plan) readStates(d *model.Decision) {
 		if limit.Notify != nil {
 			p.addNotices(d, applied)
 		}
-		if applied.inShadow && applied.state.Full && !slices.Contains(d.Shadowed, limit.Name) {
+		if applied.inShadow && applied.state.NoRoom && !slices.Contains(d.Shadowed, limit.Name) {
 			d.Shadowed = append(d.Shadowed, limit.Name)
 		}
 
@@ -44,7 +44,7 @@ func (p *plan) readStates(d *model.Decision) {
 		if shownInHeaders && !applied.state.Shadow {
 			applied.headerSets = limit.HeaderSets
 		}
-		if shownInHeaders || applied.state.Full {
+		if shownInHeaders || applied.state.NoRoom {
 			applied.state.Caller = d.CopyCaller(applied.caller)
 			d.Limits = append(d.Limits, applied.state)
 		}
@@ -60,7 +60,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 		Limit:      applied.allowance,
 		Window:     applied.span.End - applied.span.Start,
 		Calendar:   limit.Kind == policy.ClockWindow && limit.Clock.Period.Calendar(),
-		Full:       verdict.Failed && !applied.hasFallback,
+		NoRoom:     verdict.Failed && !applied.hasFallback,
 		Shadow:     applied.inShadow || p.policyInShadow,
 		Descriptor: applied.descriptor,
 	}
@@ -69,7 +69,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	}
 	if applied.isMeter() {
 		state.Limit = 0
-		state.Full = false
+		state.NoRoom = false
 		state.Unlimited = true
 		return state
 	}
@@ -134,7 +134,7 @@ func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 
 // refuser returns the limit whose test refused the request, and how long the client should wait.
 // The wait is 0 if waiting does not help.
 func (p *plan) refuser() (refuser appliedLimit, wait int64) {
-	failed := p.result.Answer
+	failed := p.result.RefusedBy
 	for i := range p.applied {
 		if applied := &p.applied[i]; applied.firstTest <= failed && failed <= applied.lastTest {
 			refuser = *applied

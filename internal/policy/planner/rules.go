@@ -53,7 +53,7 @@ func (p *plan) planList(list *policy.RuleList, outer branch) bool {
 	for _, index := range candidates {
 		rule := &list.Rules[index]
 		if anyApplies && list.First {
-			p.explainIfSkipped(rule, "an earlier entry of its `first` block applies")
+			p.setReasonInCaseSkipped(rule, "an earlier entry of its `first` block applies")
 			continue
 		}
 		outerScope := p.frame.Scope
@@ -111,7 +111,7 @@ func (p *plan) planRule(rule *policy.Rule, at branch) bool {
 	}
 	innerRuleNamesEvent := rule.Limit == nil && rule.ForEvents
 	if at.awaitsEvent && !innerRuleNamesEvent {
-		p.explainIfSkipped(rule, "it is not for this event")
+		p.setReasonInCaseSkipped(rule, "it is not for this event")
 		return false
 	}
 
@@ -120,7 +120,7 @@ func (p *plan) planRule(rule *policy.Rule, at branch) bool {
 		at.unknown = err
 	}
 	if mismatch != "" {
-		p.explainIfSkipped(rule, mismatch)
+		p.setReasonInCaseSkipped(rule, mismatch)
 		return false
 	}
 
@@ -139,11 +139,11 @@ func (p *plan) planDescriptors(rule *policy.Rule, at branch) bool {
 		if hasEntries(p.frame.Scope.Descriptor, rule.Descriptor) {
 			return p.planSelected(rule, at)
 		}
-		p.explainIfSkipped(rule, noMatch)
+		p.setReasonInCaseSkipped(rule, noMatch)
 		return false
 	}
 
-	p.explainIfSkipped(rule, noMatch)
+	p.setReasonInCaseSkipped(rule, noMatch)
 	anyApplies := false
 	descriptors := p.frame.Request.Descriptors
 	for i := range descriptors {
@@ -174,7 +174,7 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 		return true
 	case !holds:
 		if p.skipReasons != nil {
-			p.explainIfSkipped(rule, "this does not hold: "+rule.When.Source)
+			p.setReasonInCaseSkipped(rule, "this does not hold: "+rule.When.Source)
 		}
 		return false
 	}
@@ -182,8 +182,8 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 		return p.planList(&rule.Inner, at)
 	}
 
-	if p.spares(rule.Limit) {
-		p.explainIfSkipped(rule, "the request is a preflight")
+	if p.skipsAsPreflight(rule.Limit) {
+		p.setReasonInCaseSkipped(rule, "the request is a preflight")
 		return at.unknown == nil && p.wouldApply(rule.Limit)
 	}
 	if at.unknown != nil {
@@ -195,7 +195,7 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 		return true
 	}
 
-	p.explainIfSkipped(rule, "its `per` or its allowance has no value")
+	p.setReasonInCaseSkipped(rule, "its `per` or its allowance has no value")
 	applies, err := p.planLimit(rule.Limit, at)
 	switch {
 	case isUnknown(err):
@@ -249,9 +249,9 @@ func hasEntries(descriptor *model.Descriptor, wanted []policy.EntryMatch) bool {
 	return true
 }
 
-// explainIfSkipped keeps the reason to give if a rule's limits turn out not to apply. A later reason replaces it.
+// setReasonInCaseSkipped keeps the reason to give if a rule's limits turn out not to apply. A later reason replaces it.
 // It does nothing unless the request is being explained.
-func (p *plan) explainIfSkipped(rule *policy.Rule, reason string) {
+func (p *plan) setReasonInCaseSkipped(rule *policy.Rule, reason string) {
 	if p.skipReasons == nil {
 		return
 	}

@@ -53,7 +53,7 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 		}
 	}
 	applied.inShadow = inShadow(limit, &p.frame)
-	applied.served = applied.cost
+	applied.historyCost = applied.cost
 
 	if limit.Kind != policy.Deny {
 		var cell step.Cell
@@ -185,7 +185,8 @@ func (p *plan) roomNeeded(applied *appliedLimit) int64 {
 	case !limit.Kind.IsBudget():
 		return 1
 	case applied.cost == 0 && (limit.Charge != nil || limit.Spend == policy.SpendAlways):
-		return applied.inCellUnits(1) // The cost comes later. For now, any room is enough.
+		// A limit that charges later, or has `spend: always`, refuses even a free request once nothing is left.
+		return applied.inCellUnits(1)
 	default:
 		return applied.inCellUnits(min(applied.cost+p.spentBefore(applied), step.Max))
 	}
@@ -201,25 +202,28 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 		return p.program.AddTest(test) // A penalty is started by an escalation, and not by its own requests.
 	}
 
-	// By default, the write runs if the test passes and the request is admitted.
+	// Usually the test's Need is exactly the cost, and is spent only on admission. The test can then take it itself.
+	needIsCost := !limit.Kind.HasSlots() && applied.cost > 0 && p.spentBefore(applied) == 0
+	if needIsCost && limit.Spend == policy.SpendAdmitted {
+		test.Take = true
+		return p.program.AddTest(test)
+	}
+
+	// Unless a case below changes that, the write runs if the test passes and the request is admitted.
 	write := step.Write{Op: step.Add, Cell: applied.cell, N: applied.inCellUnits(applied.cost), If: step.If{p.nextTest()}}
 	switch {
 	case limit.Kind.HasSlots() && applied.cost < 0:
 		write.Op = step.Drop
 		write.N = -applied.cost
-		write.LastAnswer = step.AnyAnswer
+		write.RunEvenIfRefused()
 	case limit.Kind.HasSlots():
 		write.Op = step.Lease
 		write.ID = p.ensureSlotID()
 	case applied.cost < 0 || limit.Spend == policy.SpendIfRoom:
-		write.LastAnswer = step.AnyAnswer
+		write.RunEvenIfRefused()
 	case limit.Spend == policy.SpendAlways:
 		write.If = test.If
-		write.LastAnswer = step.AnyAnswer
-	case p.spentBefore(applied) == 0:
-		// The test's Need is exactly the cost, so the test can take it.
-		test.Take = true
-		return p.program.AddTest(test)
+		write.RunEvenIfRefused()
 	}
 	p.program.AddWrite(write)
 	return p.program.AddTest(test)
@@ -331,13 +335,13 @@ func (p *plan) addRefusalCharges(charger *appliedLimit) {
 			continue
 		}
 		// Refusers in a row that cost the same share one write.
-		if previous != nil && previous.N == charge && previous.LastAnswer+1 == refuser.firstTest {
-			previous.LastAnswer = refuser.lastTest
+		if previous != nil && previous.N == charge && previous.MaxRefusedBy+1 == refuser.firstTest {
+			previous.MaxRefusedBy = refuser.lastTest
 			continue
 		}
 		index := p.program.AddWrite(step.Write{
 			Op: step.Add, Cell: charger.cell, N: charge, If: condition,
-			FirstAnswer: refuser.firstTest, LastAnswer: refuser.lastTest,
+			MinRefusedBy: refuser.firstTest, MaxRefusedBy: refuser.lastTest,
 		})
 		previous = &p.program.Writes[index]
 	}

@@ -176,7 +176,7 @@ func (m *metrics) Decided(_ context.Context, req *model.Request, d *model.Decisi
 		hits := req.Descriptors[limit.Descriptor].Hits
 		labels := ruleLabels{domain: req.Domain, key1: result.Series[0], key2: result.Series[1], deeper: result.Series[2]}
 		m.countHits(m.countersOf(labels, result.Varies), limit, hits, result.Used)
-		if limit.Full && limit.Shadow {
+		if limit.NoRoom && limit.Shadow {
 			shadowedByRules++
 		}
 	}
@@ -195,7 +195,7 @@ func (m *metrics) countHits(counters *ruleCounters, limit *model.LimitState, hit
 	if near := m.nearHits(limit.Limit, hits, used); near > 0 {
 		counters[nearLimit].Add(near)
 	}
-	if !limit.Full {
+	if !limit.NoRoom {
 		counters[withinLimit].Add(hits)
 		return
 	}

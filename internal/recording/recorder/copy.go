@@ -65,9 +65,9 @@ func recordedPartOf(decision *model.Decision) *model.Decision {
 		Limits:       limits,
 		DecidedAlone: decision.DecidedAlone,
 		Receipt: model.Receipt{
-			Data: slices.Clone(decision.Receipt.Data),
-			From: decision.Receipt.From,
-			To:   decision.Receipt.To,
+			Data:      slices.Clone(decision.Receipt.Data),
+			MinStatus: decision.Receipt.MinStatus,
+			MaxStatus: decision.Receipt.MaxStatus,
 		},
 	}
 }

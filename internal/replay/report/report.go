@@ -153,9 +153,9 @@ func (r *Report) addLimitStates(result replay.Result) {
 func (l *limitStats) addState(state *model.LimitState, admitted bool) {
 	l.applied++
 	switch {
-	case state.Full && state.Shadow:
+	case state.NoRoom && state.Shadow:
 		l.shadowedCallers.add(state.Caller, 1)
-	case admitted && !state.Full && state.Limit > 0:
+	case admitted && !state.NoRoom && state.Limit > 0:
 		l.peaks.raisePeak(state.Caller, state.Limit-state.Remaining, state.Limit)
 	}
 }

@@ -39,7 +39,7 @@ func (b *backlog) add(window, amount int64) {
 
 // dropEnded forgets a backlog's additions to windows that no longer count, and all of them if its cell has closed.
 func (t *table) dropEnded(b *backlog, now int64) {
-	if b.cell.Closes != 0 && b.cell.Closes <= now {
+	if b.cell.FinalAt != 0 && b.cell.FinalAt <= now {
 		for _, late := range b.additions {
 			t.tooLate += uint64(max(late.amount, -late.amount))
 		}
@@ -125,7 +125,7 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 //
 // What Redis did for a request that it refused, such as starting a penalty, is left as it is.
 func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Result) {
-	mayUndo := got != nil && got.Answer == step.Admitted
+	mayUndo := got != nil && got.Admitted()
 
 	for i := range program.Tests {
 		test := &program.Tests[i]

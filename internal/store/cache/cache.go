@@ -52,9 +52,9 @@ type Store struct {
 	calls sync.Pool
 
 	// mu guards the four fields below it, and the progress of every call.
-	mu        sync.Mutex
-	table     table
-	uncounted uncountedCalls
+	mu      sync.Mutex
+	table   table
+	toCount callsToCount
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
 	decidedByCopy [step.Bases]uint64
 	// tooLateLogged is how much of the table's tooLate the log has told of.

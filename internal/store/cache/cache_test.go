@@ -157,7 +157,7 @@ func TestARefusedFloodThatSpendsIsCountedInFull(t *testing.T) {
 		cell := hourly(step.Counter, "c")
 		program := take(cell, 10)
 		program.Tests[0].Take = false
-		program.Writes = []step.Write{{Op: step.Add, N: 1, LastAnswer: step.AnyAnswer}}
+		program.Writes = []step.Write{{Op: step.Add, N: 1, MaxRefusedBy: step.AnyTest}}
 		r.wantAdmitted(10, 500, program)
 		r.recover()
 		r.wantStored(500, cell)
@@ -340,7 +340,7 @@ func TestRandomFaults(t *testing.T) {
 					program.CopyDecides = []step.CopyDecides{step.Always, step.UnlessDown, step.OnlyToRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
-						if err == nil && result.Answer == step.Admitted {
+						if err == nil && result.Admitted() {
 							admitted.Add(1)
 						} else if err != nil && !errors.Is(err, errDown) && !errors.Is(err, store.ErrSlow) {
 							t.Error(err)

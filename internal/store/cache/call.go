@@ -24,7 +24,7 @@ type call struct {
 	// entry.inFlight, and is all zeros until the copy has counted the call.
 	takes []int64
 
-	// place is the call's index in Store.uncounted, or notListed.
+	// place is the call's index in Store.toCount, or notListed.
 	place int
 
 	// program is memory for a program that the call owns: an exchange's, or a clone of the request's. The clone is
@@ -113,12 +113,12 @@ func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decid
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	// A program that only Redis may run, such as an operator's or a ticket's, is not counted in flight.
+	// The copy ignores a program that only Redis may run, such as an operator's.
 	if program.CopyDecides != step.Never {
 		if c.decideWithoutAsking(program, result) {
 			return true
 		}
-		s.uncounted.add(c)
+		s.toCount.add(c) // The copy will count the call as in flight before it next decides.
 	}
 	clear(c.takes)
 	c.awaited = true
@@ -230,9 +230,9 @@ func (c *call) decideAlone(cause error) error {
 	program := c.job.Program
 	c.store.countCallsInFlight()
 	c.store.table.run(c.ids, program, &c.local, c.takes)
-	if !program.CopyDecides.Allows(basis, c.local.Answer) {
+	if !program.CopyDecides.Allows(basis, c.local.Admitted()) {
 		c.local.Reset(program)
-		c.local.Answer = step.Undecided
+		c.local.RefusedBy = step.Undecided
 		clear(c.takes)
 		return cause
 	}
@@ -245,7 +245,7 @@ func (c *call) decideAlone(cause error) error {
 func (c *call) finish() {
 	s := c.store
 	s.mu.Lock()
-	s.uncounted.remove(c)
+	s.toCount.remove(c)
 	s.table.removeInFlight(c.ids, c.takes)
 	if c.job.Err == nil {
 		c.finishWithAnswer()
@@ -275,7 +275,7 @@ func (c *call) finishWithAnswer() {
 	c.err = nil
 
 	// If the request stopped waiting, and only one of the copy and Redis admitted it, Redis's counts must be corrected.
-	if !c.awaited && (c.local.Answer == step.Admitted) != (c.remote.Answer == step.Admitted) {
+	if !c.awaited && c.local.Admitted() != c.remote.Admitted() {
 		table.owe(c.ids, program, &c.local, &c.remote)
 	}
 	table.learn(c.ids, program, &c.remote, c.job.Order)
@@ -299,7 +299,7 @@ func (c *call) finishWithFailure() {
 	switch {
 	case c.job.MayHaveRun:
 		table.oweFreeing(c.ids, program, &c.local)
-	case c.local.Answer != step.Undecided:
+	case c.local.RefusedBy != step.Undecided:
 		table.owe(c.ids, program, &c.local, nil)
 	}
 }

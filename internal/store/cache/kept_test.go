@@ -25,7 +25,7 @@ func TestAFloodLeavesRoomInTheBacklogForKeptCells(t *testing.T) {
 func TestNothingIsSentToACellThatHasClosed(t *testing.T) {
 	withReplica(t, func(r *replica) {
 		usage := hourly(step.Counter, "usage")
-		usage.Closes = time.Now().Add(time.Minute).UnixMilli()
+		usage.FinalAt = time.Now().Add(time.Minute).UnixMilli()
 		r.remote.become(down)
 		r.wantAdmitted(3, 3, take(usage, 10))
 		time.Sleep(time.Minute) // The clock is synctest's.

@@ -27,7 +27,7 @@ func (r refusalStreak) hasEnded(now int64) bool { return now-r.askedAt > longest
 func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Result) {
 	id, refused := refusingCell(ids, program, result)
 	// After a tentative refusal the request is tried again, and only its last try counts.
-	if !refused || program.Tests[result.Answer-1].Tentative {
+	if !refused || program.Tests[result.RefusedBy-1].Tentative {
 		return
 	}
 	streak, known := t.streaks[id]
@@ -43,10 +43,10 @@ func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Re
 // refusingCell returns the cell by which a program was refused. A denial has no cell, so the program's first
 // cell stands in. It reports false for a refusal by slots, since another replica may free one at any moment.
 func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id cellID, refused bool) {
-	if result.Answer == step.Admitted {
+	if result.Admitted() {
 		return 0, false
 	}
-	cell := program.Tests[result.Answer-1].Cell
+	cell := program.Tests[result.RefusedBy-1].Cell
 	if cell == step.NoCell {
 		return ids[0], true
 	}

@@ -147,7 +147,7 @@ func (r *replica) try(program *step.Program) (*step.Result, error) {
 
 func (r *replica) admits(program *step.Program) bool {
 	result, err := r.try(program)
-	return err == nil && result.Answer == step.Admitted
+	return err == nil && result.Admitted()
 }
 
 // wantAdmitted runs a program many times, and checks how often it is admitted.

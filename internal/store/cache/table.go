@@ -30,7 +30,7 @@ type entry struct {
 	state step.State
 	// expiry is when state reads as empty.
 	expiry int64
-	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out Store.uncounted.
+	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out Store.toCount.
 	inFlight int64
 	// order is the store.Job.Order of the result that state came from, or 0 if Redis has not been heard.
 	order uint64
@@ -40,9 +40,9 @@ type entry struct {
 
 // table is the copy. It is not safe for concurrent use.
 //
-// New callers never push out a cell that is spent or has a backlog. So that there is always something to evict,
-// each of those two sorts has room in only a third of the table, and the first to come keep it.
-// The backlogs of kept cells may take a sixth more.
+// New callers never push out a cell that is spent or has a backlog. So that there is always something to evict, at
+// most a third of maxCells are marked as spent, and at most a third have a backlog. Cells that come later get no mark,
+// or no backlog. Cells with step.Cell.Kept have room for backlogs in a further sixth.
 type table struct {
 	maxCells int
 	entries  map[cellID]entry
@@ -206,7 +206,7 @@ func (t *table) markSpent(ids []cellID, program *step.Program, result *step.Resu
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
 		limit := test.Limit
 		if limit == step.Max {
-			limit = program.Cells[test.Cell].Allow // The count may pass its limit, which the cell then gives.
+			limit = program.Cells[test.Cell].Allow // The test sets no limit, so go by the cell's.
 		}
 		if use == 0 || limit == 0 || use+test.Need <= limit {
 			continue

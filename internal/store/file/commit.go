@@ -69,7 +69,7 @@ func needsCommit(program *step.Program, result *step.Result) bool {
 
 // afterCommit returns the error of a program whose commit gave commitErr, and undoes the program if need be.
 func (s *Store) afterCommit(ctx context.Context, program *step.Program, result *step.Result, commitErr error) error {
-	if commitErr == nil || program.CopyDecides.Allows(step.Outage, result.Answer) {
+	if commitErr == nil || program.CopyDecides.Allows(step.Outage, result.Admitted()) {
 		return nil
 	}
 	if program.CopyDecides == step.OnlyToRefuse {

@@ -86,8 +86,8 @@ func TestNoFloodPushesOutWhatCameWhileThereWasRoom(t *testing.T) {
 		}
 		d.spend(quota, 0, 998)
 		d.spend(quota, 0, 2)
-		if d.result.Answer == step.Admitted || d.store.Stats().Evictions == 0 {
-			t.Errorf("after a flood on %.10s: answer %d past the quota, and %d evictions", flood.name, d.result.Answer, d.store.Stats().Evictions)
+		if d.result.Admitted() || d.store.Stats().Evictions == 0 {
+			t.Errorf("after a flood on %.10s: answer %d past the quota, and %d evictions", flood.name, d.result.RefusedBy, d.store.Stats().Evictions)
 		}
 	}
 }

@@ -42,7 +42,7 @@ func countAdmitted(t *testing.T, n int, stores []*Store, program func(i int) *st
 			var r step.Result
 			if err := stores[i%len(stores)].Run(t.Context(), program(i), &r); err != nil {
 				t.Error(err)
-			} else if r.Answer == step.Admitted {
+			} else if r.Admitted() {
 				total.Add(1)
 			}
 		})

@@ -3,7 +3,8 @@ package redis
 import "time"
 
 const (
-	// laneLength is the round trip that earns a queue one more lane. A wait below it is not worth a batch.
+	// A queue has one lane, which is room for one batch in flight, for each laneLength of the round trip to Redis.
+	// Saving a wait that is shorter than this does not pay for another batch.
 	laneLength = 100 * time.Microsecond
 	maxLanes   = 16
 	// distanceLife is how long a round trip counts as the shortest, unless a shorter one is seen.

@@ -18,7 +18,7 @@ const (
 	maxWaiting = 8192
 	// batchCells keeps Redis from being busy for long: a batch that has this many cells takes no further submission.
 	batchCells = 512
-	// maxBatchesOut is below the capacity of the client that sends them.
+	// maxBatchesOut is below the 64 commands that the rueidis client can have in flight (topology.FewCommands).
 	maxBatchesOut = 60
 )
 
@@ -188,13 +188,13 @@ func (q *queue) countExpired(now time.Time) int {
 }
 
 // roundTripOrRecover makes a panic fail only its own batch.
-func (q *queue) roundTripOrRecover(sent *batch) {
+func (q *queue) roundTripOrRecover(b *batch) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			failAll(sent.jobs, fmt.Errorf("a batch met a fault in Turnike: %v\n%s", fault, debug.Stack()))
+			failAll(b.jobs, fmt.Errorf("a batch met a fault in Turnike: %v\n%s", fault, debug.Stack()))
 		}
 	}()
-	q.roundTrip(sent)
+	q.roundTrip(b)
 }
 
 // noteReturn counts a batch as no longer out. It reports whether the batch's goroutine must send another.

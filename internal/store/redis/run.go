@@ -72,7 +72,8 @@ func (s *Store) Start(jobs ...*store.Job) {
 	}
 }
 
-// Timeout implements store.Remote. A job can wait in line for the URL's timeout, and its batch has as long again.
+// Timeout implements store.Remote. A job can wait in line for the timeout in the store's Redis URL, and its batch
+// has as long again.
 func (s *Store) Timeout() time.Duration { return 2 * s.target.Timeout }
 
 // Serves implements store.Remote.

@@ -16,28 +16,28 @@ import (
 var errMasterReplaced = errors.New("the master was replaced while the call waited")
 
 // roundTrip sends a batch to the master, and gives each job its result or an error.
-func (sh *shard) roundTrip(sent *batch) {
+func (sh *shard) roundTrip(b *batch) {
 	// A master that was replaced while it hung accepts writes for a moment when it wakes, and then loses them.
 	if !sh.store.layout.Load().contains(sh) {
-		failAll(sent.jobs, errMasterReplaced)
+		failAll(b.jobs, errMasterReplaced)
 		return
 	}
 	if err := sh.outage(); err != nil {
-		failAll(sent.jobs, err)
+		failAll(b.jobs, err)
 		return
 	}
 
-	ctx, cancel := context.WithDeadline(context.Background(), sent.deadline)
+	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
 	defer cancel()
 	client := sh.clients.Load().batches
 
 	var failure error
-	if calls := sh.encodeCalls(sent); len(calls) == 1 {
+	if calls := sh.encodeCalls(b); len(calls) == 1 {
 		failure = sh.finishCall(&calls[0], calls[0].Exec(ctx, client))
 	} else {
 		failure = sh.pipeline(ctx, client, calls)
 	}
-	sh.store.observe(time.Since(sent.sentAt), len(sent.jobs), failure)
+	sh.store.observe(time.Since(b.sentAt), len(b.jobs), failure)
 }
 
 // encodeCalls returns one script call for each hash tag in a batch, or a single call if Redis is known to be

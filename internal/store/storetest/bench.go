@@ -55,8 +55,8 @@ func (l Load) Drive(b *testing.B, s store.Store, n int) {
 					cell := program.AddCell(history.cell(apiKey/keysPerOrganization, program.Now))
 					program.AddWrite(step.Write{Op: step.Add, Cell: cell, N: 1})
 				}
-				if err := s.Run(b.Context(), program, &result); err != nil || result.Answer != step.Admitted {
-					b.Errorf("answer %d, error %v", result.Answer, err)
+				if err := s.Run(b.Context(), program, &result); err != nil || !result.Admitted() {
+					b.Errorf("answer %d, error %v", result.RefusedBy, err)
 					return
 				}
 			}

@@ -10,7 +10,7 @@ import (
 // Describe returns a program and its result as text, for the message of a failed test.
 func Describe(p *step.Program, r *step.Result) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "at %d in %q/%d: answer %d\n", p.Now-Start, p.Domain, p.Partition, r.Answer)
+	fmt.Fprintf(&text, "at %d in %q/%d: answer %d\n", p.Now-Start, p.Domain, p.Partition, r.RefusedBy)
 	for i, cell := range p.Cells {
 		fmt.Fprintf(&text, "  cell %.60s kind %d end %d span %d rate %d/%d: %+v\n",
 			cell.Key, cell.Kind, cell.End, cell.Span, cell.Rate, cell.Scale, r.Cells[i])

@@ -46,7 +46,7 @@ func runRace(t *testing.T, replicas []store.Store, wide, narrow step.Cell) int64
 					t.Error(err)
 					return
 				}
-				if result.Answer == step.Admitted {
+				if result.Admitted() {
 					admitted.Add(1)
 				}
 			}

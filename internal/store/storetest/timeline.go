@@ -123,13 +123,13 @@ type outcome struct {
 
 func (o outcome) wantAnswer(want step.Ref) outcome {
 	o.t.Helper()
-	wantEqual(o.t, "the answer", o.Answer, want)
+	wantEqual(o.t, "the answer", o.RefusedBy, want)
 	return o
 }
 
 func (o outcome) wantAdmitted() outcome {
 	o.t.Helper()
-	return o.wantAnswer(step.Admitted)
+	return o.wantAnswer(step.NoTest)
 }
 
 // wantRefused checks which test is the answer, and that test's wait.

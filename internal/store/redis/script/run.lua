@@ -15,7 +15,7 @@ local min, max, ceil, floor = math.min, math.max, math.ceil, math.floor
 local MAX = 9007199254740991 -- step.Max
 local COUNTER, SLIDING, BUCKET, LEASES = 0, 1, 2, 3 -- step.Kind
 local ADD, PUSH, CLEAR, LEASE, DROP = 0, 1, 2, 3, 4 -- step.Op
-local ADMITTED = 0 -- step.Admitted
+local NO_TEST = 0 -- step.NoTest
 local PLAIN = 0 -- This stands in a template for the steps of a plain program.
 local MAX_UNPACK = 1000 -- unpack fails on many thousands of values.
 local MAX_FORGOTTEN = 2000 -- A call deletes no more lapsed leases than this, so that it stays short.
@@ -23,9 +23,9 @@ local MISSING, UNREADABLE = '', '!' -- These stand for a key's value in the repl
 local KEEP_TTL = 'keep' -- This is the lifetime of a counter whose count has changed, and whose end has not.
 
 local KEYS = KEYS -- A local is faster than a global.
-local request = cjson.decode(ARGV[1])
-local slack, fixedTTL, kinds = request[1], request[2], request[3]
-local firstProgram, allPlain = request[4], request[5] == 1
+local batch = cjson.decode(ARGV[1])
+local slack, fixedTTL, kinds = batch[1], batch[2], batch[3]
+local firstProgramAt, allPlain = batch[4], batch[5] == 1
 
 ---------------------------------------------------------------------------------------------------- Reading
 
@@ -114,14 +114,14 @@ end
 -- runPlain runs the commonest program, which takes from all of its counters and buckets or from none.
 -- It does what runGeneral would do, at half the cost.
 --
--- The key of cell c is request[program + c]. The cell's three items start at request[template + 3 * c]:
+-- The key of cell c is batch[programAt + c]. The cell's three items start at batch[templateAt + 3 * c]:
 -- a counter's end or a bucket's cell, the most use that passes, and the need.
-local function runPlain(program, template, now, cellCount)
+local function runPlain(programAt, templateAt, now, cellCount)
   for c = 1, cellCount do
-    local k, items = request[program + c], template + 3 * c
-    local maxUse = request[items + 1]
+    local k, itemsAt = batch[programAt + c], templateAt + 3 * c
+    local maxUse = batch[itemsAt + 1]
     if kinds[k] == BUCKET then
-      local _, used = advanceBucket(k, request[items], now)
+      local _, used = advanceBucket(k, batch[itemsAt], now)
       if used > maxUse then return end
     else
       local used = times[k] > now and useds[k] or 0
@@ -130,10 +130,10 @@ local function runPlain(program, template, now, cellCount)
   end
 
   for c = 1, cellCount do
-    local k, items = request[program + c], template + 3 * c
-    local need = request[items + 2]
+    local k, itemsAt = batch[programAt + c], templateAt + 3 * c
+    local need = batch[itemsAt + 2]
     if kinds[k] == BUCKET then
-      local cell = request[items]
+      local cell = batch[itemsAt]
       local time, used = advanceBucket(k, cell, now)
       saveBucket(k, cell, now, time, used + need)
     elseif times[k] > now then
@@ -141,7 +141,7 @@ local function runPlain(program, template, now, cellCount)
       useds[k] = used < MAX and used or MAX
       lifetimes[k] = lifetimes[k] or KEEP_TTL
     else
-      local windowEnd = request[items]
+      local windowEnd = batch[itemsAt]
       times[k], useds[k] = windowEnd, need
       lifetimes[k] = windowEnd - now
     end
@@ -218,9 +218,9 @@ if not allPlain then
     return time - min(floor((maxUse - used) * span / extra), MAX) - now
   end
 
-  -- runTests fills passed and seenUse, and returns the answer: ADMITTED, or the number of the test that refuses.
+  -- runTests fills passed and seenUse, and returns the number of the test that refuses, or NO_TEST.
   local function runTests(tests)
-    local answer, answerRank, answerWait = ADMITTED, math.huge, 0
+    local refusedBy, refuserRank, refuserWait = NO_TEST, math.huge, 0
     for t = 1, #tests do
       local c, maxUse, rank, _, if1, if2, fixedWait, _, raisedBy = unpack(tests[t])
       if raisedBy and raisedBy > 0 then maxUse = maxUse + seenUse[raisedBy] end
@@ -229,15 +229,17 @@ if not allPlain then
       if not if1 or holds(if1) and holds(if2) then
         if draft then use = draft.kind == SLIDING and slidingUse(draft) or draft.used end
         ok = use <= maxUse
-        if not ok and rank > 0 and rank <= answerRank then
+        if not ok and rank > 0 and rank <= refuserRank then
           local testWait = fixedWait or 0
           if draft and draft.kind ~= LEASES then testWait = wait(draft, maxUse) end
-          if rank < answerRank or testWait > answerWait then answer, answerRank, answerWait = t, rank, testWait end
+          if rank < refuserRank or testWait > refuserWait then
+            refusedBy, refuserRank, refuserWait = t, rank, testWait
+          end
         end
       end
       passed[t], seenUse[t] = ok, use
     end
-    return answer
+    return refusedBy
   end
 
   -- add adds n to a cell. If that opens a counter, its window ends `extendBy` after the cell's end.
@@ -312,11 +314,11 @@ if not allPlain then
     end
   end
 
-  -- runWrites applies the writes that are meant for the answer. Their ids start at ARGV[idAt].
-  local function runWrites(writes, answer, idAt)
+  -- runWrites applies the writes that are meant for this admission or refusal. Their ids start at ARGV[idAt].
+  local function runWrites(writes, refusedBy, idAt)
     for w = 1, #writes do
       local op, from, to, if1, if2 = unpack(writes[w], 1, 5)
-      if from <= answer and answer <= to and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
+      if from <= refusedBy and refusedBy <= to and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
       if op == LEASE or op == DROP then idAt = idAt + 1 end
     end
   end
@@ -338,23 +340,23 @@ if not allPlain then
     end
   end
 
-  -- The key of cell c is request[program + c], and the program's lease ids start at ARGV[idAt].
-  function runGeneral(program, programNow, cells, tests, writes, idAt)
+  -- The key of cell c is batch[programAt + c], and the program's lease ids start at ARGV[idAt].
+  function runGeneral(programAt, programNow, cells, tests, writes, idAt)
     now = programNow
     for c = 1, #cells do
       -- Drafts are reused, and a new one gets all its fields at once so that it need not grow.
       drafts[c] = drafts[c] or {kind = 0, cell = false, k = 0, time = 0, used = 0, extra = 0, changed = false}
-      advance(drafts[c], cells[c], request[program + c])
+      advance(drafts[c], cells[c], batch[programAt + c])
     end
 
-    local answer = runTests(tests)
-    if answer == ADMITTED then
+    local refusedBy = runTests(tests)
+    if refusedBy == NO_TEST then
       takeNeeds(tests)
     else
-      local tentative = tests[answer][8] == 1
+      local tentative = tests[refusedBy][8] == 1
       if tentative then return end
     end
-    runWrites(writes, answer, idAt)
+    runWrites(writes, refusedBy, idAt)
 
     for c = 1, #cells do
       if drafts[c].changed then save(drafts[c]) end
@@ -364,27 +366,27 @@ end
 
 ---------------------------------------------------------------------------------------------------- Running
 
-local program = firstProgram -- where the next program starts in request
+local programAt = firstProgramAt -- where the next program starts in batch
 local idAt = 2 -- where its lease ids start in ARGV
-while request[program] do
-  local template = request[program]
-  local now, cellCount, steps = request[template], request[template + 1], request[template + 2]
+while batch[programAt] do
+  local templateAt = batch[programAt]
+  local now, cellCount, steps = batch[templateAt], batch[templateAt + 1], batch[templateAt + 2]
 
   local readable = true
   if anyUnreadable then
     for c = 1, cellCount do
-      if reply[request[program + c]] == UNREADABLE then readable = false end
+      if reply[batch[programAt + c]] == UNREADABLE then readable = false end
     end
   end
 
   if steps == PLAIN then
-    if readable then runPlain(program, template, now, cellCount) end
+    if readable then runPlain(programAt, templateAt, now, cellCount) end
   else
     local cells, tests, writes, idCount = unpack(steps)
-    if readable then runGeneral(program, now, cells, tests, writes, idAt) end
+    if readable then runGeneral(programAt, now, cells, tests, writes, idAt) end
     idAt = idAt + idCount
   end
-  program = program + 1 + cellCount
+  programAt = programAt + 1 + cellCount
 end
 
 ---------------------------------------------------------------------------------------------------- Writing
@@ -405,8 +407,8 @@ local forgotten = 0
 for k = 1, #KEYS do
   local key, kind, lifetime = KEYS[k], kinds[k] or COUNTER, lifetimes[k]
   if lifetime == KEEP_TTL then
-    -- Overwriting only the count costs much less than SET. That takes an end of 13 digits, as all are from 2001
-    -- to 2286, so that the count starts at offset 14; and a new count that is at least as long as the old.
+    -- Overwriting only the count costs much less than SET. The count starts at offset 14 if the window's end has
+    -- 13 digits, as it does from 2001 to 2286. The new count must be no shorter than the old.
     local time, count = times[k], decimal(useds[k])
     if time >= 1e12 and time < 1e13 and 14 + #count >= #reply[k] then
       call('SETRANGE', key, '14', count)

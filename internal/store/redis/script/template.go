@@ -12,10 +12,10 @@ import (
 //
 // A template is not a list of its own, since each list costs Redis as much as several numbers. It is a run of items:
 //
-//	plain:    now, number of cells, plainSteps, and three items for each cell
+//	plain:    now, number of cells, plainMarker, and three items for each cell
 //	general:  now, number of cells, [[cell…], [test…], [write…], number of lease ids]
 const (
-	plainSteps        = 0
+	plainMarker       = 0
 	templateHeadItems = 3
 	plainCellItems    = 3
 )
@@ -76,7 +76,7 @@ func appendTemplate(out *jsonLists, program *step.Program) {
 		appendSteps(out, program)
 		return
 	}
-	out.numbers(plainSteps)
+	out.numbers(plainMarker)
 	for i := range program.Tests {
 		appendPlainCell(out, &program.Cells[i], &program.Tests[i])
 	}
@@ -157,7 +157,8 @@ func appendTest(out *jsonLists, test *step.Test) {
 // The last four are the write's ExtendBy, and are left out if it has none.
 func appendWrite(out *jsonLists, write *step.Write) {
 	out.open()
-	out.numbers(int64(write.Op), int64(write.FirstAnswer), int64(write.LastAnswer), int64(write.If[0]), int64(write.If[1]))
+	out.numbers(int64(write.Op), int64(write.MinRefusedBy), int64(write.MaxRefusedBy))
+	out.numbers(int64(write.If[0]), int64(write.If[1]))
 	out.numbers(luaIndex(write.Cell), write.N, write.OnlyWindow)
 	if extendBy := write.ExtendBy; extendBy.Test != 0 {
 		out.numbers(int64(extendBy.Test), extendBy.Add, extendBy.Mul, extendBy.Div)
