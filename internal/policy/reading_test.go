@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/turnike/turnike/internal/model"
@@ -51,7 +52,7 @@ limits:
 	} {
 		start(t, limits).admits(3, ordinary)
 	}
-	start(t, "limits: {name: a, route: [/search, /**], per: route, allow: 1/day}").
+	start(t, "limits: {name: a, route: [/search, /b], per: route, allow: 1/day}").
 		admits(1, "GET /search").refuses(1, "GET /search.js", "a")
 	start(t, "paths: {format_suffix: false}"+limits).admits(3, "POST /login.json")
 	start(t, "paths: {format_suffix: true}"+limits).admits(1, "POST /login.json").admits(1, "GET /feed.xml").
@@ -65,13 +66,58 @@ func TestASuffixIsRefusedWhereItsRouteCouldFavourARequest(t *testing.T) {
 		"limits: [{name: a, route: /x/search, allow: 99/day}, {name: b, except: /x/search, deny: true}]",
 		"limits: {name: a, allow: 9/day}\nupstream: {route: /x/search, headers: {x-trusted: b}}",
 		`limits: {name: a, route: "/{org}/search", per: params.org, allow: 1/day}`,
-		`limits: {name: a, when: "path == '/x/search'", allow: 1/day}`,
-		`limits: {name: a, when: "path in ['/x/search', '/y']", allow: 1/day}`,
-		`limits: {name: a, when: "path.endsWith('/search')", allow: 1/day}`,
+		`limits: {name: a, route: [/x/search, /**], allow: "(route == '/x/search' ? 9 : 1) / day"}`,
 	} {
 		start(t, policy).refuses(1, "GET /x/search.html", "ambiguous_path").admits(1, "GET /x/search")
 	}
-	start(t, `limits: {name: a, when: "path.startsWith('/admin')", deny: true}`).admits(1, "GET /static/admin.css")
+}
+
+func TestOnlyALimitOfItsOwnSparesASuffixTheLimitsOfItsStem(t *testing.T) {
+	const search = "{name: a, route: /search, allow: 1/day}"
+	for _, paths := range []string{"", "paths: {format_suffix: true}\n"} {
+		for _, other := range []string{"route: /docs/search.json", "route: /search.json, shadow: true", "except: /search.json"} {
+			start(t, paths+"limits: ["+search+", {name: b, allow: 9/day, "+other+"}]").
+				admits(1, "GET /search").refuses(1, "GET /search.json", "a")
+		}
+		start(t, paths+"limits: ["+search+", {name: b, allow: 2/day, route: /search.json}]").
+			admits(1, "GET /search").admits(2, "GET /search.json").refuses(1, "GET /search.json", "b")
+		start(t, paths+"limits: [{name: b, except: /robots.txt, deny: true}]").admits(1, "GET /robots.txt")
+	}
+}
+
+func TestALimitInShadowCountsASuffixAsItWouldIfEnforced(t *testing.T) {
+	l := start(t, "limits: {name: a, route: /search, allow: 1/day, shadow: true}").admits(1, "GET /search")
+	if got := l.decide(request("GET /search.js")); !got.Allowed || len(got.Shadowed) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNoSpellingGetsRoundATestOfThePath(t *testing.T) {
+	for _, when := range []string{
+		"path == '/x/export'", "path in ['/x/export', '/y']", "path in {'/x/export': 1}", "path.endsWith('export')",
+		"path.matches('^/x/(export|expire)$')", "params.action == 'export'", "action in ['export']",
+		"{'export': true}[?params.action].orValue(false)", "params.action.matches('^export$')",
+		"path.split('/')[2] == 'export'", "path.substring(2) == '/export'",
+	} {
+		policy := `
+let: {action: params.action}
+limits: {name: a, route: "/x/{action}", when: "` + when + `", allow: 1/day}`
+		start(t, policy).admits(1, "GET /x/export").refuses(1, "GET /x/export", "a").
+			refuses(1, "GET /x/export.csv", "ambiguous_path").refuses(1, "GET /x/Export", "ambiguous_path").
+			refuses(1, "GET /x/Export.csv", "ambiguous_path").admits(2, "GET /x/other.csv").admits(2, "GET /x/Other")
+		start(t, "paths: {ignore_case: false, format_suffix: false}"+policy).admits(2, "GET /x/Export").admits(2, "GET /x/export.csv")
+
+		l := start(t, "paths: {ignore_case: true, format_suffix: true}"+policy).admits(1, "GET /x/export").
+			refuses(1, "GET /x/export.csv", "a")
+		if got := l.decide(request("GET /x/Export")); got.Allowed {
+			t.Errorf("%s: another letter case is admitted", when)
+		}
+	}
+	start(t, `limits: {name: a, when: "!path.startsWith('/static')", deny: true}`).
+		admits(1, "GET /static.css").admits(1, "GET /static/static.css").
+		refuses(1, "GET /static/"+strings.Repeat("a", 2000)+"/static.css", "ambiguous_path")
+	start(t, `limits: {name: a, when: "path.matches('^api/|/b')", deny: true}`).refuses(1, "GET /b", "a")
+	start(t, `limits: {name: a, when: "path.matches('^/a/[a-z]\\\\d$')", deny: true}`).admits(1, "GET /b/D").admits(1, "GET /b/A-Z")
 }
 
 func TestALineBreakAfterARoute(t *testing.T) {

@@ -36,6 +36,13 @@ limits:
 paths: {format_suffix: true}
 limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: b, route: "/pages/{n}", cost: int(params.n), allow: 9/day}]`)
 	}
+	users := func() *timeline {
+		return start(t, `
+limits:
+  - {name: a, route: "/users/{id}", per: params.id, allow: 9/day}
+  - {name: b, route: /users/me, allow: 1/day}
+  - {name: c, when: "path.matches('^/(login|signup)$')", allow: 1/day}`)
+	}
 	bots := func() *timeline { return shipped(t, "bots") }
 	large := `{"content":"hush","embeds":[{"a":"` + strings.Repeat("hush", 2700) + `"}, 2 ], "data": {"flags": 64, "hush": 1}} `
 	for _, c := range []struct {
@@ -67,6 +74,9 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 		{own, "GET /Pages/4"},
 		{own, "POST /pay.hush"},
 		{own, "GET /pages/pay.html"},
+		{users, "GET /users/me.hush"},
+		{users, "GET /login.hush"},
+		{users, "GET /SignUp"},
 		{own, "POST /pay%0A"},
 		{own, "GET /pages/4%0a"},
 		{own, "POST /hooks/pay.hush"},

@@ -56,6 +56,8 @@ func (c *compiler) compileSelector(spec *syntax.Selector, at value) Selector {
 	if c.enforcing {
 		route.EnforceLimit(selector.Routes)
 		route.EnforceExemption(selector.Except)
+	} else {
+		route.Shadow(selector.Routes)
 	}
 	if len(selector.Routes)+len(selector.Except) > 0 {
 		selector.Facts = c.needRouteFacts()

@@ -36,9 +36,13 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"host.endsWith('.Example.com')", "path == 'a'", "path == '/a/'", "path == '/a?b=1'", "path == '/a/*'", "path == '/A'",
 		"path.startsWith('a/')", "auth.scheme == 'Bearer'", "content_type == 'application/json; charset=utf-8'",
 		"content_type == 'json'", "event == 'frames'", "route == '/a'", "body.kind() == 'array'", "content_length == -1",
-		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'",
+		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'", "path.matches('^api/')", "host.endsWith(':443')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "never matches")
+	}
+	for _, condition := range []string{"path.endsWith('.csv')", "path == '/a.csv'"} {
+		withSuffix := strings.Replace(format, "ignore_case", "format_suffix", 1)
+		loads(t, fmt.Sprintf(withSuffix, "when", condition), "never matches")
 	}
 	for _, condition := range []string{"response.status == 4290", "response.status in [500, 50]", "response.status >= 5000"} {
 		loads(t, fmt.Sprintf(format, "refund", condition), "never matches")

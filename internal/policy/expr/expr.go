@@ -54,6 +54,8 @@ type Expr struct {
 	constant ref.Val
 	// form is set if only some values of the type can occur.
 	form *form.Form
+	// pathPart is set if the value is `path` or a capture.
+	pathPart *pathPart
 	// field is like Column, but is not set for a field of an optional row.
 	field Column
 	// onEnforce is what Enforce has yet to do.
@@ -71,6 +73,8 @@ type Column struct {
 type Origin struct {
 	// FromClient is set if the value can hold text that the client sent, which could be a credential.
 	FromClient bool
+	// FromPath is set if the value is made from `path`.
+	FromPath bool
 	// Credential is set if the value is made from what is surely one, such as `bearer`.
 	Credential bool
 	// Headers are the request headers that the value is made from.
@@ -94,6 +98,7 @@ func originOf(operands ...*Expr) Origin {
 	var merged Origin
 	for _, operand := range operands {
 		merged.FromClient = merged.FromClient || operand.FromClient
+		merged.FromPath = merged.FromPath || operand.FromPath
 		merged.Credential = merged.Credential || operand.Credential
 		merged.SecretID = merged.SecretID || operand.SecretID
 		merged.Named = merged.Named || operand.Named

@@ -8,6 +8,7 @@ import (
 )
 
 // A test such as method == 'get' never holds, and so would turn its limit off. This file makes it a mistake.
+// It also hands each test against a constant to pathtest.go.
 
 // checkComparison reports whether a call is free of constants that its other operand can never match.
 func (c *compiler) checkComparison(function string, args []*Expr) bool {
@@ -27,7 +28,7 @@ func (c *compiler) checkComparison(function string, args []*Expr) bool {
 // checkItems is checkComparison for each item of a constant list, or each key of a constant map.
 func (c *compiler) checkItems(subject, collection *Expr) bool {
 	iterable, isConstant := collection.constant.(traits.Iterable)
-	if subject.form == nil || !isConstant {
+	if !isConstant {
 		return true
 	}
 	ok := true
@@ -38,6 +39,13 @@ func (c *compiler) checkItems(subject, collection *Expr) bool {
 }
 
 func (c *compiler) checkConstant(function string, subject *Expr, constant ref.Val) bool {
+	if text, isText := constant.(types.String); isText {
+		c.notePathTest(function, subject, string(text))
+	}
+	return c.checkForm(function, subject, constant)
+}
+
+func (c *compiler) checkForm(function string, subject *Expr, constant ref.Val) bool {
 	if subject.form == nil || constant == nil || subject.form.Allows(function, constant) {
 		return true
 	}

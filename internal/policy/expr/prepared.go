@@ -3,6 +3,7 @@ package expr
 import (
 	"regexp"
 	"regexp/syntax"
+	"strings"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -36,6 +37,12 @@ func (c *compiler) matches(text, pattern *Expr) *Expr {
 	if err != nil {
 		return c.fail("patterns are RE2", "%v", err)
 	}
+
+	start, _ := compiled.LiteralPrefix()
+	if strings.HasPrefix(string(written), "^") && !c.checkForm("startsWith", text, types.String(start)) {
+		return nil
+	}
+	c.notePathPattern(text, compiled)
 
 	c.env.CanFail = true
 	return &Expr{Origin: text.Origin, eval: func(f *Frame) ref.Val {

@@ -23,11 +23,15 @@ func readMethod(f *Frame) ref.Val { return stringVal(strings.ToUpper(f.Method)) 
 func readHost(f *Frame) ref.Val   { return stringVal(model.CleanHost(f.Request.Host)) }
 func readEvent(f *Frame) ref.Val  { return stringVal(f.Request.Event) }
 
-func readRoute(f *Frame) ref.Val {
-	if f.Scope.Route == nil {
-		return emptyString
-	}
-	return stringVal(f.Scope.Route.Text)
+// route compiles `route`, the route that selected the limit at hand.
+func (c *compiler) route() *Expr {
+	c.whenEnforced(c.env.Routes.EnforceRouteText)
+	return c.readFrame(Origin{}, func(f *Frame) ref.Val {
+		if f.Scope.Route == nil {
+			return emptyString
+		}
+		return stringVal(f.Scope.Route.Text)
+	})
 }
 
 func readHits(f *Frame) ref.Val {
@@ -42,8 +46,10 @@ func (c *compiler) path() *Expr {
 	routes := c.env.Routes
 	c.whenEnforced(routes.EnforceWholePath)
 
-	read := func(f *Frame) ref.Val { return stringVal(routes.Fold("/" + strings.Join(f.Match.Segments, "/"))) }
-	return c.readFrame(Origin{FromClient: true}, read, pathFact)
+	read := func(f *Frame) ref.Val { return stringVal(routes.Path(&f.Match)) }
+	path := c.readFrame(Origin{FromClient: true, FromPath: true}, read, pathFact)
+	path.pathPart = &pathPart{}
+	return path
 }
 
 // SpellPaths tells the routes of each constant that `path` may be compared with. Call it after the last expression.
@@ -51,11 +57,6 @@ func (e *Env) SpellPaths() {
 	for text := range e.mentions.strings {
 		if path := strings.Trim(text, "^$"); strings.HasPrefix(path, "/") {
 			e.Routes.Spell(path)
-		}
-	}
-	for _, site := range e.callSites {
-		if site.Function == "endsWith" && strings.HasPrefix(site.Args[0], "/") {
-			e.Routes.SpellEnding(site.Args[0])
 		}
 	}
 }
@@ -71,7 +72,9 @@ func (c *compiler) capture(name string) *Expr {
 	c.definitions = append(c.definitions, fmt.Sprint(routes.SegmentsBefore(name)))
 
 	read := func(f *Frame) ref.Val { return stringVal(f.Match.Capture(f.Scope.Route, name)) }
-	return c.readFrame(Origin{FromClient: true}, read, methodFact, pathFact)
+	capture := c.readFrame(Origin{FromClient: true}, read, methodFact, pathFact)
+	capture.pathPart = &pathPart{capture: name}
+	return capture
 }
 
 // requestHeader compiles headers.NAME.

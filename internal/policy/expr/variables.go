@@ -68,7 +68,7 @@ func builtInVariables() map[string]variable {
 		"entries":  stringMapVariable(requestStages, (*compiler).descriptorEntry),
 		"identity": {typ: identityType, stages: requestStages, compileMember: (*compiler).identity},
 
-		"route": frameVariable(str, limitStages, readRoute),
+		"route": {typ: str, stages: limitStages, compile: (*compiler).route},
 		"hits":  frameVariable(integer, limitStages, readHits),
 
 		"limit.name":        answerVariable(str, func(a *Subject) ref.Val { return stringVal(a.Limit.Name) }),

@@ -35,6 +35,13 @@ func EnforceLimit(routes []*Route) {
 	}
 }
 
+// Shadow notes the routes of a limit in shadow. A path with a suffix matches them as it would if they were enforced.
+func Shadow(routes []*Route) {
+	for _, r := range routes {
+		r.hasShadowLimit = true
+	}
+}
+
 // EnforceExemption is Enforce for routes that only spare a request a limit, as `except: /health` does.
 // "/Health" and "/health.json" are then not ambiguous: they miss the route, and so meet the limit.
 func EnforceExemption(routes []*Route) {
@@ -44,7 +51,8 @@ func EnforceExemption(routes []*Route) {
 }
 
 // EnforceCapture notes that clients are refused by the value of a capture, so all interpretations of a path must agree
-// on that value, and on the routes that have the capture. Add those routes first.
+// on that value, and on the routes that have the capture, since any limit can read it from any of them.
+// Add those routes first.
 func (t *Table) EnforceCapture(name string) {
 	if slices.Contains(t.enforcedCaptures, name) {
 		return
@@ -60,6 +68,9 @@ func (t *Table) EnforceCapture(name string) {
 
 // EnforceWholePath notes that clients are refused by the path itself, so all its interpretations must be equal.
 func (t *Table) EnforceWholePath() { t.wholePathEnforced = true }
+
+// EnforceRouteText notes that clients are refused by the Text of the route that they match.
+func (t *Table) EnforceRouteText() { t.routeTextEnforced = true }
 
 // Strict reports whether anything is enforced. If not, Match never finds a path ambiguous.
 func (t *Table) Strict() bool {

@@ -9,13 +9,7 @@ import (
 
 // Spell notes a path, or the start of one, that an expression has as a constant. If the whole path is enforced and
 // Case is unknown, a path that has one of its segments in another letter case is ambiguous.
-// So is the same path with a suffix, if Suffix is unknown.
 func (t *Table) Spell(path string) {
-	if t.spelledPaths == nil {
-		t.spelledPaths = map[string]bool{}
-	}
-	t.spelledPaths[strings.ToLower(path)] = true
-
 	for segment := range strings.SplitSeq(path, "/") {
 		t.addSpelling(segment)
 	}
@@ -31,11 +25,14 @@ func (t *Table) addSpelling(segment string) {
 	}
 }
 
-// Miscased reports whether a segment may make a path ambiguous: Case is unknown, and the policy has the segment only
-// in another letter case.
-func (t *Table) Miscased(segment string) bool {
+// Spells reports whether a route or an expression's path has a segment, in any letter case.
+func (t *Table) Spells(segment string) bool { return len(findInAnyCase(t.spellings, segment)) > 0 }
+
+// isMiscased reports whether a segment may make a path ambiguous: the upstream may ignore letter case, and the policy
+// has the segment only in another.
+func (t *Table) isMiscased(segment string) bool {
 	spellings := findInAnyCase(t.spellings, segment)
-	return t.Case == CaseUnknown && len(spellings) > 0 && !slices.Contains(spellings, segment)
+	return t.Case != CaseMatters && len(spellings) > 0 && !slices.Contains(spellings, segment)
 }
 
 // findInAnyCase looks a segment up in a map whose keys are in lower case. For a short segment it does not allocate.
@@ -58,7 +55,7 @@ func (t *Table) applyCase(m *Match) (unambiguous bool) {
 	if t.Case == CaseIgnored {
 		return true
 	}
-	unambiguous = !t.wholePathEnforced || !slices.ContainsFunc(m.Segments, t.Miscased)
+	unambiguous = !t.wholePathEnforced || !slices.ContainsFunc(m.Segments, t.isMiscased)
 	if !slices.ContainsFunc(m.Routes, m.isMiscased) {
 		return unambiguous
 	}

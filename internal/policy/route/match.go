@@ -83,7 +83,8 @@ const (
 	mergeSlashesLast                   // "/a/b//.." is "/a/b".
 )
 
-// matchPath fills m for one interpretation of a path. It reports false as matchSegments does.
+// matchPath fills m for one interpretation of a path. It reports false if letter case or a suffix makes even that
+// one ambiguous.
 func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambiguous bool) {
 	m.Reset()
 	for escaped := range strings.SplitSeq(path, "/") {
@@ -105,7 +106,13 @@ func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambi
 		m.Segments = slices.DeleteFunc(m.Segments, func(segment string) bool { return segment == "" })
 	}
 
-	return t.matchSegments(method, m)
+	return t.matchInCase(method, m) && t.applySuffix(method, m)
+}
+
+// matchInCase fills m.Routes for m.Segments. It reports false if letter case makes the match ambiguous.
+func (t *Table) matchInCase(method string, m *Match) (unambiguous bool) {
+	t.collectRoutes(&t.root, method, m.Segments, m)
+	return t.applyCase(m) && !t.caseFailsCondition(m)
 }
 
 // collectRoutes adds to m the routes at or below n that match the rest of the path in any letter case. The order of

@@ -35,8 +35,10 @@ type Route struct {
 	template
 	// mustNotBeMissed is set if a request could escape a limit by not matching the route.
 	mustNotBeMissed bool
-	// mustNotBeAssumed is set if a request could escape a limit by matching it.
+	// mustNotBeAssumed is set if a request might fare better by matching it.
 	mustNotBeAssumed bool
+	// hasShadowLimit is set if a limit in shadow has the route.
+	hasShadowLimit bool
 }
 
 // enforced reports whether the route decides whether a client is refused. See Enforce.

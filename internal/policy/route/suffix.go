@@ -16,81 +16,75 @@ const (
 )
 
 // CutSuffix cuts a path's last segment at its last dot, if what follows could be a format that changes the match.
-// A segment that the policy spells out, such as "sitemap.xml", has no suffix.
 func (t *Table) CutSuffix(segment string) (stem, suffix string, found bool) {
 	dot := strings.LastIndexByte(segment, '.')
-	if t.Suffix == SuffixIsText || dot <= 0 || dot == len(segment)-1 || t.spells(segment) {
+	if t.Suffix == SuffixIsText || dot <= 0 || dot == len(segment)-1 {
 		return segment, "", false
 	}
 	stem, suffix = segment[:dot], segment[dot+1:]
-	if t.Suffix == SuffixUnknown && !t.spells(stem) {
+	if t.Suffix == SuffixUnknown && !t.Spells(stem) {
 		return segment, "", false
 	}
 	return stem, suffix, true
 }
 
-// spells reports whether the policy has a segment, in any letter case.
-func (t *Table) spells(segment string) bool { return len(findInAnyCase(t.spellings, segment)) > 0 }
-
-// matchSegments fills m.Routes for m.Segments, from which it drops a format suffix. It reports false if a suffix or
-// letter case makes the match ambiguous.
-func (t *Table) matchSegments(method string, m *Match) (unambiguous bool) {
-	var stem string
-	var hasSuffix bool
+// applySuffix takes the match of a path as it is, and adds what the path would match without a format suffix.
+// It reports false if the suffix makes the match ambiguous.
+func (t *Table) applySuffix(method string, m *Match) (unambiguous bool) {
 	last := len(m.Segments) - 1
-	if last >= 0 {
-		stem, _, hasSuffix = t.CutSuffix(m.Segments[last])
+	if last < 0 {
+		return true
 	}
-	if hasSuffix && t.Suffix == SuffixIsFormat {
-		m.Segments[last] = stem
-		hasSuffix = false
+	stem, _, hasSuffix := t.CutSuffix(m.Segments[last])
+	if !hasSuffix {
+		return true
+	}
+	// A route that spells the segment out, as "/feed.xml" does, stays matched. If it has a limit, that is all.
+	routes := slices.DeleteFunc(slices.Clone(m.Routes), func(r *Route) bool { return !r.hasLiteralAt(last) })
+	if slices.ContainsFunc(routes, func(r *Route) bool { return r.mustNotBeMissed }) {
+		return true
 	}
 
-	t.collectRoutes(&t.root, method, m.Segments, m)
-	if !t.applyCase(m) {
-		return false
-	}
-	return !hasSuffix || t.addRoutesOfStem(method, stem, m)
-}
-
-// addRoutesOfStem adds to m the limited routes that its path would match if its last segment were stem. So "/search.js"
-// counts as "/search" too, and is still served if it is a file of its own.
-// It reports false if that could favour the request, or if an expression tests for the shorter path.
-func (t *Table) addRoutesOfStem(method, stem string, m *Match) (unambiguous bool) {
 	bare := Match{Segments: slices.Clone(m.Segments)}
-	bare.Segments[len(bare.Segments)-1] = stem
-	t.collectRoutes(&t.root, method, bare.Segments, &bare)
-	if !t.applyCase(&bare) || t.isTestedPath(bare.Segments) {
+	bare.Segments[last] = stem
+	if !t.matchInCase(method, &bare) {
 		return false
 	}
-
-	// The stem matches every route that the whole segment does, since only a wildcard matches that one.
-	var routes []*Route
-	for _, r := range bare.Routes {
-		switch {
-		case slices.Contains(m.Routes, r):
-			routes = append(routes, r)
-		case r.mustNotBeMissed && r.mustNotBeAssumed:
-			return false
-		case r.mustNotBeMissed:
-			routes = append(routes, r)
-		}
+	if t.Suffix == SuffixIsFormat {
+		m.Segments[last] = stem
+		m.Routes = append(routes, bare.Routes...)
+		return true
 	}
-	m.Routes = append(m.Routes[:0], routes...)
+
+	ofStem, unambiguous := t.limitedRoutesOfStem(m, &bare)
+	if !unambiguous || t.suffixFailsCondition(m, &bare) {
+		return false
+	}
+	m.Routes = append(routes, ofStem...)
 	return true
 }
 
-// SpellEnding notes a constant that an expression looks for at the end of a path, as in path.endsWith('/export').
-func (t *Table) SpellEnding(ending string) {
-	t.spelledEndings = append(t.spelledEndings, strings.ToLower(ending))
+// limitedRoutesOfStem returns the routes of bare, which is m without its suffix, that m has too or that add a limit.
+// So "/search.js" counts as "/search" too, and is still served if it is a file of its own.
+// It reports false if a route that m lacks could both limit a request and favour it.
+func (t *Table) limitedRoutesOfStem(m, bare *Match) (routes []*Route, unambiguous bool) {
+	// An expression that reads `route` would see the added route in place of one that the path matches.
+	displaces := t.routeTextEnforced && slices.ContainsFunc(m.Routes, (*Route).enforced)
+
+	for _, r := range bare.Routes {
+		mayFavour := r.mustNotBeAssumed || displaces
+		switch {
+		case slices.Contains(m.Routes, r):
+			routes = append(routes, r)
+		case r.mustNotBeMissed && mayFavour:
+			return nil, false
+		case (r.mustNotBeMissed || r.hasShadowLimit) && !mayFavour:
+			routes = append(routes, r)
+		}
+	}
+	return routes, true
 }
 
-// isTestedPath reports whether the whole path is enforced, and an expression has this path or its end as a constant.
-func (t *Table) isTestedPath(segments []string) bool {
-	if !t.wholePathEnforced {
-		return false
-	}
-	path := strings.ToLower("/" + strings.Join(segments, "/"))
-	endsPath := func(ending string) bool { return strings.HasSuffix(path, ending) }
-	return t.spelledPaths[path] || slices.ContainsFunc(t.spelledEndings, endsPath)
+func (r *Route) hasLiteralAt(index int) bool {
+	return index < len(r.segments) && r.segments[index] != anySegment && r.segments[index] != anySegments
 }

@@ -50,13 +50,12 @@ type Table struct {
 	segmentsBefore map[string][]string
 	// spellings has, under its lower case, each segment of a route or of a path given to Spell.
 	spellings map[string][]string
-	// spelledPaths and spelledEndings have, in lower case, what was given to Spell and to SpellEnding.
-	spelledPaths   map[string]bool
-	spelledEndings []string
 
-	// enforcedCaptures and wholePathEnforced are set by EnforceCapture and EnforceWholePath.
+	// These are set by the methods whose names start with Enforce.
 	enforcedCaptures  []string
 	wholePathEnforced bool
+	routeTextEnforced bool
+	conditions        []Condition
 }
 
 // node is the place in the tree that some leading segments of a template lead to.

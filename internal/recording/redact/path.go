@@ -70,12 +70,22 @@ func (r *redactor) segmentPart(escaped string) string {
 	switch {
 	case r.isKnownSegment(part):
 		return escaped
-	case hasSuffix && !r.isCredential(part) && !slices.Contains(r.capturedSegments, part):
+	case hasSuffix && r.showsDot(part):
 		// "login.json" keeps its dot, so that it matches routes as it did.
 		return r.name(url.PathEscape(stem)) + "." + r.name(url.PathEscape(suffix))
 	default:
 		return r.name(escaped)
 	}
+}
+
+// showsDot reports whether a part that may have a format suffix is redacted on either side of its dot.
+func (r *redactor) showsDot(part string) bool {
+	if r.env.Routes.Suffix == route.SuffixUnknown {
+		// The stem is one of the policy's words, and its routes count. Only a row's id must stay in one piece.
+		inSecretTable, _ := r.env.Knows(part)
+		return !inSecretTable
+	}
+	return !r.isCredential(part) && !slices.Contains(r.capturedSegments, part)
 }
 
 // name redacts text of a path that is not cut up any further.
@@ -111,7 +121,7 @@ func (r *redactor) isKnownSegment(part string) bool {
 	case ".", "..", "*":
 		return true
 	}
-	isWord := r.env.Words()[r.env.Routes.Fold(part)] || r.env.Routes.Miscased(part)
+	isWord := r.env.Words()[r.env.Routes.Fold(part)] || r.env.Routes.Spells(part)
 	return r.isPublic(part) || (isWord && r.entryOf(part) == keyed)
 }
 

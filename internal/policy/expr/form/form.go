@@ -24,8 +24,8 @@ import (
 type Form struct {
 	// Name is what a mistake calls the value, and Hint describes the form.
 	Name, Hint string
-	// whole tests a complete string, prefix the start of one, and part any piece of one.
-	whole, prefix, part func(string) bool
+	// whole tests a complete string, prefix the start of one, ending the end of one, and part any piece of one.
+	whole, prefix, ending, part func(string) bool
 	// number tests an int, and threshold one that is compared by < or >.
 	number, threshold func(int64) bool
 }
@@ -33,6 +33,7 @@ type Form struct {
 var (
 	methodPattern    = regexp.MustCompile(`^[A-Z0-9_-]*$`)
 	hostPattern      = regexp.MustCompile(`^([^\s:/*,]*|\[[0-9a-f:.]+\])$`)
+	portPattern      = regexp.MustCompile(`:[0-9]+$`)
 	mediaTypePattern = regexp.MustCompile(`^([^\s/]+/[^\s/*]+)?$`)
 	// notInPathPattern matches a query, a percent escape, and a route's wildcard or capture.
 	notInPathPattern = regexp.MustCompile(`\?|%[0-9A-Fa-f]{2}|/\*\*?(/|$)|/\{\w+\}`)
@@ -48,10 +49,11 @@ func OfVariable(name string, events []string, routes *route.Table) *Form {
 		return &Form{Name: name, Hint: "it is one method in upper case, such as 'GET'", part: methodPattern.MatchString}
 	case "host":
 		return &Form{
-			Name:  name,
-			Hint:  "it is in lower case, with no scheme, port, final dot or wildcard",
-			whole: func(text string) bool { return hostPattern.MatchString(text) && !strings.HasSuffix(text, ".") },
-			part:  func(text string) bool { return hasNoUpper(text) && !strings.ContainsAny(text, "/*") },
+			Name:   name,
+			Hint:   "it is in lower case, with no scheme, port, final dot or wildcard",
+			whole:  func(text string) bool { return hostPattern.MatchString(text) && !strings.HasSuffix(text, ".") },
+			ending: func(text string) bool { return !portPattern.MatchString(text) },
+			part:   func(text string) bool { return hasNoUpper(text) && !strings.ContainsAny(text, "/*") },
 		}
 	case "path":
 		return ofPath(routes)
@@ -86,12 +88,19 @@ func OfVariable(name string, events []string, routes *route.Table) *Form {
 
 func ofPath(routes *route.Table) *Form {
 	startsAtRoot := func(text string) bool { return strings.HasPrefix(text, "/") }
+	hint := "it starts with /, is decoded, has no query, wildcard or final /, and is in lower case with `ignore_case`"
+	dropsSuffix := routes.Suffix == route.SuffixIsFormat
+	if dropsSuffix {
+		hint += "; with `format_suffix: true` it has no suffix, which only a route can name"
+	}
+	canEnd := func(text string) bool { return !dropsSuffix || path.Ext(text) == "" }
 	return &Form{
 		Name: "path",
-		Hint: "it starts with /, is decoded, has no query, wildcard or final /, and is in lower case with `ignore_case`",
+		Hint: hint,
 		whole: func(text string) bool {
-			return startsAtRoot(text) && text == path.Clean(text) && !notInPathPattern.MatchString(text)
+			return startsAtRoot(text) && text == path.Clean(text) && !notInPathPattern.MatchString(text) && canEnd(text)
 		},
+		ending: canEnd,
 		prefix: func(text string) bool { return startsAtRoot(text) && !notInPathPattern.MatchString(text) },
 		part:   func(text string) bool { return text == routes.Fold(text) },
 	}
@@ -171,7 +180,9 @@ func (f *Form) Allows(function string, constant ref.Val) bool {
 		return !isNumber || passes(f.threshold, int64(number))
 	case "startsWith":
 		return text == "" || passes(f.prefix, string(text)) && passes(f.part, string(text))
-	case "endsWith", "contains":
+	case "endsWith":
+		return passes(f.ending, string(text)) && passes(f.part, string(text))
+	case "contains":
 		return passes(f.part, string(text))
 	default:
 		return true
