@@ -63,8 +63,8 @@ func (w *Wiring) EndReports(answerNamespace string) [][]Entry {
 // in the range that the answer gave, from FromKey to ToKey.
 func (w *Wiring) receiptReport(answerNamespace string) []Entry {
 	answer := celMetadata(answerNamespace)
-	from := answer + "." + FromKey
-	to := answer + "." + ToKey
+	from := answer + "." + MinStatusKey
+	to := answer + "." + MaxStatusKey
 
 	codeInRange := fmt.Sprintf("%s <= double(response.code) && double(response.code) <= %s", from, to)
 	// FinalStatus may turn the code into 0, which means no status. Envoy cannot run FinalStatus, so if the range

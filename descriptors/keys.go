@@ -52,10 +52,10 @@ const (
 const (
 	// ReceiptKey holds the receipt, as AppendReceipt encodes it.
 	ReceiptKey = "turnike_receipt"
-	// FromKey holds the lowest final status that needs an end report.
-	FromKey = "turnike_from"
-	// ToKey holds the highest final status that needs an end report.
-	ToKey = "turnike_to"
+	// MinStatusKey holds the lowest final status that needs an end report.
+	MinStatusKey = "turnike_from"
+	// MaxStatusKey holds the highest final status that needs an end report.
+	MaxStatusKey = "turnike_to"
 	// AnsweredKey is present unless Envoy must report the request as lost. See Wiring.ReportsLostDecisions.
 	AnsweredKey = "turnike_answered"
 	// HeaderKeyPrefix, followed by a header's name, holds the value of that header for the client.

@@ -31,7 +31,7 @@ func NewIntake() *Intake {
 	return &Intake{limit: maxInProgress * int64(runtime.GOMAXPROCS(0)), room: sync.Cond{L: new(sync.Mutex)}}
 }
 
-// enter counts a call that has been read in full, and so can finish while its connection is not read.
+// enter counts a call. The call must have been read in full, or it could never finish while its connection is paused.
 func (in *Intake) enter() { in.inProgress.Add(1) }
 
 func (in *Intake) leave() {

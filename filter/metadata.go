@@ -51,8 +51,8 @@ func (a *answer) endReportMembers(wiring *descriptors.Wiring, d *model.Decision)
 		a.bytes = descriptors.AppendReceipt(a.bytes, d.Receipt.Data)
 		a.close(text)
 		a.closeMember(member)
-		a.numberMember(descriptors.FromKey, d.Receipt.MinStatus)
-		a.numberMember(descriptors.ToKey, d.Receipt.MaxStatus)
+		a.numberMember(descriptors.MinStatusKey, d.Receipt.MinStatus)
+		a.numberMember(descriptors.MaxStatusKey, d.Receipt.MaxStatus)
 	}
 
 	// Without AnsweredKey, Envoy reports the request as lost, which frees its slots. That is wanted when the store

@@ -47,7 +47,8 @@ type Config struct {
 	Now func() int64
 	// Health answers gRPC health checks. The default always says that it serves.
 	Health *health.Server
-	// Intake is told of the calls in progress. It holds back only the connections of its own Listener.
+	// Intake is told of the calls in progress. It holds calls back only if the server is served
+	// on Intake.Listener(l).
 	Intake *Intake
 	// Closing is closed when the server is about to stop. Streams that follow a response then let go of it.
 	Closing <-chan struct{}

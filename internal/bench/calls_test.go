@@ -112,9 +112,9 @@ func (r *envoyRequest) endReport(generated [][]descriptors.Entry, metadata messa
 		switch string(field.first(entryKey)) {
 		case descriptors.ReceiptKey:
 			r.receipt = string(value.first(valueString))
-		case descriptors.FromKey:
+		case descriptors.MinStatusKey:
 			lowestStatus = int(value.double(valueNumber))
-		case descriptors.ToKey:
+		case descriptors.MaxStatusKey:
 			highestStatus = int(value.double(valueNumber))
 		}
 	}

@@ -84,7 +84,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 		d.StoreErr = dom.runRounds(ctx, multiPlan, program.Now)
 	}
 
-	d.DecidedAlone = result.Basis.IsGuess()
+	d.DecidedAlone = result.Basis.StoreGaveNoAnswer()
 
 	refused := d.StoreErr == nil && !result.Admitted()
 	// After a Slow result there is no second try. Redis may yet admit the first, and the replica would then free that

@@ -1,6 +1,6 @@
 // Package policy compiles Turnike's policy language, from YAML to a read-only Policy.
 //
-// Nothing here runs while a request is decided: that is the job of the package planner, which reads a Policy.
+// It only compiles and describes a policy. Package planner reads a Policy, and decides requests by it.
 // The language's keys are in package syntax, and compile.go has the order in which its parts are compiled.
 package policy
 

@@ -36,6 +36,9 @@ type Settling struct {
 	RefusalIndex   int
 }
 
+// NeedsEndReport reports whether the end of some request can change the limit's count.
+func (s *Settling) NeedsEndReport() bool { return s.MaxReportedStatus > 0 }
+
 // compileSettling works out which ends of a request matter to a limit, and what Envoy must report of them.
 func (c *compiler) compileSettling(limit *Limit) {
 	limit.MinReportedStatus = model.LastStatus
@@ -56,7 +59,7 @@ func (c *compiler) compileSettling(limit *Limit) {
 		limit.report(model.LastStatus)
 	}
 
-	if limit.MaxReportedStatus > 0 {
+	if limit.NeedsEndReport() {
 		limit.ReportFacts = slices.Insert(limit.ReportFacts, 0, c.Env.Need(model.FactReport, ""))
 		c.needs.SettledLimits = append(c.needs.SettledLimits, limit.Name)
 		if limit.Kind.HasSlots() {

@@ -31,8 +31,8 @@ func (c CopyDecides) Allows(basis Basis, admitted bool) bool {
 type Basis uint8
 
 const (
-	// Stored is a result from the store.
-	Stored Basis = iota
+	// FromStore is a result from the store.
+	FromStore Basis = iota
 	// SyncsLater is for a program whose cells all have a Sync interval. The store hears of it at the next exchange.
 	SyncsLater
 	// Repeated is for a caller that the store has just refused again and again.
@@ -45,8 +45,8 @@ const (
 	Bases
 )
 
-// IsGuess reports whether the copy stood in for a store that gave no answer.
-func (b Basis) IsGuess() bool { return b == Slow || b == Outage }
+// StoreGaveNoAnswer reports whether the copy decided because the store was slow or down.
+func (b Basis) StoreGaveNoAnswer() bool { return b == Slow || b == Outage }
 
 // Undecided is the RefusedBy of a result that was not used. Run never gives it.
 const Undecided Ref = -1

@@ -7,7 +7,7 @@ import "math"
 //	Kind     Time                       Used                        Extra
 //	Counter  the window's end           the window's count          -
 //	Sliding  the current window's end   the current window's count  the previous window's count
-//	Bucket   when it was last drained   the parts not yet drained   the Scale that Used is counted in
+//	Bucket   when it last refilled      parts not yet regained      the Scale that Used is counted in
 //	Leases   -                          the unexpired leases        -
 //
 // The methods of Cell that take a State only calculate, and change nothing. Use and Wait expect a state that is up to
@@ -49,7 +49,7 @@ func (c *Cell) advanceSliding(s State, now int64) State {
 	return State{Time: c.End}
 }
 
-// advanceBucket drains a bucket for the time that has passed. A clock that is behind the state's drains nothing.
+// advanceBucket refills a bucket for the time that has passed. A clock that is behind the state's refills nothing.
 func (c *Cell) advanceBucket(s State, now int64) State {
 	if s.Used > 0 && s.Extra != c.Scale {
 		s.Used = Rescale(s.Used, s.Extra, c.Scale) // The policy's rate has changed since the state was saved.
@@ -58,8 +58,8 @@ func (c *Cell) advanceBucket(s State, now int64) State {
 
 	if now > s.Time {
 		elapsed := now - s.Time
-		drained := toInt(float64(elapsed) * float64(c.Rate))
-		s.Used -= min(s.Used, drained)
+		regained := toInt(float64(elapsed) * float64(c.Rate))
+		s.Used -= min(s.Used, regained)
 		s.Time = now
 	}
 	return s
@@ -89,8 +89,8 @@ func (c *Cell) Wait(s State, maxUse, now int64) int64 {
 	case Sliding:
 		return c.slidingFallsTo(s, maxUse) - now
 	case Bucket:
-		drainTime := mulDivCeil(s.Used-maxUse, 1, c.Rate)
-		return min(s.Time+drainTime-now, Max)
+		refillTime := mulDivCeil(s.Used-maxUse, 1, c.Rate)
+		return min(s.Time+refillTime-now, Max)
 	default:
 		return 0 // For leases, the test gives the wait.
 	}
@@ -116,8 +116,8 @@ func (c *Cell) Expiry(s State) int64 {
 	case Sliding:
 		return s.Time + c.Span
 	case Bucket:
-		drainTime := c.Wait(s, 0, s.Time)
-		return min(s.Time+drainTime, Max)
+		refillTime := c.Wait(s, 0, s.Time)
+		return min(s.Time+refillTime, Max)
 	default:
 		return s.Time
 	}

@@ -124,7 +124,7 @@ func (c *Counts) extraCount(limit *policy.Limit, suffix string, values []string)
 		switch suffix {
 		case cellkey.Run(i):
 			extra.usage.Allow = escalationStep.After
-		case cellkey.Step(i):
+		case cellkey.Stage(i):
 			extra.cell.Penalty = true
 			extra.stepAllowance = new(c.allowanceFor(limit, values, escalationStep.Allow))
 		}

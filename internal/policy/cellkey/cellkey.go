@@ -1,8 +1,8 @@
 // Package cellkey builds and parses the keys under which a policy's counts are stored.
 //
-// A key is NAME:KIND[.SUFFIX]:CALLER, such as "per-org:c1m:acme". NAME:KIND is the limit's ID. A suffix names one
-// of the extra cells that some limits keep beside their count. The caller has one part for each expression in the
-// limit's per, and the parts are joined with commas.
+// A key is NAME:KIND[.SUFFIX]:CALLER, such as "per-org:c1m:acme". NAME:KIND is the limit's ID. KIND is a letter and
+// any window: "c1m" is a clock window of one minute (see format.go). A suffix names one of the helper cells that some
+// limits keep beside their count. The caller has one part for each expression in the limit's per, joined with commas.
 //
 // Users' counts are stored under these keys, so the output of this package must never change.
 package cellkey
@@ -35,10 +35,11 @@ const (
 	Reserved = "reserved"
 )
 
-// Step is the suffix of the cell that is set while an escalation's step is in force. Steps are indexed from 0.
-func Step(index int) string { return "step" + strconv.Itoa(index+1) }
+// Stage is the suffix of the cell that is set while a stage of an escalation is in force.
+// Stages are indexed from 0, and stored from step1 on.
+func Stage(index int) string { return "step" + strconv.Itoa(index+1) }
 
-// Run is the suffix of the cell that counts windows in a row with a refusal, towards an escalation's step.
+// Run is the suffix of the cell that counts windows in a row with a refusal, towards a stage of an escalation.
 func Run(index int) string { return "run" + strconv.Itoa(index+1) }
 
 // TopUp is the suffix of the cell that holds what was added to a balance under an id.
@@ -69,7 +70,7 @@ func Suffixes(limit *policy.Limit) []string {
 	for i, escalationStep := range limit.Escalation.Stages {
 		// A step that starts a penalty uses the penalty's own cell.
 		if escalationStep.Start == nil {
-			suffixes = append(suffixes, Step(i))
+			suffixes = append(suffixes, Stage(i))
 		}
 		suffixes = append(suffixes, Run(i))
 	}

@@ -36,7 +36,7 @@ type Frame struct {
 	Status int
 	// Outcome is nil if only Status is known, as when the policy's compiler tries each status on an expression.
 	Outcome *model.Outcome
-	// Cost is what the request was charged when it was admitted.
+	// Cost is what the request spent when it was admitted.
 	Cost int64
 	// Admission is nil if the request has no receipt.
 	Admission *Admission
@@ -83,7 +83,7 @@ type Subject struct {
 // resetAt returns when the limit resets, in Unix milliseconds.
 func (a *Subject) resetAt() int64 { return a.Now + a.Limit.ResetAfter }
 
-// Start readies f for a request, and reuses its memory. unsent is that of the proxy which sent the request.
+// Start readies f for a request, and reuses its memory. unsent lists the facts that the request's proxy does not send.
 func (e *Env) Start(f *Frame, req *model.Request, unsent Unsent) {
 	f.Match.Reset()
 	*f = Frame{

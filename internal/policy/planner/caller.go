@@ -45,7 +45,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 		mayApply = mayApply && err != nil
 		applied.allowance = UnknownAllowance
 		applied.anchor = 0
-		// A bucket whose rate is not known is read as draining very slowly.
+		// A bucket whose rate is not known is read as refilling very slowly.
 		applied.rate = 1
 		applied.scale = window.Day
 	}

@@ -18,7 +18,8 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// end is when the charged window, the cooldown or the slot ends. It is 0 if nothing can be given back.
+	// end is when the cooldown, the slot, or the window that the cost was spent in ends.
+	// It is 0 if nothing can be given back.
 	end int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64

@@ -119,7 +119,7 @@ func (p *plan) addLevelTests(cells *escalationCells, applied *appliedLimit, leve
 			cells.stages[n] = p.addCell(next.penalty, cellkey.Own, next.penaltyCaller, stepCell)
 			break
 		}
-		cells.stages[n] = p.addCell(applied.limit, cellkey.Step(n), applied.caller, stepCell)
+		cells.stages[n] = p.addCell(applied.limit, cellkey.Stage(n), applied.caller, stepCell)
 		notInForce := p.addBelowTest(cells.stages[n], 1, noStageSoFar)
 		cells.atLevel = append(cells.atLevel, step.If{noStageSoFar[0], -notInForce})
 		noStageSoFar = step.If{notInForce}
@@ -179,12 +179,12 @@ func (p *plan) addRefusalWrites(
 		write(step.Clear, cells.runs[n+1], runIsComplete)
 	}
 	if next.penalty != nil {
-		applied.startsPenalty = penaltyStart{penalty: next.penalty, write: startsNextLevel, length: next.length}
+		applied.penaltyStart = penaltyStart{penalty: next.penalty, write: startsNextLevel, length: next.length}
 	}
 }
 
 // stageTestOf returns the test of the stage that put the caller at a level above 0. levelTest is that level's own test.
 func (a *appliedLimit) stageTestOf(levelTest step.Ref) step.Ref {
-	stepIndex := levelTest - a.ownTest - 1
-	return a.firstTest + stepIndex
+	stageIndex := levelTest - a.ownTest - 1
+	return a.firstTest + stageIndex
 }

@@ -28,7 +28,7 @@ type standing struct {
 // appendNotices appends a notice for each threshold that has been reached.
 func (s *standing) appendNotices(notices []model.Notice) []model.Notice {
 	// Without the store, a replica knows neither a caller's credit nor when its first-use window ends.
-	if s.allowance == 0 || s.basis.IsGuess() && s.limit.Kind != policy.ClockWindow {
+	if s.allowance == 0 || s.basis.StoreGaveNoAnswer() && s.limit.Kind != policy.ClockWindow {
 		return notices
 	}
 	notice := model.Notice{

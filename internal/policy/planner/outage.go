@@ -8,7 +8,7 @@ import (
 // setOutageRules turns the `outage` of each limit that applies into the program's CopyDecides
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
-	var anyRefuses, anyDecides bool
+	var anyRefusesInOutage, anyNeedsCopyInOutage bool
 	for i := range p.applied {
 		applied := &p.applied[i]
 		outage := applied.limit.Outage
@@ -16,23 +16,26 @@ func (p *plan) setOutageRules() {
 		needsCounts := applied.limit.Kind != policy.Deny && applied.allowance > 0
 		switch {
 		case outage == policy.OutageRefuse && !applied.inShadow:
-			anyRefuses = true
+			anyRefusesInOutage = true
 		case outage == policy.OutagePass && needsCounts:
 			for ref := applied.firstTest; ref <= applied.lastTest; ref++ {
 				p.test(ref).PassInOutage = true
 			}
-			anyDecides = anyDecides || applied.limit.Keep > 0 // What passes must reach the history.
+			if applied.limit.Keep > 0 {
+				anyNeedsCopyInOutage = true // The copy takes what passes to the limit's history later.
+			}
 		default:
-			anyDecides = true
+			anyNeedsCopyInOutage = true
 		}
 	}
 
 	switch {
-	case anyRefuses:
+	case anyRefusesInOutage:
 		p.program.CopyDecides = step.OnlyToRefuse
-	case anyDecides:
+	case anyNeedsCopyInOutage:
 		p.program.CopyDecides = step.Always
 	default:
+		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
 		p.program.CopyDecides = step.UnlessDown
 	}
 }

@@ -28,7 +28,8 @@ type plan struct {
 	// fromOrigin is set for a request from one of the policy's `cors` origins, and preflight if it is a preflight too.
 	fromOrigin, preflight bool
 
-	// rejection is the built-in refusal of a request that cannot be judged. It answers in place of any limit.
+	// rejection is a built-in refusal that is chosen before the store is asked: the request is ambiguous or invalid,
+	// or a limit cannot be judged. It answers in place of any limit.
 	rejection *policy.Refusal
 	// shadowRejections names the limits that would have caused a rejection, had they not been in shadow.
 	shadowRejections []string
@@ -90,13 +91,14 @@ type appliedLimit struct {
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests are those from firstTest to lastTest. Those before ownTest read its extra cells. Those from
-	// ownTest on read its own cell, one for each level of an escalation, and at most one of them runs.
+	// The limit's tests are those from firstTest to lastTest. Those before ownTest read its helper cells: a borrowing
+	// hold, a balance's credit, or an escalation's stages. Those from ownTest on read its own cell, one for each level
+	// of an escalation, and at most one of them runs.
 	firstTest, ownTest, lastTest step.Ref
 	// holdTest is the test of a borrowing limit's hold, or 0.
 	holdTest step.Ref
-	// startsPenalty is set if the limit's escalation ends in a penalty.
-	startsPenalty penaltyStart
+	// penaltyStart is the write that starts the penalty of the limit's escalation, or the zero value.
+	penaltyStart penaltyStart
 
 	// state is where the limit stands after the program has run.
 	state model.LimitState

@@ -50,7 +50,7 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 func (a *appliedLimit) endMatters() bool {
 	limit := a.limit
 	// Even a slot that no outcome frees must be freed if the decision is abandoned.
-	canChange := limit.MaxReportedStatus != 0 || limit.Kind.HasSlots()
+	canChange := limit.NeedsEndReport() || limit.Kind.HasSlots()
 	spendsNowOrLater := a.cost > 0 || a.cost == 0 && limit.Charge != nil
 	return canChange && spendsNowOrLater
 }

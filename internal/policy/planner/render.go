@@ -62,7 +62,7 @@ func (p *plan) findRefusal(d *model.Decision) *refused {
 	if p.isUnknownBalance(by.limit) {
 		return builtInRefusal(p.policy.BuiltIn.Unavailable)
 	}
-	if by.limit == by.startsPenalty.penalty {
+	if by.limit == by.penaltyStart.penalty {
 		d.Limits = append(d.Limits, by.state) // The penalty has only now begun, so readStates has not listed it.
 	}
 	refusal := by.limit.Refusal

@@ -144,7 +144,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 	wait = p.waitForRank(p.test(failed).Rank)
 
 	// The refusal that starts a penalty is already the penalty's, unless the client must not learn of that.
-	start := refuser.startsPenalty
+	start := refuser.penaltyStart
 	if p.hasStarted(start) && !inShadow(start.penalty, &p.frame) {
 		wait = max(wait, start.length)
 		refuser.limit = start.penalty

@@ -276,7 +276,7 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 		Div:  applied.allowance,
 	}
 	p.program.AddWrite(step.Write{Op: step.Add, Cell: holdCell, N: 1, If: step.If{applied.ownTest}, ExtendBy: payOffTime})
-	// The count itself is not charged, so there is nothing to give back.
+	// Nothing is added to the count itself, so there is nothing to give back.
 	applied.cost = 0
 	applied.reserved = 0
 }

@@ -51,7 +51,7 @@ func (t *table) dropEnded(b *backlog, now int64) {
 }
 
 // isBackdated reports whether the backlog is sent in full, as of the time when it began. That is for a bucket that is
-// exchanged on time. Its copy drains at the whole rate on every replica, so what is left in the copy says too little.
+// exchanged on time. Its copy refills at the whole rate on every replica, so what is left in the copy says too little.
 func (b *backlog) isBackdated(now int64) bool {
 	isOnTime := now-b.since <= 2*b.cell.Sync+exchangeInterval.Milliseconds()
 	return b.cell.Kind == step.Bucket && b.cell.Sync > 0 && isOnTime

@@ -133,7 +133,7 @@ func TestAFloodIsRefusedFromMemory(t *testing.T) {
 func TestAPoliteCallerIsAlwaysDecidedByTheStore(t *testing.T) {
 	withReplica(t, func(r *replica) {
 		for range 100 {
-			if result, _ := r.try(take(hourly(step.Counter, "c"), 1)); result.Basis != step.Stored {
+			if result, _ := r.try(take(hourly(step.Counter, "c"), 1)); result.Basis != step.FromStore {
 				t.Fatalf("the basis is %d", result.Basis)
 			}
 			time.Sleep(time.Second)

@@ -90,8 +90,8 @@ func (t *table) postpone(id cellID, now int64) {
 	owed.due = now + retryAfter
 	t.dropEnded(owed, now)
 
-	drained := owed.cell.Kind == step.Bucket && t.entries[id].expiry <= now
-	if drained || len(owed.additions) == 0 && len(owed.drops) == 0 {
+	refilled := owed.cell.Kind == step.Bucket && t.entries[id].expiry <= now
+	if refilled || len(owed.additions) == 0 && len(owed.drops) == 0 {
 		delete(t.backlogs, id)
 	}
 }
@@ -137,7 +137,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	program.Settles = true
 	backdated := owed.isBackdated(now)
 	if backdated {
-		program.Now = owed.since // Redis then drains the additions for the time that they have waited.
+		program.Now = owed.since // A bucket in Redis then refills for the time that the additions have waited.
 	}
 
 	cell := owed.cell
@@ -151,7 +151,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 		write := step.Write{Op: step.Add, N: next.amount, OnlyWindow: next.window}
 		switch {
 		case cell.Kind == step.Bucket && !backdated:
-			// What has drained meanwhile is owed no longer.
+			// What the bucket has regained meanwhile is owed no longer.
 			e := t.entries[id]
 			write.N = min(write.N, e.stateAt(&cell, now, 0).Used)
 		case cell.Kind == step.Counter && write.N > 0:

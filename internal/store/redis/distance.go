@@ -3,8 +3,8 @@ package redis
 import "time"
 
 const (
-	// A queue has one lane, which is room for one batch in flight, for each laneLength of the round trip to Redis.
-	// Saving a wait that is shorter than this does not pay for another batch.
+	// A batch leaves once it holds 1/lanes of the submissions in flight. See queue. There is one lane for each
+	// laneLength of the round trip to Redis, since saving a shorter wait does not pay for another batch.
 	laneLength = 100 * time.Microsecond
 	maxLanes   = 16
 	// distanceLife is how long a round trip counts as the shortest, unless a shorter one is seen.

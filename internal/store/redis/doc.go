@@ -8,7 +8,8 @@
 //  2. The job joins the shard's queue (queue.go) as a submission. The queue gathers submissions into batches, of which
 //     several can be out at once. Each batch has a goroutine that sends it.
 //  3. shard.roundTrip (send.go) makes one script.Call for each hash tag in the batch, and sends them
-//     together. On what has proved to be one server (endpoint.go), the whole batch is one call.
+//     together. If the address is known to be a single Redis, and not a Cluster or a proxy (endpoint.go), the whole
+//     batch is one call.
 //  4. In Redis, run.lua reads each key once, runs the programs in order, and writes the keys that changed.
 //  5. From the reply, the script.Call works out each job's result.
 //  6. The batch's goroutine calls each job's Done.

@@ -48,7 +48,7 @@ func sliding(end, span int64) step.Cell {
 	return step.Cell{Key: []byte("s"), Kind: step.Sliding, End: Start + end, Span: span}
 }
 
-// bucket returns the bucket "b", which drains rate parts a millisecond and has scale parts to a token.
+// bucket returns the bucket "b", which regains rate parts a millisecond and has scale parts to a token.
 func bucket(rate, scale int64) step.Cell {
 	return step.Cell{Key: []byte("b"), Kind: step.Bucket, Rate: rate, Scale: scale}
 }

@@ -16,7 +16,7 @@ local MAX = 9007199254740991 -- step.Max
 local COUNTER, SLIDING, BUCKET, LEASES = 0, 1, 2, 3 -- step.Kind
 local ADD, PUSH, CLEAR, LEASE, DROP = 0, 1, 2, 3, 4 -- step.Op
 local NO_TEST = 0 -- step.NoTest
-local PLAIN = 0 -- This stands in a template for the steps of a plain program.
+local PLAIN = 0 -- A plain program's template has this marker where a general one has its list of steps.
 local MAX_UNPACK = 1000 -- unpack fails on many thousands of values.
 local MAX_FORGOTTEN = 2000 -- A call deletes no more lapsed leases than this, so that it stays short.
 local MISSING, UNREADABLE = '', '!' -- These stand for a key's value in the reply.
@@ -91,7 +91,7 @@ end
 
 ---------------------------------------------------------------------------------------------------- Buckets
 
--- advanceBucket returns the time and the use of the bucket at key k, once it has drained until now.
+-- advanceBucket returns the time and the use of the bucket at key k, once it has refilled until now.
 local function advanceBucket(k, cell, now)
   local rate, scale = cell[2], cell[3]
   local time, used, oldScale = times[k], useds[k], extras[k]
