@@ -36,6 +36,26 @@ func parseAndDescribe(c Config, line string) string {
 		e.Outcome.Status, e.Outcome.Headers, e.Outcome.BytesReceived, e.Duration, e.Limited, e.Facts.Wiring.Facts)
 }
 
+func TestAnNginxUserCanHaveAnyText(t *testing.T) {
+	config := Config{Map: []string{"identity.sub=remote_user"}}
+	plain, err := New(Config{Needs: needs})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, user := range []string{"ann", "ann smith", " ann ", "ann [ops] smith", "a - b [", `a] \x22GET`, "a | b"} {
+		for _, prefix := range []string{"", "web-1  | ", "Mar  3 09:15:01 edge nginx: "} {
+			line := prefix + strings.Replace(nginxLine, "198.51.100.7 - -", "2001:db8::1 - "+user, 1)
+			if !plain.Claims(line) {
+				t.Errorf("%s is not taken for an access log's line", line)
+			}
+			want := "2026-03-03T09:15:01Z POST  /login 2001:db8::1 [{user-agent demo/1.0}] [{sub " + user + "}]"
+			if got := parseAndDescribe(config, line); !strings.HasPrefix(got, want) {
+				t.Errorf("%s\n got %s\nwant %s", line, got, want)
+			}
+		}
+	}
+}
+
 func TestLines(t *testing.T) {
 	withTime := func(line string) string { return strings.Replace(line, "[T]", "[2026-10-24T12:00:00Z]", 1) }
 	for _, c := range []struct {

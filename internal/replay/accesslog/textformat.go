@@ -26,8 +26,9 @@ const (
 const (
 	ingressNginxFormat = combinedFormat + ` %BYTES_OF_REQUEST% %REQUEST_TIME% %REST_OF_LINE%`
 	longCombinedFormat = combinedFormat + ` %REST_OF_LINE%`
-	combinedFormat     = `%DOWNSTREAM_REMOTE_ADDRESS% - %REMOTE_USER% [%START_TIME(` + commonLogLayout + `)%] ` +
-		`"%REQ(:METHOD)% %REQ(:PATH)% %PROTOCOL%" %RESPONSE_CODE% %BYTES_SENT% "%REQ(REFERER)%" "%REQ(USER-AGENT)%"`
+	combinedFormat     = `%DOWNSTREAM_REMOTE_ADDRESS% - ` + nginxUserAndTime +
+		`%REQ(:METHOD)% %REQ(:PATH)% %PROTOCOL%" %RESPONSE_CODE% %BYTES_SENT% "%REQ(REFERER)%" "%REQ(USER-AGENT)%"`
+	nginxUserAndTime = `%REMOTE_USER% [%START_TIME(` + commonLogLayout + `)%] "`
 )
 
 var defaultFormats = []string{envoyFormat, istioFormat, ingressNginxFormat, combinedFormat, longCombinedFormat}
@@ -37,7 +38,7 @@ const noValue = "-"
 
 var (
 	// defaultFormatStart matches how a line in a default format starts: [TIME] and a quote, after nginx's first fields.
-	defaultFormatStart = regexp.MustCompile(`^(\[\d{4}-\d\d-\d\dT|\S+ - \S+ \[\d\d/\w+/\d{4}:)[^\]]*\] "`)
+	defaultFormatStart = regexp.MustCompile(`^(\[\d{4}-\d\d-\d\dT|\S+ - .+ \[\d\d/\w+/\d{4}:)[^\]]*\] "`)
 	// operatorPattern matches one of Envoy's command operators, such as %REQ(:PATH):64%.
 	// Its groups are the name and the argument.
 	operatorPattern = regexp.MustCompile(`%([A-Z][A-Z0-9_]*)(?:\(([^)]*)\))?(?::\d+)?%`)
@@ -64,7 +65,9 @@ type textField struct {
 	isTime bool
 	// takesRest is set for %REST_OF_LINE%, whose value can have any text.
 	takesRest bool
-	feeds     []feed
+	// isNginxUser is set for the user before nginx's [TIME]. The client chooses it, so it can have the text of after.
+	isNginxUser bool
+	feeds       []feed
 }
 
 // parseTextFormat reads an Envoy format string. feeds says which slots a field fills, by the field's name.
@@ -87,6 +90,7 @@ func parseTextFormat(text string, feeds map[string][]feed) (*textFormat, error) 
 			takesRest: name == "rest_of_line",
 			feeds:     feeds[name],
 		}
+		field.isNginxUser = name == "remote_user" && strings.Contains(text, nginxUserAndTime)
 		if layout := operator[2]; name == "start_time" && layout != "" && format.timeLayout == nil {
 			format.timeLayout = new(parseTimeLayout(layout))
 			field.isTime = true
@@ -153,6 +157,15 @@ func (f *textFormat) appendValues(values []string, line string) ([]string, bool)
 
 // cutValue takes the field's value, and the text after it, from the start of text.
 func (f *textField) cutValue(text string) (value, rest string, ok bool) {
+	if f.isNginxUser {
+		userAndTime, _, _ := strings.Cut(text, `] "`) // nginx escapes a quote in the user.
+		end := strings.LastIndex(userAndTime, f.after)
+		if end < 0 {
+			return "", "", false
+		}
+		return text[:end], text[end+len(f.after):], true
+	}
+
 	rest = text
 	for range f.innerDelimiters + 1 {
 		_, rest, ok = strings.Cut(rest, f.after)
