@@ -145,6 +145,7 @@ limits: {name: a, allow: 1/s, when: %q}`
 	for _, id := range []string{
 		"bearer", "auth.token", "token.trim()", "headers['X-API-Key']", "headers.authorization", "query.access_token",
 		"headers[?'x-auth-token'].orValue('')", "identity.key", "body.apiKey.text()", "entries.api_key",
+		"headers['x-api-key-v2']", "query.token2", "body.apiKeyV2.text()",
 	} {
 		loads(t, fmt.Sprintf(format, false, "has(keys["+id+"].id)"), "which is not secret")
 		loads(t, fmt.Sprintf(format, false, id+" in keys"), "which is not secret")
@@ -152,6 +153,31 @@ limits: {name: a, allow: 1/s, when: %q}`
 	}
 	for _, id := range []string{"auth.scheme", "digest(bearer)", "identity.user", "headers['x-tenant']", "body.model.text()"} {
 		loads(t, fmt.Sprintf(format, false, id+" in keys"), "")
+	}
+}
+
+func TestATableThatMayHoldCredentialsSaysWhetherItIsSecret(t *testing.T) {
+	policyWith := func(lookup, secret string) string {
+		table, _, _ := strings.Cut(lookup, "[")
+		return fmt.Sprintf(`tables: {%s: {%s}}
+bodies: {routes: "POST /{code}"}
+let: {client: "headers['x-client']"}
+limits: {name: a, route: "POST /{code}", allow: 1/s, when: "has(%s.id)"}`, table, secret, lookup)
+	}
+	for _, lookup := range []string{
+		"orgs[headers['x-api-key-eu']]", "orgs[headers['X-Acme-Key']]", "orgs[headers['x-auth']]", "orgs[query.jwt]",
+		"orgs[body.sessionId.text()]", "orgs[entries.token_value.trim()]",
+		"keys[client]", "api_keys[query.code]", "tokens[params.code]",
+	} {
+		loads(t, policyWith(lookup, ""), "what may be a credential is looked up")
+		loads(t, policyWith(lookup, "secret: true"), "")
+		loads(t, policyWith(lookup, "secret: false"), "")
+	}
+	for _, lookup := range []string{
+		"tenants[headers['x-tenant']]", "users[headers['x-auth-user']]", "authors[query.keyword]", "plans[entries.generic_key]",
+		"keys[digest(bearer)]", "keys[host]",
+	} {
+		loads(t, policyWith(lookup, ""), "")
 	}
 }
 

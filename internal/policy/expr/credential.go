@@ -2,7 +2,6 @@ package expr
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,7 +117,7 @@ func (e *Env) CredentialKeys() []string {
 func (e *Env) NamedCredentials() []string {
 	var texts []string
 	add := func(variable, key string) {
-		if isCredentialMember(variable, key) {
+		if likelihoodOfMember(variable, key) == certain {
 			texts = append(texts, variable+"["+strconv.Quote(key)+"]")
 		}
 	}
@@ -131,14 +130,4 @@ func (e *Env) NamedCredentials() []string {
 		add("query", key)
 	}
 	return texts
-}
-
-// credentialName matches the usual names of credentials, such as x-api-key, access_token and clientSecret.
-var credentialName = regexp.MustCompile(
-	`(?i)(authorization|cookie|token|secret|password|(api|access|app|auth|license|secret|subscription)[-_]?key)$`)
-
-// isCredentialMember reports whether a client's text, read as variable[key], is a credential.
-func isCredentialMember(variable, key string) bool {
-	isSecretIdentity := variable == "identity" // Its other parts do not count as a client's text.
-	return isSecretIdentity || credentialName.MatchString(key) || variable == "query" && key == "key"
 }
