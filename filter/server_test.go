@@ -64,11 +64,16 @@ func newEngine(t testing.TB) *engine.Engine {
 
 func dial(t *testing.T, log *zap.Logger) *grpc.ClientConn {
 	t.Helper()
+	return dialServer(t, Config{Engine: newEngine(t), Log: log, Now: noon})
+}
+
+func dialServer(t *testing.T, config Config) *grpc.ClientConn {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := NewServer(Config{Engine: newEngine(t), Log: log, Now: noon})
+	server := NewServer(config)
 	go func() { _ = server.Serve(listener) }() // It ends with Stop.
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))

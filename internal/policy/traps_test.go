@@ -174,8 +174,8 @@ limits: {name: a, route: "POST /{code}", allow: 1/s, when: "has(%s.id)"}`, table
 		loads(t, policyWith(lookup, "secret: false"), "")
 	}
 	for _, lookup := range []string{
-		"tenants[headers['x-tenant']]", "users[headers['x-auth-user']]", "authors[query.keyword]", "plans[entries.generic_key]",
-		"keys[digest(bearer)]", "keys[host]",
+		"tenants[headers['x-tenant']]", "users[headers['x-auth-user']]", "authors[query.keyword]",
+		"plans[entries.generic_key]", "keys[digest(bearer)]", "keys[host]",
 	} {
 		loads(t, policyWith(lookup, ""), "")
 	}
