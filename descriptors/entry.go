@@ -60,7 +60,7 @@ func (w *Wiring) EndReports(answerNamespace string) [][]Entry {
 }
 
 // receiptReport returns the descriptor that brings a receipt back. Envoy sends it only if the final status may lie
-// in the range that the answer gave, from FromKey to ToKey.
+// in the range that the answer gave, from MinStatusKey to MaxStatusKey.
 func (w *Wiring) receiptReport(answerNamespace string) []Entry {
 	answer := celMetadata(answerNamespace)
 	from := answer + "." + MinStatusKey
