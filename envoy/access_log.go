@@ -62,8 +62,8 @@ func (c *filterChain) replayLogFields() map[string]string {
 	for _, wiring := range c.wirings {
 		for _, name := range wiring.Names(model.FactResponseHeader) {
 			switch {
-			case name == "set-cookie" || strings.Contains(name, "%"):
-				// A cookie is a credential, and a percent sign would break the format string.
+			case model.IsCredentialName(name) || strings.Contains(name, "%"):
+				// Envoy would log a credential in the clear, and a percent sign would break the format string.
 			case name == model.GRPCStatusHeader:
 				formats["response."+name] = metadataFormat(descriptors.Namespace, grpcStatusKey)
 			default:

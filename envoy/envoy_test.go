@@ -257,3 +257,19 @@ func TestAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplayLogLeavesOutAResponsesCredentials(t *testing.T) {
+	needs := perAddress()
+	needs.Facts = append(needs.Facts, model.Fact{Kind: model.FactReport})
+	for _, name := range []string{"x-job-id", "x-session-token", "set-cookie"} {
+		needs.Facts = append(needs.Facts, model.Fact{Kind: model.FactResponseHeader, Name: name})
+	}
+	g := gateway(needs, RLS)
+	g.ReplayLog = true
+	config := string(generate(t, g))
+	for name, want := range map[string]bool{"x-job-id": true, "x-session-token": false, "set-cookie": false} {
+		if logged := strings.Contains(config, "response."+name+":"); logged != want {
+			t.Errorf("%s is logged: %t", name, logged)
+		}
+	}
+}

@@ -1,5 +1,7 @@
 package model
 
+import "regexp"
+
 // Secrets is what a redacted request knows about the text that was taken out of it. With it, a policy decides the
 // redacted request as it did the live one. It is the one way in which replay takes part in deciding, and a live request
 // has none. Package redact implements it.
@@ -31,3 +33,10 @@ func (r *Request) SecretHash(text string) (hash string, isStandIn bool) {
 	}
 	return r.Secrets.Hash(text)
 }
+
+var credentialName = regexp.MustCompile(`(?i)(authorization|cookie|token|secret|password|` +
+	`(api|access|app|auth|license|secret|subscription)[-_]?key)([-_.]?v?\d+)?$`)
+
+// IsCredentialName reports whether a header or a field has a credential's usual name, such as x-api-key-v2,
+// access_token or clientSecret.
+func IsCredentialName(name string) bool { return credentialName.MatchString(name) }

@@ -128,7 +128,6 @@ func (c *compiler) makeEnv() bool {
 	bodyRoutes := c.compileBodies()
 	env, err := expr.NewEnv(expr.Declarations{
 		Tables:          c.directory.Tables,
-		PublicTables:    c.publicTables(),
 		Routes:          c.routes,
 		Named:           c.routesByName,
 		Identity:        c.compileIdentity(),

@@ -221,3 +221,13 @@ func TestCountedNumbersKeepTheirCallersApart(t *testing.T) {
 		}
 	}
 }
+
+func TestAResponsesCredentialIsHiddenThoughThePolicyLooksInside(t *testing.T) {
+	l := start(t, `
+limits: {name: a, allow: 1/day, refund: "response.headers['x-auth-token'].startsWith('t') || response.headers.b.startsWith('e')"}`)
+	outcome := model.Outcome{Headers: model.Headers{{Name: "x-auth-token", Value: "hush"}, {Name: "b", Value: "error"}}}
+	kept := redact.ResponseHeaders(l.policy, "key", &outcome)
+	if !strings.HasPrefix(kept.Get("x-auth-token"), "secret-") || kept.Get("b") != "error" {
+		t.Errorf("got %v", kept)
+	}
+}

@@ -25,17 +25,6 @@ func (c *compiler) compileTables() {
 	c.directory = directory.New(schemas)
 }
 
-// publicTables returns the names of the tables that say `secret: false`.
-func (c *compiler) publicTables() []string {
-	var names []string
-	for _, table := range c.spec.Tables {
-		if !table.Value.Secret.Is(true) {
-			names = append(names, table.Key.Text())
-		}
-	}
-	return names
-}
-
 // fieldType returns the type that v names. A wrong name has been refused already, and gives the first type.
 func fieldType(v value) directory.Type {
 	index := slices.Index(directory.TypeNames, v.Text())

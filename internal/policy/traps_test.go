@@ -156,31 +156,6 @@ limits: {name: a, allow: 1/s, when: %q}`
 	}
 }
 
-func TestATableThatMayHoldCredentialsSaysWhetherItIsSecret(t *testing.T) {
-	policyWith := func(lookup, secret string) string {
-		table, _, _ := strings.Cut(lookup, "[")
-		return fmt.Sprintf(`tables: {%s: {%s}}
-bodies: {routes: "POST /{code}"}
-let: {client: "headers['x-client']"}
-limits: {name: a, route: "POST /{code}", allow: 1/s, when: "has(%s.id)"}`, table, secret, lookup)
-	}
-	for _, lookup := range []string{
-		"orgs[headers['x-api-key-eu']]", "orgs[headers['X-Acme-Key']]", "orgs[headers['x-auth']]", "orgs[query.jwt]",
-		"orgs[body.sessionId.text()]", "orgs[entries.token_value.trim()]",
-		"keys[client]", "api_keys[query.code]", "tokens[params.code]",
-	} {
-		loads(t, policyWith(lookup, ""), "what may be a credential is looked up")
-		loads(t, policyWith(lookup, "secret: true"), "")
-		loads(t, policyWith(lookup, "secret: false"), "")
-	}
-	for _, lookup := range []string{
-		"tenants[headers['x-tenant']]", "users[headers['x-auth-user']]", "authors[query.keyword]",
-		"plans[entries.generic_key]", "keys[digest(bearer)]", "keys[host]",
-	} {
-		loads(t, policyWith(lookup, ""), "")
-	}
-}
-
 func TestAStringInAPageStaysText(t *testing.T) {
 	const format = "refusals: {default: {html: %q}}" + anyLimit
 	for _, page := range []string{

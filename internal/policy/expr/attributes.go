@@ -29,8 +29,8 @@ func attributeVariable(index int, attribute Attribute) variable {
 		return f.attributes[index]
 	}
 	compile := func(c *compiler) *Expr {
-		origin := Origin{FromClient: true, Credential: likelihoodOfName(attribute.Name), Keys: []string{attribute.Name}}
-		return c.readFrame(origin, read)
+		isCredential := model.IsCredentialName(attribute.Name)
+		return c.readFrame(Origin{FromClient: true, Credential: isCredential, Keys: []string{attribute.Name}}, read)
 	}
 	return variable{typ: input.celType, stages: requestStages, compile: compile}
 }

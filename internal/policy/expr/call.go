@@ -115,7 +115,7 @@ func (c *compiler) boundCall(node ast.Expr, function string, args []*Expr) *Expr
 	case "text":
 		c.env.mentions.jsonText = true
 	case "digest":
-		call.Credential = unlikely
+		call.Credential = false
 		if args[0].FromClient && (c.stage == Shared || c.stage == Limiting) {
 			c.env.mentions.digested = append(c.env.mentions.digested, args[0])
 		}

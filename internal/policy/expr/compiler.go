@@ -133,7 +133,7 @@ func (c *compiler) identifier(node ast.Expr) *Expr {
 		compiled.form = known
 	}
 	if node.AsIdent() == "bearer" || node.AsIdent() == "auth.token" {
-		compiled.Credential = certain
+		compiled.Credential = true
 	}
 	if slices.Contains(unboundedFacts, node.AsIdent()) {
 		compiled.Unbounded = true

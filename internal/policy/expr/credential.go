@@ -117,7 +117,7 @@ func (e *Env) CredentialKeys() []string {
 func (e *Env) NamedCredentials() []string {
 	var texts []string
 	add := func(variable, key string) {
-		if likelihoodOfMember(variable, key) == certain {
+		if isCredentialMember(variable, key) {
 			texts = append(texts, variable+"["+strconv.Quote(key)+"]")
 		}
 	}
@@ -130,4 +130,10 @@ func (e *Env) NamedCredentials() []string {
 		add("query", key)
 	}
 	return texts
+}
+
+// isCredentialMember reports whether a client's text, read as variable[key], is a credential.
+func isCredentialMember(variable, key string) bool {
+	isSecretIdentity := variable == "identity" // Its other parts do not count as a client's text.
+	return isSecretIdentity || model.IsCredentialName(key) || variable == "query" && key == "key"
 }

@@ -57,8 +57,6 @@ const (
 type Declarations struct {
 	// Tables are the directory's. Each is a map from an id to a row, as in keys[bearer].
 	Tables []*directory.Table
-	// PublicTables are the names of those that say `secret: false`, and do not merely leave `secret` out.
-	PublicTables []string
 	// Routes has all the policy's routes. Their captures are params.NAME.
 	Routes *route.Table
 	// Named are the named groups of routes. routes.NAME is true if the request matches one in the group.

@@ -75,8 +75,8 @@ type Origin struct {
 	FromClient bool
 	// FromPath is set if the value is made from `path`.
 	FromPath bool
-	// Credential says how likely it is that the value is made from a credential.
-	Credential likelihood
+	// Credential is set if the value is made from what is surely one, such as `bearer`.
+	Credential bool
 	// Headers are the request headers that the value is made from.
 	Headers []string
 	// Keys are the JSON keys and the event attributes that the value is made from.
@@ -99,7 +99,7 @@ func originOf(operands ...*Expr) Origin {
 	for _, operand := range operands {
 		merged.FromClient = merged.FromClient || operand.FromClient
 		merged.FromPath = merged.FromPath || operand.FromPath
-		merged.Credential = max(merged.Credential, operand.Credential)
+		merged.Credential = merged.Credential || operand.Credential
 		merged.SecretID = merged.SecretID || operand.SecretID
 		merged.Named = merged.Named || operand.Named
 		merged.Unbounded = merged.Unbounded || operand.Unbounded

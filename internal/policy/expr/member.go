@@ -9,6 +9,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
 
+	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr/library"
 )
 
@@ -63,15 +64,17 @@ func (c *compiler) member(node, containerNode ast.Expr, key *Expr, mode accessMo
 			return nil
 		}
 		if v.table != nil {
-			if !c.checkSecrecy(v.table, key) {
-				return nil
+			if !v.table.Secret && key.Credential {
+				return c.fail("give the table `secret: true`, so that its ids are kept only as hashes; "+
+					"see CHANGELOG.md if it has rows",
+					"a credential is looked up in `%s`, which is not secret", v.table.Name)
 			}
 			return c.row(v.table, c.replayableRowID(node, v.table, key), mode)
 		}
 		if v.compileMember != nil {
 			member := c.namedMember(v, key, mode)
 			if member != nil && member.FromClient {
-				member.Credential = likelihoodOfMember(containerNode.AsIdent(), library.TextOf(key.constant))
+				member.Credential = isCredentialMember(containerNode.AsIdent(), library.TextOf(key.constant))
 			}
 			return member
 		}
@@ -132,7 +135,7 @@ func (c *compiler) readerFor(container, key *Expr) memberReader {
 	c.env.CanFail = true
 	if typeName == library.JSONType.TypeName() {
 		member := jsonMember{parents: strings.Join(container.Keys, "."), key: field}
-		container.Credential = likelihoodOfName(field)
+		container.Credential = model.IsCredentialName(field)
 		container.Keys = append(slices.Clip(container.Keys), field)
 		c.env.mentions.jsonKeys[field] = true
 		return c.env.jsonMemberReader(member)

@@ -73,7 +73,7 @@ func (r *redactor) isInSecretTable(text string) bool {
 // stays, and so does text if the policy looks inside a response's text, unless that is known to be a credential.
 func (r *redactor) responseHeader(header model.Header) string {
 	inSecretTable, _ := r.env.Knows(header.Value)
-	isCredential := inSecretTable || header.Name == "set-cookie" || header.Name == "authorization"
+	isCredential := inSecretTable || model.IsCredentialName(header.Name)
 	if !isCredential && (numberPattern.MatchString(header.Value) || r.env.InspectsResponse()) {
 		return header.Value
 	}
