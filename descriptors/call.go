@@ -46,7 +46,8 @@ type Call struct {
 	encodedBody    string
 	encodedReceipt string
 	codeDetails    string
-	statedSize     string
+	// statedSize is the size of the request's body, as ext_proc states it.
+	statedSize string
 
 	// traits is what the entries read so far tell about a hand-written config.
 	traits configTraits
@@ -67,7 +68,7 @@ func (c *Call) setWiring(wiring *Wiring) {
 	c.Request.Wiring = &wiring.Wiring
 }
 
-// readWiringAndBody completes a request from generated config, over either protocol.
+// readWiringAndBody completes a request from generated config, over RLS, ext_authz or ext_proc.
 func (c *Call) readWiringAndBody(wirings *Wirings, wiringText, encodedBody string, maxBody int) error {
 	wiring, err := wirings.parse(wiringText)
 	if err != nil {

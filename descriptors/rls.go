@@ -29,7 +29,9 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 	}
 
 	c.readEntries(descriptors[:1], generatedTypes)
-	c.Outcome.Status = FinalStatus(c.Outcome.Status, c.codeDetails)
+	if c.Purpose != Decide {
+		c.Outcome.Status = FinalStatus(c.Outcome.Status, c.codeDetails)
+	}
 	if c.Purpose == Settle {
 		return c.decodeReceipt(first.Value)
 	}

@@ -19,7 +19,7 @@ type entryType struct {
 	wiringItem string
 	// impliesTraits is what such an entry tells about a hand-written config that sends it.
 	impliesTraits configTraits
-	// send says where Envoy finds the value. It leaves Entry.Key for the method entry to set.
+	// send says where Envoy finds the value. It leaves Entry.Key empty, for entryType.entry to fill.
 	send func(name string) Entry
 	// read stores a value in the call. The name is empty unless the type is named.
 	read func(c *Call, name, value string)

@@ -21,9 +21,10 @@ import (
 // of headers in all.
 const maxGRPCMessage = 1 << 10
 
-// adaptToGRPC gives the refusal of a gRPC call its gRPC status, as headers. It leaves any other decision alone.
+// adaptRefusalForGRPCClient gives a refusal its gRPC status, as headers, if the client's own request is gRPC.
+// It leaves any other decision alone.
 // Envoy sends such a refusal with the HTTP status 200, and with the body as the status's message.
-func adaptToGRPC(req *model.Request, d *model.Decision) {
+func adaptRefusalForGRPCClient(req *model.Request, d *model.Decision) {
 	if d.Allowed || !isGRPC(req.Headers.Get("content-type")) {
 		return
 	}

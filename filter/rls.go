@@ -72,7 +72,8 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 	return nil
 }
 
-// canAnswerWith is false if generated config is known to lack a status.
+// canAnswerWith reports false if Envoy is known to be unable to give a client an HTTP status. An RLS answer has
+// no field for the status, so generated config can give only 429 and the statuses that it lists.
 func canAnswerWith(wiring *descriptors.Wiring, status int) bool {
 	return !wiring.Generated || status == http.StatusTooManyRequests || slices.Contains(wiring.Statuses, status)
 }

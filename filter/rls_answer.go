@@ -16,6 +16,7 @@ import (
 func (a *answer) rls(call *descriptors.Call, d *model.Decision) (withheld bool) {
 	wiring := call.Wiring
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
+	// Hand-written config can have Envoy make X-RateLimit headers of the statuses. Generated config does not use them.
 	if !wiring.Generated {
 		a.descriptorStatuses(len(call.Request.Descriptors), d)
 	}

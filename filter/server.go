@@ -291,7 +291,7 @@ func (s *server) decide(ctx context.Context, r *rpc) error {
 	if err != nil {
 		return err
 	}
-	adaptToGRPC(&r.call.Request, &r.decision)
+	adaptRefusalForGRPCClient(&r.call.Request, &r.decision)
 	return nil
 }
 

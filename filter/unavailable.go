@@ -77,6 +77,6 @@ func unavailableAnswer(r *rpc) *answer {
 // fixedRefusal returns a copy of a refusal that no policy made, in the form that suits a request's content type.
 func fixedRefusal(d model.Decision, contentType string) *model.Decision {
 	d.Headers = slices.Clone(d.Headers)
-	adaptToGRPC(&model.Request{Headers: model.Headers{{Name: "content-type", Value: contentType}}}, &d)
+	adaptRefusalForGRPCClient(&model.Request{Headers: model.Headers{{Name: "content-type", Value: contentType}}}, &d)
 	return &d
 }

@@ -10,13 +10,13 @@ import (
 
 // A client's next request can overtake the end report that frees the slot of its last one.
 // So before a Tentative test refuses a request (a slot's, or that of a limit that reserves), the request is tried
-// again after each of these pauses.
-var slotPauses = []time.Duration{
+// again after each of these sleeps.
+var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }
 
-// maxPausing is how many requests may wait for a slot at once. In a flood, the others are refused at their first try.
-const maxPausing = 128
+// maxRetrying is how many requests may wait for a slot at once. In a flood, the others are refused at their first try.
+const maxRetrying = 128
 
 // Decide is Domain.Decide for code that has no other use for the request's domain.
 func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
@@ -29,13 +29,14 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 
 // Decide resets d and fills it with the decision on a request.
 //
-// Its error is a model.InputError, and then no count has changed. A failure of the store is not an error:
-// it sets d.StoreErr. If ctx ends meanwhile, nobody will act on the decision, so the slots that it took are freed.
+// Its error is a model.InputError, and then no count has changed. A failure of the store is not an error: usually the
+// replica's copy then decides, and d.DecidedAlone is set. If the copy may not decide, d.StoreErr is set.
+// If ctx ends meanwhile, nobody will act on the decision, so the slots that it took are freed.
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
-	var pauses []time.Duration
+	var sleeps []time.Duration
 	if e.waitForSlots && !req.Peek {
-		pauses = slotPauses
+		sleeps = retrySleeps
 	}
 
 	var ranAt time.Time
@@ -45,14 +46,14 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 			return err
 		}
 		ranAt = e.timeIfRecording()
-		mayRetry := len(pauses) > 0 && hasTimeFor(ctx, pauses[0]) && e.pausing.Load() < maxPausing
+		mayRetry := len(sleeps) > 0 && hasTimeFor(ctx, sleeps[0]) && e.retrying.Load() < maxRetrying
 		decided := dom.attempt(ctx, plan, mayRetry, d)
 		plan.Free()
 		if decided {
 			break
 		}
-		now += e.pause(pauses[0])
-		pauses = pauses[1:]
+		now += e.sleepBeforeRetry(sleeps[0])
+		sleeps = sleeps[1:]
 	}
 
 	e.log.notes(dom.Name, d.Notes, now)
@@ -87,8 +88,8 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	d.DecidedAlone = result.Basis.StoreGaveNoAnswer()
 
 	refused := d.StoreErr == nil && !result.Admitted()
-	// After a Slow result there is no second try. Redis may yet admit the first, and the replica would then free that
-	// try's slot, which has the same id as the second's.
+	// After a Slow result there is no second try. If Redis later admits the try that the copy refused, the cache undoes
+	// that by freeing its slot. That would free the second try's slot too, since the two have the same id.
 	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
 		return false
 	}
@@ -109,16 +110,16 @@ func (dom Domain) runRounds(ctx context.Context, plan MultiPlan, now int64) erro
 	}
 }
 
-// hasTimeFor reports whether a pause would leave most of the time to a request's deadline.
-func hasTimeFor(ctx context.Context, pause time.Duration) bool {
+// hasTimeFor reports whether a sleep would leave most of the time to a request's deadline.
+func hasTimeFor(ctx context.Context, sleep time.Duration) bool {
 	deadline, hasDeadline := ctx.Deadline()
-	return ctx.Err() == nil && (!hasDeadline || time.Until(deadline) > 2*pause)
+	return ctx.Err() == nil && (!hasDeadline || time.Until(deadline) > 2*sleep)
 }
 
-// pause returns the milliseconds that really passed.
-func (e *Engine) pause(duration time.Duration) int64 {
-	e.pausing.Add(1)
-	defer e.pausing.Add(-1)
+// sleepBeforeRetry sleeps, and returns the milliseconds that really passed.
+func (e *Engine) sleepBeforeRetry(duration time.Duration) int64 {
+	e.retrying.Add(1)
+	defer e.retrying.Add(-1)
 
 	start := time.Now()
 	time.Sleep(duration)

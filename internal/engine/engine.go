@@ -26,7 +26,7 @@ type Config struct {
 	Planners []Planner
 	// Log may be nil.
 	Log *zap.Logger
-	// Now is the clock of the times that callers give. Only recording reads it. If it is nil, time.Now is used.
+	// Now must be the clock that Decide's `now` comes from. Only recording reads it. If it is nil, time.Now is used.
 	Now func() time.Time
 	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot. Replay leaves it off.
 	WaitForSlots bool
@@ -49,8 +49,8 @@ type Engine struct {
 	notifier     Notifier
 	waitForSlots bool
 	now          func() time.Time
-	// pausing counts the requests that are waiting for a slot.
-	pausing   atomic.Int64
+	// retrying counts the requests that are waiting for a slot.
+	retrying  atomic.Int64
 	log       sampledLog
 	ticketKey atomic.Pointer[ticketKey]
 }

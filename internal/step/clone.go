@@ -19,7 +19,7 @@ func (c *Clone) Set(p *Program) {
 	}
 	c.Now = p.Now
 	c.Partition = p.Partition
-	c.CopyDecides = p.CopyDecides
+	c.CopyMayDecide = p.CopyMayDecide
 	c.Settles = p.Settles
 	c.Durable = p.Durable
 	c.Tests = append(c.Tests[:0], p.Tests...)

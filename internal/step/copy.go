@@ -1,29 +1,29 @@
 package step
 
-// CopyDecides says when a replica may run a program on its own copy of the cells, in place of the shared store.
+// CopyMayDecide says when a replica may run a program on its own copy of the cells, in place of the shared store.
 // A store inside the process ignores it.
-type CopyDecides uint8
+type CopyMayDecide uint8
 
 const (
 	// Never is for a program that only the store may run, such as an operator's.
-	Never CopyDecides = iota
+	Never CopyMayDecide = iota
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
 	// UnlessDown lets the copy decide, except in an outage.
 	UnlessDown
-	// Always lets the copy decide in an outage too.
-	Always
+	// EvenInOutage lets the copy decide in an outage too.
+	EvenInOutage
 )
 
 // Allows reports whether a result from a replica's copy may stand.
-func (c CopyDecides) Allows(basis Basis, admitted bool) bool {
+func (c CopyMayDecide) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case OnlyToRefuse:
 		return !admitted
 	case UnlessDown:
 		return basis != Outage
 	default:
-		return c == Always
+		return c == EvenInOutage
 	}
 }
 

@@ -20,11 +20,11 @@ type Program struct {
 	// Partition is the part of the domain that holds all the program's cells, from 1 to Partitions.
 	// It is 0 if the domain is not partitioned.
 	Partition uint8
-	// CopyDecides says when a replica may run the program without the store.
-	CopyDecides CopyDecides
+	// CopyMayDecide says when a replica may run the program without the store.
+	CopyMayDecide CopyMayDecide
 	// Settles is set if the program decides nothing, and only records what has happened, such as a request's end.
 	Settles bool
-	// Durable has a store that writes behind put all changes so far on its disk before Run returns.
+	// If Durable is set, a write-behind store flushes all changes so far to its disk before Run returns.
 	Durable bool
 
 	// Cells must have distinct keys. Tests and writes refer to a cell by its index here.
@@ -101,9 +101,9 @@ type Cell struct {
 	Kept bool
 	// Durable makes any program that changes the cell Durable.
 	Durable bool
-	// Allow is the cell's limit, or 0 if that is unknown. It too only helps a full store to choose what to evict,
-	// and is needed only if no test in the program gives the limit.
-	Allow int64
+	// EvictionLimit is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to
+	// choose what to evict. It is needed only if no test in the program gives the limit.
+	EvictionLimit int64
 	// Sync, unless it is 0, lets a replica use its own copy of the cell, and exchange changes with the store that often.
 	Sync int64
 	// FinalAt, unless it is 0, is when the count becomes final, as usage does once it may be billed.

@@ -40,6 +40,7 @@ type Job struct {
 	Err error
 	// MayHaveRun is set if Err leaves it open whether the program ran, as a timeout does.
 	MayHaveRun bool
-	// Order tells which of two results is newer. Done is called in the order of running for jobs with the same Order.
+	// Order is the number of the job's batch, and a batch with a higher one was sent later.
+	// Within a batch, jobs on the same cells get Done in the order in which they ran.
 	Order uint64
 }

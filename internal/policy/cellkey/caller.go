@@ -31,8 +31,8 @@ var listHeaders = []string{
 	"x-forwarded-for",
 }
 
-// AppendCaller evaluates a limit's per, and appends the caller to buf.
-// It returns false if a part is an optional with no value; the limit then does not apply.
+// AppendCaller evaluates a limit's `per`, and appends the caller to buf.
+// It returns false if one of its expressions gives an empty CEL optional, as x.?y can. The limit then does not apply.
 func AppendCaller(buf []byte, p *policy.Policy, limit *policy.Limit, frame *expr.Frame) ([]byte, bool, error) {
 	for i, part := range limit.Per {
 		if i > 0 {

@@ -52,7 +52,7 @@ func (m *MissingRow) Err() error {
 // MissingRow returns the missing row that went into the value of the expression that was evaluated last, or nil.
 func (f *Frame) MissingRow() *MissingRow { return f.missing }
 
-// DanglingRow is MissingRow for a row that another row names.
+// DanglingRow is MissingRow, but only if another row names the missing one, as a customer's row names a plan.
 func (f *Frame) DanglingRow() *MissingRow {
 	if f.missing.IsDangling() {
 		return f.missing
@@ -63,7 +63,7 @@ func (f *Frame) DanglingRow() *MissingRow {
 // Holds evaluates a `when`, which holds if e is nil. A condition that is false, and read a dangling row,
 // gives an UnknownError, so that a misspelt plan cannot switch a limit off.
 func (e *Expr) Holds(f *Frame) (bool, error) {
-	holds, err := e.BoolOr(f, true)
+	holds, err := e.BoolOrIfUnset(f, true)
 	if err == nil && !holds {
 		err = f.DanglingRow().Err()
 	}

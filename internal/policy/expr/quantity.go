@@ -7,10 +7,11 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// BoolOr reads a condition that a policy may leave out. If e is nil, it returns ifLeftOut.
-func (e *Expr) BoolOr(f *Frame, ifLeftOut bool) (bool, error) {
+// BoolOrIfUnset reads a condition that a policy may leave out. If e is nil, it returns ifUnset.
+// If e fails, it returns false with the error.
+func (e *Expr) BoolOrIfUnset(f *Frame, ifUnset bool) (bool, error) {
 	if e == nil {
-		return ifLeftOut, nil
+		return ifUnset, nil
 	}
 	return e.Bool(f)
 }

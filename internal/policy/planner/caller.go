@@ -51,8 +51,8 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 	}
 
 	cell, _ := applied.cellAt(now)
-	cell.Allow = max(cell.Allow, 0)
-	policyInShadow, _ := pl.Shadow.BoolOr(&p.frame, false)
+	cell.EvictionLimit = max(cell.EvictionLimit, 0)
+	policyInShadow, _ := pl.Shadow.BoolOrIfUnset(&p.frame, false)
 	return CallerLimit{
 		Cell: cell, Allowance: applied.allowance, Overridden: applied.overridden, Anchor: applied.anchor, MayApply: mayApply,
 		Shadow: policyInShadow || inShadow(limit, &p.frame),
@@ -62,7 +62,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 // conditionsMayHold is false if a `when` on the way to a limit is surely false.
 func conditionsMayHold(limit *policy.Limit, frame *expr.Frame) bool {
 	for _, condition := range limit.Conditions {
-		holds, err := condition.BoolOr(frame, true)
+		holds, err := condition.BoolOrIfUnset(frame, true)
 		if err == nil && !holds {
 			return false
 		}

@@ -68,7 +68,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	cell.End = span.End
 	cell.Sync = limit.Sync
 	if limit.Kind.IsWindow() {
-		cell.Allow = c.allowance
+		cell.EvictionLimit = c.allowance
 	}
 	return cell, span
 }

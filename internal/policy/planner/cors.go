@@ -15,9 +15,9 @@ func (p *plan) readOrigin() {
 	if cors == nil {
 		return
 	}
-	p.fromOrigin, _ = cors.FromOrigin.BoolOr(&p.frame, false)
+	p.fromOrigin, _ = cors.FromOrigin.BoolOrIfUnset(&p.frame, false)
 	if p.fromOrigin {
-		likePreflight, _ := cors.LikePreflight.BoolOr(&p.frame, false)
+		likePreflight, _ := cors.LikePreflight.BoolOrIfUnset(&p.frame, false)
 		p.preflight = likePreflight && p.frame.Request.Body.Text == "" && !p.hasCredential()
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // doubt is a limit that may apply to the request, and cannot be judged because a fact, a table or a row is missing.
-// It never means "unlimited" unless the policy says so. In order of preference, a later entry of a `first` block
+// It never means "unlimited" unless the policy says so. In order of preference, a later rule of a `first` block
 // decides, or the limit counts all callers as one, or the request is refused.
 type doubt struct {
 	limit *policy.Limit
@@ -53,12 +53,12 @@ func isUnknown(err error) bool {
 
 // cannotJudge handles a rule with a limit that met an expr.UnknownError. It reports whether the rule counts as
 // applying, and so keeps the request from the later entries of a `first` block.
-func (p *plan) cannotJudge(rule *policy.Rule, at branch, cause error) bool {
+func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) bool {
 	p.setReasonInCaseSkipped(rule, cause.Error())
-	d := doubt{limit: rule.Limit, at: at, scope: p.frame.Scope}
+	d := doubt{limit: rule.Limit, at: inherited, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)
 
-	// A log lacks what the live request had, so no other entry may judge the request as, say, a stranger's.
+	// A log lacks what the live request had, so no other rule may judge the request as, say, a stranger's.
 	wiring := p.frame.Request.Wiring
 	logLacksFact := d.cause.Kind == model.NoteFactNotSent && wiring != nil && wiring.Replayed
 	if logLacksFact {
@@ -99,8 +99,8 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// leaveToLaterEntry closes the doubts of a `first` block's entries, now that a later entry has applied some limits.
-func leaveToLaterEntry(doubts []doubt, fallback []appliedLimit) {
+// leaveToLaterRule closes the doubts of a `first` block's rules, now that a later rule has applied some limits.
+func leaveToLaterRule(doubts []doubt, fallback []appliedLimit) {
 	// A limit in shadow holds nobody back, and a denial would tell a customer that its key is wrong.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
 	for i := range doubts {

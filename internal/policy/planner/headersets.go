@@ -7,7 +7,8 @@ import (
 	"github.com/turnike/turnike/internal/policy"
 )
 
-// addHeaderSets adds the headers that tell the client where it stands: every set that one of its limits names.
+// addHeaderSets adds the headers that tell the client where it stands: each header set that reports
+// at least one of the limits that applied.
 func (p *plan) addHeaderSets() {
 	if p.event != nil {
 		return

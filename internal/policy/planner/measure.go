@@ -23,8 +23,8 @@ var (
 	errNoLength = errors.New("it reads Content-Length, which the request leaves out")
 )
 
-// chooseCallerAndPartition returns whose count a limit uses, and puts the program in that caller's partition.
-// The limit does not apply if a part of its per is an optional with no value.
+// chooseCallerAndPartition returns whose count a limit uses, and lets that caller choose the program's partition.
+// The limit does not apply if an expression in its `per` gives an empty CEL optional, as x.?y can.
 func (p *plan) chooseCallerAndPartition(limit *policy.Limit) (caller []byte, applies bool, err error) {
 	start := len(p.keyBuffer)
 	p.keyBuffer, applies, err = cellkey.AppendCaller(p.keyBuffer, p.policy, limit, &p.frame)
@@ -43,6 +43,7 @@ func (p *plan) chooseSharedCaller(limit *policy.Limit) []byte {
 	return caller
 }
 
+// choosePartition lets the first limit that is not a denial choose the program's partition.
 func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	if p.program.Partition == 0 && limit.Kind != policy.Deny {
 		p.program.Partition = cellkey.Partition(p.policy, limit, caller)
@@ -171,7 +172,8 @@ func (p *plan) measureAllowance(applied *appliedLimit) (applies bool, err error)
 			return false, p.whyNoValue(err)
 		}
 		if dangling := p.frame.DanglingRow(); dangling != nil && applied.allowance == 0 {
-			return false, dangling.Err() // A refusal would tell the client that it has used its quota up.
+			// The 0 comes from a missing row that another row names. A refusal would say that the quota is used up.
+			return false, dangling.Err()
 		}
 	}
 

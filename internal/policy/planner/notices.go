@@ -101,7 +101,7 @@ func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usag
 		return nil // The caller has left the limit, as for another plan, and its allowance is that plan's.
 	}
 	for _, shadow := range []*expr.Expr{pl.Shadow, limit.Shadow} {
-		if holds, err := shadow.BoolOr(&frame, false); holds || err != nil {
+		if holds, err := shadow.BoolOrIfUnset(&frame, false); holds || err != nil {
 			return nil
 		}
 	}

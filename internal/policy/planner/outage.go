@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's CopyDecides
+// setOutageRules turns the `outage` of each limit that applies into the program's CopyMayDecide
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefusesInOutage, anyNeedsCopyInOutage bool
@@ -22,7 +22,8 @@ func (p *plan) setOutageRules() {
 				p.test(ref).PassInOutage = true
 			}
 			if applied.limit.Keep > 0 {
-				anyNeedsCopyInOutage = true // The copy takes what passes to the limit's history later.
+				// The copy must record the admitted requests, to add them to the history once Redis is back.
+				anyNeedsCopyInOutage = true
 			}
 		default:
 			anyNeedsCopyInOutage = true
@@ -31,12 +32,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyDecides = step.OnlyToRefuse
+		p.program.CopyMayDecide = step.OnlyToRefuse
 	case anyNeedsCopyInOutage:
-		p.program.CopyDecides = step.Always
+		p.program.CopyMayDecide = step.EvenInOutage
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyDecides = step.UnlessDown
+		p.program.CopyMayDecide = step.UnlessDown
 	}
 }
 

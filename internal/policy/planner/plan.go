@@ -72,7 +72,7 @@ type appliedLimit struct {
 	overridden bool
 	// blocked is set if an operator's override of 0, or a rate of 0, leaves the caller nothing to wait for.
 	blocked bool
-	// span is the present window or, for a slot or a pause, the time that it lasts.
+	// span is the present window or, for a slot, a cooldown or a penalty, the time that it lasts.
 	span window.Span
 
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.

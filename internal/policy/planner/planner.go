@@ -14,7 +14,7 @@
 //	escalation.go     adds those of a limit's `escalate`
 //	delay.go          lets a request wait for room in a bucket
 //	balance.go        tests a request against prepaid credit
-//	tally.go          copies each change of a count with `notify`, so that no notice is lost
+//	tally.go          keeps a longer-lived second counter for limits that have `notify`, so that no notice is lost
 //	history.go        adds what is served to the usage of its period
 //	outage.go         says what a replica may decide without the store
 //	result.go         reads from the program's result where each limit stands, which one refuses, and for how long

@@ -130,7 +130,7 @@ func (p *plan) applyUpstreamRules(d *model.Decision) {
 		if err != nil || mismatch != "" {
 			continue
 		}
-		if holds, _ := rule.When.BoolOr(&p.frame, true); holds {
+		if holds, _ := rule.When.BoolOrIfUnset(&p.frame, true); holds {
 			p.addHeaders(rule.Headers)
 			p.setBodyFields(d, rule.Fields)
 		}

@@ -17,8 +17,9 @@ type branch struct {
 	// primary and descriptor are as in appliedLimit.
 	primary    int
 	descriptor int
-	// awaitsEvent is set for an event until a rule names it. Limits apply to an event only inside such a rule.
-	awaitsEvent bool
+	// eventNotYetNamed is set if the request is an event, and no rule around this one lists it under `event`.
+	// Limits apply to an event only inside such a rule.
+	eventNotYetNamed bool
 	// unknown is set inside a rule that may or may not select the request. It is an expr.UnknownError that says why.
 	unknown error
 	// noLength is set inside a block whose `when` needs a Content-Length that the request leaves out.
@@ -33,7 +34,7 @@ func (p *plan) planRules() {
 	if p.bodyTooLarge {
 		_, _ = p.planLimit(p.policy.BodyTooLarge, top) // A denial has no expression that could fail.
 	}
-	top.awaitsEvent = p.event != nil && p.event.As == nil
+	top.eventNotYetNamed = p.event != nil && p.event.As == nil
 	p.planList(&p.policy.Rules, top)
 	p.planPreflightLimit(top)
 	p.resolveDoubts()
@@ -43,7 +44,7 @@ func (p *plan) planRules() {
 }
 
 // planList plans the rules of one block, and reports whether any of them applies.
-func (p *plan) planList(list *policy.RuleList, outer branch) bool {
+func (p *plan) planList(list *policy.RuleList, inherited branch) bool {
 	stackBase := len(p.ruleStack)
 	p.ruleStack = p.appendCandidates(p.ruleStack, list)
 	candidates := p.ruleStack[stackBase:]
@@ -58,10 +59,10 @@ func (p *plan) planList(list *policy.RuleList, outer branch) bool {
 		}
 		outerScope := p.frame.Scope
 		earlierDoubts, earlierApplied := len(p.doubts), len(p.applied)
-		if p.planRule(rule, outer) {
+		if p.planRule(rule, inherited) {
 			anyApplies = true
 			if list.First {
-				leaveToLaterEntry(p.doubts[firstDoubt:earlierDoubts], p.applied[earlierApplied:])
+				leaveToLaterRule(p.doubts[firstDoubt:earlierDoubts], p.applied[earlierApplied:])
 			}
 		}
 		p.frame.Scope = outerScope
@@ -105,19 +106,19 @@ func (p *plan) appendCandidates(indexes []int, list *policy.RuleList) []int {
 }
 
 // planRule plans a limit or a block if its selector matches the request, and reports whether it applies.
-func (p *plan) planRule(rule *policy.Rule, at branch) bool {
+func (p *plan) planRule(rule *policy.Rule, inherited branch) bool {
 	if slices.Contains(rule.Events, p.frame.Request.Event) {
-		at.awaitsEvent = false
+		inherited.eventNotYetNamed = false
 	}
 	innerRuleNamesEvent := rule.Limit == nil && rule.ForEvents
-	if at.awaitsEvent && !innerRuleNamesEvent {
+	if inherited.eventNotYetNamed && !innerRuleNamesEvent {
 		p.setReasonInCaseSkipped(rule, "it is not for this event")
 		return false
 	}
 
 	mismatch, err := matchSelector(&rule.Selector, &p.frame)
-	if at.unknown == nil {
-		at.unknown = err
+	if inherited.unknown == nil {
+		inherited.unknown = err
 	}
 	if mismatch != "" {
 		p.setReasonInCaseSkipped(rule, mismatch)
@@ -125,19 +126,19 @@ func (p *plan) planRule(rule *policy.Rule, at branch) bool {
 	}
 
 	if len(rule.Descriptor) > 0 {
-		return p.planDescriptors(rule, at)
+		return p.planDescriptors(rule, inherited)
 	}
-	return p.planSelected(rule, at)
+	return p.planSelected(rule, inherited)
 }
 
 // planDescriptors plans a rule once for each descriptor that has its entries.
 // If an outer rule has chosen a descriptor, only that one is looked at.
-func (p *plan) planDescriptors(rule *policy.Rule, at branch) bool {
+func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 	const noMatch = "no descriptor has its entries"
 
-	if at.descriptor != noDescriptor {
+	if inherited.descriptor != noDescriptor {
 		if hasEntries(p.frame.Scope.Descriptor, rule.Descriptor) {
-			return p.planSelected(rule, at)
+			return p.planSelected(rule, inherited)
 		}
 		p.setReasonInCaseSkipped(rule, noMatch)
 		return false
@@ -150,9 +151,9 @@ func (p *plan) planDescriptors(rule *policy.Rule, at branch) bool {
 		if !hasEntries(&descriptors[i], rule.Descriptor) {
 			continue
 		}
-		at.descriptor = i
+		inherited.descriptor = i
 		p.frame.Scope.Descriptor = &descriptors[i]
-		if p.planSelected(rule, at) {
+		if p.planSelected(rule, inherited) {
 			anyApplies = true
 		}
 	}
@@ -160,15 +161,15 @@ func (p *plan) planDescriptors(rule *policy.Rule, at branch) bool {
 }
 
 // planSelected plans a rule whose selector matches, if its `when` holds. It reports whether the rule applies.
-func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
+func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
 	switch {
 	case errors.Is(err, errNoLength) && rule.Limit == nil:
-		at.noLength = true // The request is rejected only if a limit inside this block matches it.
-	case err != nil && at.unknown != nil:
+		inherited.noLength = true // The request is rejected only if a limit inside this block matches it.
+	case err != nil && inherited.unknown != nil:
 		// The rule is in doubt already.
 	case isUnknown(err):
-		at.unknown = err // Rules further in may still show that no limit applies.
+		inherited.unknown = err // Rules further in may still show that no limit applies.
 	case err != nil:
 		p.rejectRule(rule, err)
 		return true
@@ -179,27 +180,27 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 		return false
 	}
 	if rule.Limit == nil {
-		return p.planList(&rule.Inner, at)
+		return p.planList(&rule.Inner, inherited)
 	}
 
 	if p.skipsAsPreflight(rule.Limit) {
 		p.setReasonInCaseSkipped(rule, "the request is a preflight")
-		return at.unknown == nil && p.wouldApply(rule.Limit)
+		return inherited.unknown == nil && p.wouldApply(rule.Limit)
 	}
-	if at.unknown != nil {
-		return p.cannotJudge(rule, at, at.unknown)
+	if inherited.unknown != nil {
+		return p.cannotJudge(rule, inherited, inherited.unknown)
 	}
 
-	if at.noLength {
+	if inherited.noLength {
 		p.rejectRule(rule, errNoLength)
 		return true
 	}
 
 	p.setReasonInCaseSkipped(rule, "its `per` or its allowance has no value")
-	applies, err := p.planLimit(rule.Limit, at)
+	applies, err := p.planLimit(rule.Limit, inherited)
 	switch {
 	case isUnknown(err):
-		return p.cannotJudge(rule, at, err)
+		return p.cannotJudge(rule, inherited, err)
 	case err != nil:
 		p.rejectRule(rule, err)
 		return true
@@ -209,7 +210,8 @@ func (p *plan) planSelected(rule *policy.Rule, at branch) bool {
 }
 
 // evalCondition evaluates a `when`, which may be nil.
-// It fails if a dangling row makes the condition false, or if it needs a length that the request leaves out.
+// It fails if it needs a length that the request leaves out, or if it is false for want of a row that another row
+// names, such as a customer's plan.
 func evalCondition(when *expr.Expr, frame *expr.Frame) (holds bool, err error) {
 	if when != nil && lacksLength(when, frame) {
 		return false, errNoLength
@@ -263,7 +265,7 @@ func (p *plan) setReasonInCaseSkipped(rule *policy.Rule, reason string) {
 // inShadow reports whether the client must see nothing of a limit.
 // If `shadow` cannot be evaluated, the limit is enforced.
 func inShadow(limit *policy.Limit, frame *expr.Frame) bool {
-	if shadow, _ := limit.Shadow.BoolOr(frame, false); shadow {
+	if shadow, _ := limit.Shadow.BoolOrIfUnset(frame, false); shadow {
 		return true
 	}
 	return limit.Primary != nil && inShadow(limit.Primary, frame)

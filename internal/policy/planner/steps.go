@@ -24,16 +24,16 @@ const (
 )
 
 // planLimit adds a limit's steps to the program, and reports whether it applies. After an error it has added none.
-func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err error) {
+func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, err error) {
 	applied := appliedLimit{
 		claim:      claim{limit: limit},
 		route:      p.frame.Scope.Route,
-		descriptor: at.descriptor,
-		condition:  at.condition,
-		primary:    at.primary,
+		descriptor: inherited.descriptor,
+		condition:  inherited.condition,
+		primary:    inherited.primary,
 		cell:       step.NoCell,
 	}
-	if at.sharesCount {
+	if inherited.sharesCount {
 		applied.caller = p.chooseSharedCaller(limit)
 	} else if applied.caller, applies, err = p.chooseCallerAndPartition(limit); err != nil || !applies {
 		return false, err
@@ -46,7 +46,7 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 		return false, err
 	}
 	var levels []level
-	if !at.sharesCount {
+	if !inherited.sharesCount {
 		levels, err = p.measureEscalation(&applied)
 		if err != nil {
 			return false, err
@@ -65,15 +65,16 @@ func (p *plan) planLimit(limit *policy.Limit, at branch) (applies bool, err erro
 		return true, nil // Another descriptor of this request has taken the slot, or started the cooldown.
 	}
 
-	p.addSteps(&applied, levels, at.condition)
+	p.addSteps(&applied, levels, inherited.condition)
 	p.applied = append(p.applied, applied)
 	if len(limit.Otherwise.Rules) > 0 {
-		p.planOtherwise(len(p.applied)-1, at)
+		p.planOtherwise(len(p.applied)-1, inherited)
 	}
 	return true, nil
 }
 
-// checkCanSettle fails if the request's end could not be applied to a limit that depends on it.
+// checkCanSettle checks the two things that a limit needs to be settled: an end report, and the values for its receipt.
+// A missing end report is mostly just noted. See checkEndReport.
 func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	if err := p.checkEndReport(applied); err != nil {
 		return err
@@ -103,7 +104,8 @@ func (p *plan) checkEndReport(applied *appliedLimit) error {
 	return nil
 }
 
-// checkCarriedLets evaluates the lets that the receipt carries to the end of the request, where the charge reads them.
+// checkCarriedLets evaluates the policy's `let` variables whose values the receipt carries to the request's end,
+// where the charge reads them.
 func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 	for _, let := range limit.Carried.Lets {
 		if _, _, err := let.Value.Text(&p.frame); err != nil {
@@ -282,20 +284,20 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 }
 
 // planOtherwise plans the limits that decide in place of p.applied[index] when that has no room.
-func (p *plan) planOtherwise(index int, at branch) {
+func (p *plan) planOtherwise(index int, inherited branch) {
 	primary := p.applied[index]
 
 	hasNoRoom := -primary.ownTest
-	if at.condition == 0 {
-		at.condition = hasNoRoom
+	if inherited.condition == 0 {
+		inherited.condition = hasNoRoom
 	} else {
 		// A test of no cell passes whenever it runs, so it joins two conditions into one.
-		at.condition = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{at.condition, hasNoRoom}})
+		inherited.condition = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.condition, hasNoRoom}})
 	}
-	at.primary = index
-	at.sharesCount = false
+	inherited.primary = index
+	inherited.sharesCount = false
 	earlierDoubts := len(p.doubts)
-	p.planList(&primary.limit.Otherwise, at)
+	p.planList(&primary.limit.Otherwise, inherited)
 	if leaveToPrimary(p.doubts[earlierDoubts:]) {
 		return
 	}

@@ -33,7 +33,7 @@ func HasTally(limit *policy.Limit, allowance int64) bool {
 // TallyCell returns, without its key, the tally of the window that ends at a time.
 func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
 	outlives := min(windowsTallied*limit.Clock.Period.Longest(), LongestTally)
-	return step.Cell{End: min(end+outlives, step.Max), Allow: allowance, Kept: limit.Keep > 0, Sync: limit.Sync}
+	return step.Cell{End: min(end+outlives, step.Max), EvictionLimit: allowance, Kept: limit.Keep > 0, Sync: limit.Sync}
 }
 
 // CopyWrites has a program do to its cell at index tally all that it does to its cell at index count.

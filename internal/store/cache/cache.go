@@ -13,6 +13,8 @@
 // last knew to be left. What it admits reaches Redis afterwards, at most once: a call that may have run is never
 // added again, and so is lost if it did not run. Slots that a replica gives out alone stay with that replica.
 //
+// An exchange is a job that sends one cell's backlog to Redis, and reads the cell back.
+//
 // call.go follows one program, and inflight.go makes the copy count the calls in flight. table.go has the copy,
 // refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.
 package cache
@@ -39,7 +41,7 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// Store is a store.Remote with a copy of its cells in front.
+// Store is a store.Store that puts a copy of the cells in front of a store.Remote.
 type Store struct {
 	// Store is the remote again, for the methods that pass straight through to it.
 	store.Store
@@ -95,7 +97,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 	}
 }
 
-// Run implements store.Store. It fails only if the program's CopyDecides forbids the answer that the copy gives.
+// Run implements store.Store. It fails only if the program's CopyMayDecide forbids the answer that the copy gives.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
 	if decided := c.begin(program, result, s.maxWaitOf(ctx, program)); decided {
@@ -135,7 +137,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 // or the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.CopyDecides == step.Never {
+	if !hasDeadline || program.CopyMayDecide == step.Never {
 		return 0
 	}
 	maxWait := time.Until(deadline) * 2 / 3

@@ -37,8 +37,9 @@ type call struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// remote is Redis's result, and local is the copy's. While the call is in flight, local is only the forecast behind
-	// takes. After decideAlone it is what the request was told, or Undecided if the copy was not allowed to decide.
+	// remote is Redis's result, and local is the copy's. While the call is in flight, local is only the copy's forecast,
+	// from which c.takes was worked out. After decideAlone it is what the request was told, or Undecided if the copy
+	// was not allowed to decide.
 	remote, local step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
@@ -86,7 +87,7 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 
 	c.jobs = append(c.jobs, &c.job)
 	// With MaxWait left at 0, which sets no bound, a job is sent however far behind Redis is.
-	mustReachRedis := program.Settles || program.CopyDecides == step.OnlyToRefuse
+	mustReachRedis := program.Settles || program.CopyMayDecide == step.OnlyToRefuse
 	if !mustReachRedis {
 		c.job.MaxWait = maxWait
 	}
@@ -114,7 +115,7 @@ func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decid
 	defer s.mu.Unlock()
 
 	// The copy ignores a program that only Redis may run, such as an operator's.
-	if program.CopyDecides != step.Never {
+	if program.CopyMayDecide != step.Never {
 		if c.decideWithoutAsking(program, result) {
 			return true
 		}
@@ -230,7 +231,7 @@ func (c *call) decideAlone(cause error) error {
 	program := c.job.Program
 	c.store.countCallsInFlight()
 	c.store.table.run(c.ids, program, &c.local, c.takes)
-	if !program.CopyDecides.Allows(basis, c.local.Admitted()) {
+	if !program.CopyMayDecide.Allows(basis, c.local.Admitted()) {
 		c.local.Reset(program)
 		c.local.RefusedBy = step.Undecided
 		clear(c.takes)

@@ -174,7 +174,7 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 // learn takes in a result from Redis, unless a later one has overtaken it.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, order uint64) {
 	// An export or an import would fill the copy with callers who are not calling, so it only updates what is there.
-	byOperator := program.CopyDecides == step.Never
+	byOperator := program.CopyMayDecide == step.Never
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if order < e.order || byOperator && !known {
@@ -206,7 +206,7 @@ func (t *table) markSpent(ids []cellID, program *step.Program, result *step.Resu
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
 		limit := test.Limit
 		if limit == step.Max {
-			limit = program.Cells[test.Cell].Allow // The test sets no limit, so go by the cell's.
+			limit = program.Cells[test.Cell].EvictionLimit // The test sets no limit, so go by the cell's.
 		}
 		if use == 0 || limit == 0 || use+test.Need <= limit {
 			continue

@@ -12,8 +12,8 @@ import (
 )
 
 // spend runs a decision that takes n from a durable counter and a slot. It returns what both held before.
-func spend(ctx context.Context, s *Store, alone step.CopyDecides, n int64) (spent, slots int64, err error) {
-	p := step.Program{Now: start, Domain: "shop", CopyDecides: alone}
+func spend(ctx context.Context, s *Store, alone step.CopyMayDecide, n int64) (spent, slots int64, err error) {
+	p := step.Program{Now: start, Domain: "shop", CopyMayDecide: alone}
 	balance := p.AddCell(step.Cell{Key: []byte("balance"), End: step.Forever, Durable: true})
 	leases := p.AddCell(step.Cell{Key: []byte("slots"), Kind: step.Leases, End: start + hour})
 	p.AddTest(step.Test{Cell: balance, Need: n, Limit: step.Max, Rank: 1, Take: n > 0})
@@ -70,7 +70,7 @@ func TestASpendThatTheDiskDoesNotTakeIsRefusedAndFree(t *testing.T) {
 		t.Error("a failed disk gave no error")
 	}
 	wantNothingTaken()
-	if _, _, err := spend(t.Context(), s, step.Always, 3); err != nil {
+	if _, _, err := spend(t.Context(), s, step.EvenInOutage, 3); err != nil {
 		t.Errorf("a program that needs no store gave %v", err)
 	}
 	check(t, os.Rename(moved, s.recordsPath()))

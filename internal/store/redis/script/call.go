@@ -74,7 +74,7 @@ type Call struct {
 	values []keyValue
 }
 
-// template is a template in the call.
+// template says where the call's JSON has the steps that several programs can share. See template.go.
 type template struct {
 	// program is the first program that has the template.
 	program *step.Program
@@ -122,7 +122,8 @@ func (c *Call) resetEncoding() {
 	}
 	clear(c.keyIndex)
 
-	// All the call's keys are cut from one new string. The last call's last key is a guess at the length of each.
+	// All the call's keys are cut from one new string. It is sized as if each key were as long as the last one
+	// that was encoded.
 	cells := 0
 	for _, job := range c.jobs {
 		cells += len(job.Program.Cells)

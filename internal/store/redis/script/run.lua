@@ -30,19 +30,19 @@ local firstProgramAt, allPlain = batch[4], batch[5] == 1
 ---------------------------------------------------------------------------------------------------- Reading
 
 -- reply holds the value of each key, and then the number of live leases each time a program counts them.
-local firstPart = min(#KEYS, MAX_UNPACK)
-local reply = call('MGET', unpack(KEYS, 1, firstPart))
-for k = firstPart + 1, #KEYS do
+local firstMGETCount = min(#KEYS, MAX_UNPACK)
+local reply = call('MGET', unpack(KEYS, 1, firstMGETCount))
+for k = firstMGETCount + 1, #KEYS do
   reply[k] = call('MGET', KEYS[k])[1]
 end
 
 -- These say, for each key, what the programs so far have made of it. The first three are a step.State.
--- Copying reply only gives a list its size, which costs less than letting it grow.
-local times = {unpack(reply, 1, firstPart)}
-local useds = {unpack(reply, 1, firstPart)}
+-- The lists start as copies of reply only to preallocate them. The loop below overwrites every item.
+local times = {unpack(reply, 1, firstMGETCount)}
+local useds = {unpack(reply, 1, firstMGETCount)}
 local extras = {} -- only for sliding counters and buckets
 -- A lifetime is false until the key changes. Then it is the milliseconds for which the key matters, or KEEP_TTL.
-local lifetimes = {unpack(reply, 1, firstPart)}
+local lifetimes = {unpack(reply, 1, firstMGETCount)}
 -- For leases that have changed, this is the time up to which lapsed ones are deleted.
 local forgetUpTo = {}
 
@@ -80,7 +80,7 @@ for k = 1, #KEYS do
   if not readable then reply[k], anyUnreadable = UNREADABLE, true end
 end
 
--- MGET takes a key of another type for a missing one. One EXISTS usually shows that there is no such key.
+-- MGET also gives nil for a key that is not a string. One EXISTS usually proves that all the nils are missing keys.
 if #missing > MAX_UNPACK or #missing > 0 and call('EXISTS', unpack(missing)) > 0 then
   for k = 1, #KEYS do
     if reply[k] == MISSING and kinds[k] ~= LEASES and call('EXISTS', KEYS[k]) == 1 then
@@ -115,7 +115,7 @@ end
 -- It does what runGeneral would do, at half the cost.
 --
 -- The key of cell c is batch[programAt + c]. The cell's three items start at batch[templateAt + 3 * c]:
--- a counter's end or a bucket's cell, the most use that passes, and the need.
+-- a counter's end or a bucket's list {kind, rate, scale}, the most use that passes, and the need.
 local function runPlain(programAt, templateAt, now, cellCount)
   for c = 1, cellCount do
     local k, itemsAt = batch[programAt + c], templateAt + 3 * c

@@ -85,7 +85,8 @@ func appendTemplate(out *jsonLists, program *step.Program) {
 	}
 }
 
-// appendPlainCell writes three items: a counter's end or a bucket's cell, the most use that passes, and the need.
+// appendPlainCell writes three items: a counter's end or a bucket's list [kind, rate, scale], then the most use that
+// passes, and then the need.
 func appendPlainCell(out *jsonLists, cell *step.Cell, test *step.Test) {
 	if cell.Kind == step.Bucket {
 		appendCell(out, cell)
