@@ -68,8 +68,9 @@ func (c *Call) setWiring(wiring *Wiring) {
 	c.Request.Wiring = &wiring.Wiring
 }
 
-// readWiringAndBody completes a request from generated config, over RLS, ext_authz or ext_proc.
-func (c *Call) readWiringAndBody(wirings *Wirings, wiringText, encodedBody string, maxBody int) error {
+// completeGeneratedRequest adds what only generated config sends, over RLS, ext_authz or ext_proc: the wiring,
+// the client's address behind other proxies, and the body.
+func (c *Call) completeGeneratedRequest(wirings *Wirings, wiringText, encodedBody string, maxBody int) error {
 	wiring, err := wirings.parse(wiringText)
 	if err != nil {
 		return err

@@ -81,7 +81,7 @@ func (c *Call) ReadCheck(wirings *Wirings, needs *model.Needs, check *Check) err
 		}
 		return nil
 	}
-	return c.readWiringAndBody(wirings, check.Wiring, check.EncodedBody, needs.MaxBody)
+	return c.completeGeneratedRequest(wirings, check.Wiring, check.EncodedBody, needs.MaxBody)
 }
 
 // readHandWrittenCheck reads the body of a call from hand-written config, and infers the call's wiring.

@@ -38,7 +38,7 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 
 	// Any further descriptors are ones that the user added to the generated config.
 	c.Request.Descriptors = descriptors[1:]
-	return c.readWiringAndBody(wirings, first.Value, c.encodedBody, needs.MaxBody)
+	return c.completeGeneratedRequest(wirings, first.Value, c.encodedBody, needs.MaxBody)
 }
 
 // ReadAdded fills c from the descriptors that follow the first of an end report, as a call from hand-written config.

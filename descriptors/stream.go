@@ -106,7 +106,7 @@ func (c *Call) ReadRequestHeaders(wirings *Wirings, needs *model.Needs, check *C
 		c.setWiring(handWrittenWiring(streamTraits(needs, check, part)))
 		return nil
 	}
-	return c.readWiringAndBody(wirings, check.Wiring, "", needs.MaxBody)
+	return c.completeGeneratedRequest(wirings, check.Wiring, "", needs.MaxBody)
 }
 
 // mustMarkBody reports whether a request gets model.BodyFollowsHeader. The rules are those of the Lua filter.

@@ -38,7 +38,7 @@ func (s *server) check(ctx context.Context, r *rpc) error {
 	}
 
 	s.describeRequest(r)
-	if withheld := r.answer.check(&r.call, needs, d); withheld {
+	if withheld := r.answer.writeCheck(&r.call, needs, d); withheld {
 		s.logWithheldHeaders(r)
 	}
 	return nil

@@ -11,9 +11,9 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// check writes a CheckResponse. It reports whether it withheld a header from the upstream,
+// writeCheck writes a CheckResponse. It reports whether it withheld a header from the upstream,
 // because Envoy's config would let a client forge that header.
-func (a *answer) check(call *descriptors.Call, needs *model.Needs, d *model.Decision) (withheld bool) {
+func (a *answer) writeCheck(call *descriptors.Call, needs *model.Needs, d *model.Decision) (withheld bool) {
 	status := a.open(checkStatus)
 	if !d.Allowed {
 		a.varint(rpcStatusCode, uint64(codes.PermissionDenied))
@@ -21,15 +21,15 @@ func (a *answer) check(call *descriptors.Call, needs *model.Needs, d *model.Deci
 	a.close(status)
 
 	if d.Allowed {
-		withheld = a.okResponse(call, needs, d)
+		withheld = a.writeOKResponse(call, needs, d)
 	} else {
-		a.deniedResponse(needs, d)
+		a.writeDeniedResponse(needs, d)
 	}
-	a.metadata(checkDynamicMetadata, call.Wiring, d, nil)
+	a.writeMetadata(checkDynamicMetadata, call.Wiring, d, nil)
 	return withheld
 }
 
-func (a *answer) okResponse(call *descriptors.Call, needs *model.Needs, d *model.Decision) (withheld bool) {
+func (a *answer) writeOKResponse(call *descriptors.Call, needs *model.Needs, d *model.Decision) (withheld bool) {
 	wiring := call.Wiring
 	response := a.open(checkOKResponse)
 	for _, header := range d.UpstreamHeaders {
@@ -43,22 +43,22 @@ func (a *answer) okResponse(call *descriptors.Call, needs *model.Needs, d *model
 	if !wiring.Generated {
 		a.removeForgedHeaders(okHeadersToRemove, call.Request.Headers, needs, d.UpstreamHeaders)
 	}
-	a.clientHeaders(okResponseHeadersToAdd, needs, d.Headers)
+	a.writeClientHeaders(okResponseHeadersToAdd, needs, d.Headers)
 	a.close(response)
 	return withheld
 }
 
-func (a *answer) deniedResponse(needs *model.Needs, d *model.Decision) {
+func (a *answer) writeDeniedResponse(needs *model.Needs, d *model.Decision) {
 	response := a.open(checkDeniedResponse)
 	status := a.open(deniedStatus)
 	a.varint(httpStatusCode, uint64(d.Status))
 	a.close(status)
-	a.clientHeaders(deniedHeaders, needs, d.Headers)
+	a.writeClientHeaders(deniedHeaders, needs, d.Headers)
 	a.text(deniedBody, d.Body)
 	a.close(response)
 }
 
-func (a *answer) clientHeaders(f field, needs *model.Needs, headers model.Headers) {
+func (a *answer) writeClientHeaders(f field, needs *model.Needs, headers model.Headers) {
 	for _, header := range headers {
 		if needs.AddsToUpstreams(header.Name) {
 			a.appendHeader(f, header)

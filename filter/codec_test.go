@@ -210,7 +210,7 @@ func TestRLSAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var a answer
-			a.rls(&descriptors.Call{Wiring: tc.wiring}, &tc.decision)
+			a.writeRLS(&descriptors.Call{Wiring: tc.wiring}, &tc.decision)
 			expectAnswer(t, &a, new(rls.RateLimitResponse), parse(t, new(rls.RateLimitResponse), tc.want))
 		})
 	}
@@ -228,7 +228,7 @@ func TestEachDescriptorShowsItsTightestLimit(t *testing.T) {
 		{Descriptor: -1, Name: "other", NoRoom: true},
 	}}
 	var a answer
-	a.rls(&descriptors.Call{Wiring: new(descriptors.Wiring), Request: model.Request{Descriptors: make([]model.Descriptor, 4)}}, &d)
+	a.writeRLS(&descriptors.Call{Wiring: new(descriptors.Wiring), Request: model.Request{Descriptors: make([]model.Descriptor, 4)}}, &d)
 	expectAnswer(t, &a, new(rls.RateLimitResponse), parse(t, new(rls.RateLimitResponse), `overall_code: OVER_LIMIT
 		statuses {code: OK current_limit {name: "tight" requests_per_unit: 100} limit_remaining: 2 duration_until_reset {seconds: 2}}
 		statuses {code: OVER_LIMIT current_limit {name: "hour" requests_per_unit: 9 unit: HOUR} limit_remaining: 2 duration_until_reset {seconds: 5}}
@@ -257,7 +257,7 @@ func TestCheckAnswers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var a answer
 			call := descriptors.Call{Wiring: tc.wiring, Request: model.Request{Headers: model.Headers{{Name: "x_a-b"}, {Name: "x-a-c"}}}}
-			a.check(&call, &model.Needs{UpstreamHeaders: []string{"x-old", "x-a-b"}}, &tc.decision)
+			a.writeCheck(&call, &model.Needs{UpstreamHeaders: []string{"x-old", "x-a-b"}}, &tc.decision)
 			expectAnswer(t, &a, new(auth.CheckResponse), parse(t, new(auth.CheckResponse), tc.want))
 		})
 	}

@@ -7,15 +7,15 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// metadata writes an answer's dynamic metadata, which later filters and the access log read.
+// writeMetadata writes an answer's dynamic metadata, which later filters and the access log read.
 // metadataHeaders names the decision's headers that Envoy takes from there.
-func (a *answer) metadata(f field, wiring *descriptors.Wiring, d *model.Decision, metadataHeaders []string) {
+func (a *answer) writeMetadata(f field, wiring *descriptors.Wiring, d *model.Decision, metadataHeaders []string) {
 	metadata := a.open(f)
 	if !d.Allowed {
 		a.numberMember(descriptors.StatusKey, d.Status)
 		a.textMember(descriptors.RefusedByKey, d.RefusedBy)
 	}
-	a.accessLogMembers(wiring, d)
+	a.writeAccessLogMembers(wiring, d)
 	for _, header := range d.Headers {
 		if slices.Contains(metadataHeaders, header.Name) {
 			member := a.openMember(descriptors.HeaderKeyPrefix, header.Name)
@@ -23,11 +23,11 @@ func (a *answer) metadata(f field, wiring *descriptors.Wiring, d *model.Decision
 			a.closeMember(member)
 		}
 	}
-	a.endReportMembers(wiring, d)
+	a.writeEndReportMembers(wiring, d)
 	a.closeUnlessEmpty(metadata)
 }
 
-func (a *answer) accessLogMembers(wiring *descriptors.Wiring, d *model.Decision) {
+func (a *answer) writeAccessLogMembers(wiring *descriptors.Wiring, d *model.Decision) {
 	if wiring.Logs {
 		if limit := d.DecidingLimit(); limit != nil {
 			a.textMember(descriptors.LimitKey, limit.Name)
@@ -42,8 +42,8 @@ func (a *answer) accessLogMembers(wiring *descriptors.Wiring, d *model.Decision)
 	}
 }
 
-// endReportMembers writes what Envoy needs to decide whether to send an end report, and what to put in it.
-func (a *answer) endReportMembers(wiring *descriptors.Wiring, d *model.Decision) {
+// writeEndReportMembers writes what Envoy needs to decide whether to send an end report, and what to put in it.
+func (a *answer) writeEndReportMembers(wiring *descriptors.Wiring, d *model.Decision) {
 	hasReceipt := d.Allowed && d.Receipt.AwaitsEnd() && wiring.Reports()
 	if hasReceipt {
 		member := a.openMember("", descriptors.ReceiptKey)

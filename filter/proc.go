@@ -41,7 +41,7 @@ func (s *server) process(stream grpc.ServerStream, r *rpc) error {
 	needs := r.domain.Planner.Needs()
 	if grpcMetadata(ctx, descriptors.ClusterMetadata) == descriptors.NoCluster {
 		// Envoy answers this request itself, as with a redirect. Over RLS it would not have asked.
-		r.answer.admission(r.part.Phase, &r.call, needs, &model.Decision{Allowed: true})
+		r.answer.writeAdmission(r.part.Phase, &r.call, needs, &model.Decision{Allowed: true})
 		return stream.SendMsg(&r.answer)
 	}
 
@@ -66,7 +66,7 @@ func (s *server) process(stream grpc.ServerStream, r *rpc) error {
 func (s *server) fetchBody(stream grpc.ServerStream, r *rpc) (bool, error) {
 	r.answer.awaitBody(r.call.Wiring)
 	// This is the last chance to ask for the response, though the decision may not need it.
-	r.answer.modeOverride(wanted{requestBody: bufferingMode(r), response: true})
+	r.answer.writeModeOverride(wanted{requestBody: bufferingMode(r), response: true})
 	if stream.SendMsg(&r.answer) != nil {
 		return false, nil // The client has gone.
 	}
@@ -75,7 +75,7 @@ func (s *server) fetchBody(stream grpc.ServerStream, r *rpc) (bool, error) {
 	err := s.receiveBody(stream, r)
 	switch {
 	case errors.Is(err, errNoRoom):
-		r.answer.refusal(r.call.Wiring, needs, fixedRefusal(noRoomRefusal, r.call.Request.Headers.Get("content-type")))
+		r.answer.writeRefusal(r.call.Wiring, needs, fixedRefusal(noRoomRefusal, r.call.Request.Headers.Get("content-type")))
 		return false, stream.SendMsg(&r.answer)
 	case err != nil:
 		return false, unlessHungUp(err)
@@ -163,16 +163,16 @@ func (s *server) decideStream(stream grpc.ServerStream, r *rpc) error {
 
 	s.describeRequest(r)
 	if !d.Allowed {
-		r.answer.refusal(r.call.Wiring, needs, d)
+		r.answer.writeRefusal(r.call.Wiring, needs, d)
 		return s.send(stream, r)
 	}
 
-	withheld := r.answer.admission(r.part.Phase, &r.call, needs, d)
+	withheld := r.answer.writeAdmission(r.part.Phase, &r.call, needs, d)
 	if withheld {
 		s.logWithheldHeaders(r)
 	}
 	if r.part.Phase == descriptors.RequestHeaders {
-		r.answer.modeOverride(wanted{requestBody: requestBodyMode(r), response: followsResponse(r)})
+		r.answer.writeModeOverride(wanted{requestBody: requestBodyMode(r), response: followsResponse(r)})
 	}
 	return s.send(stream, r)
 }

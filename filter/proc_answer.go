@@ -31,7 +31,7 @@ type wanted struct {
 	response bool
 }
 
-func (a *answer) modeOverride(w wanted) {
+func (a *answer) writeModeOverride(w wanted) {
 	mode := a.open(answerModeOverride)
 	a.varint(modeRequestBody, uint64(w.requestBody))
 	a.varint(modeResponseBody, uint64(w.responseBody))
@@ -49,8 +49,8 @@ func sendIf(condition bool) uint64 {
 	return uint64(procfilter.ProcessingMode_SKIP)
 }
 
-// unchanged lets a part go on as it is.
-func (a *answer) unchanged(phase descriptors.Phase) { a.text(answerFields[phase], "") }
+// writeUnchanged lets a part go on as it is.
+func (a *answer) writeUnchanged(phase descriptors.Phase) { a.text(answerFields[phase], "") }
 
 // awaitBody answers the headers of a request whose decision waits for its body. It marks the request as undecided,
 // so that generated config refuses it if the answer to the body is late. Otherwise a flood of large bodies would pass.
@@ -66,15 +66,15 @@ func (a *answer) awaitBody(wiring *descriptors.Wiring) {
 	a.close(response)
 }
 
-// admission lets a request go on, with the decision's changes. It reports whether it withheld a header from the
+// writeAdmission lets a request go on, with the decision's changes. It reports whether it withheld a header from the
 // upstream, because Envoy's config would let a client forge that header.
-func (a *answer) admission(
+func (a *answer) writeAdmission(
 	phase descriptors.Phase, call *descriptors.Call, needs *model.Needs, d *model.Decision,
 ) (withheld bool) {
 	wiring := call.Wiring
-	a.streamMetadata(wiring, d, wiring.MetadataHeaders)
+	a.writeStreamMetadata(wiring, d, wiring.MetadataHeaders)
 	if phase == descriptors.RequestTrailers {
-		a.unchanged(phase)
+		a.writeUnchanged(phase)
 		return false
 	}
 
@@ -113,29 +113,29 @@ func (a *answer) admission(
 	return withheld
 }
 
-// refusal has Envoy answer the client itself.
-func (a *answer) refusal(wiring *descriptors.Wiring, needs *model.Needs, d *model.Decision) {
-	a.streamMetadata(wiring, d, nil)
+// writeRefusal has Envoy answer the client itself.
+func (a *answer) writeRefusal(wiring *descriptors.Wiring, needs *model.Needs, d *model.Decision) {
+	a.writeStreamMetadata(wiring, d, nil)
 	response := a.open(answerImmediateResponse)
 	status := a.open(immediateStatus)
 	a.varint(httpStatusCode, uint64(d.Status))
 	a.close(status)
-	a.headerMutation(immediateHeaders, needs, d.Headers)
+	a.writeHeaderMutation(immediateHeaders, needs, d.Headers)
 	a.text(immediateBody, d.Body)
 	a.text(immediateDetails, refusalDetails)
 	a.close(response)
 }
 
-// responseHeaders lets a response go on, with some headers for the client.
-func (a *answer) responseHeaders(needs *model.Needs, headers model.Headers) {
+// writeResponseHeaders lets a response go on, with some headers for the client.
+func (a *answer) writeResponseHeaders(needs *model.Needs, headers model.Headers) {
 	response := a.open(answerResponseHeaders)
 	common := a.open(phaseCommonResponse)
-	a.headerMutation(commonHeaderMutation, needs, headers)
+	a.writeHeaderMutation(commonHeaderMutation, needs, headers)
 	a.close(common)
 	a.close(response)
 }
 
-func (a *answer) headerMutation(f field, needs *model.Needs, headers model.Headers) {
+func (a *answer) writeHeaderMutation(f field, needs *model.Needs, headers model.Headers) {
 	mutation := a.open(f)
 	for _, header := range headers {
 		if needs.AddsToUpstreams(header.Name) {
@@ -150,7 +150,7 @@ func (a *answer) headerMutation(f field, needs *model.Needs, headers model.Heade
 // setHeader adds to a HeaderMutation a header that replaces any of the same name.
 func (a *answer) setHeader(h model.Header) {
 	option := a.open(mutationSetHeaders)
-	a.rawHeader(h)
+	a.writeRawHeader(h)
 	a.varint(optionAppendAction, uint64(core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD))
 	a.close(option)
 }
@@ -158,26 +158,26 @@ func (a *answer) setHeader(h model.Header) {
 // addHeader adds to a HeaderMutation a header that goes beside any of the same name.
 func (a *answer) addHeader(h model.Header) {
 	option := a.open(mutationSetHeaders)
-	a.rawHeader(h)
+	a.writeRawHeader(h)
 	appends := a.open(optionAppend)
 	a.varint(wrapperValue, 1)
 	a.close(appends)
 	a.close(option)
 }
 
-// rawHeader writes the header of a HeaderValueOption. This filter reads only raw values.
-func (a *answer) rawHeader(h model.Header) {
+// writeRawHeader writes the header of a HeaderValueOption. This filter reads only raw values.
+func (a *answer) writeRawHeader(h model.Header) {
 	header := a.open(optionHeader)
 	a.text(headerKey, h.Name)
 	a.text(headerRawValue, h.Value)
 	a.close(header)
 }
 
-// streamMetadata writes the answer's metadata. Unlike the other filters, this one has no namespace of its own.
-func (a *answer) streamMetadata(wiring *descriptors.Wiring, d *model.Decision, metadataHeaders []string) {
+// writeStreamMetadata writes the answer's metadata. Unlike the other filters, this one has no namespace of its own.
+func (a *answer) writeStreamMetadata(wiring *descriptors.Wiring, d *model.Decision, metadataHeaders []string) {
 	namespaces := a.open(answerDynamicMetadata)
 	namespace := a.openMember("", descriptors.Namespace)
-	a.metadata(structValue, wiring, d, metadataHeaders)
+	a.writeMetadata(structValue, wiring, d, metadataHeaders)
 	a.closeMember(namespace)
 	a.close(namespaces)
 }

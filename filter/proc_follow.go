@@ -124,21 +124,21 @@ func (f *follower) handle(part *descriptors.Part, a *answer) (more bool) {
 	switch part.Phase {
 	case descriptors.ResponseHeaders:
 		r.call.ReadResponseHeaders(part)
-		a.responseHeaders(r.domain.Planner.Needs(), r.decision.Headers)
+		a.writeResponseHeaders(r.domain.Planner.Needs(), r.decision.Headers)
 		if paths := r.decision.Receipt.ResponsePaths; len(paths) > 0 && r.call.Outcome.Status != 0 {
 			f.body = jsonstream.NewReader(paths)
 			streamed := procfilter.ProcessingMode_STREAMED
-			a.modeOverride(wanted{requestBody: f.requestBody, responseBody: streamed, response: true})
+			a.writeModeOverride(wanted{requestBody: f.requestBody, responseBody: streamed, response: true})
 		}
 		return !part.Last && (r.decision.Receipt.AwaitsEnd() || lacksReceipt(r))
 	case descriptors.ResponseBody, descriptors.ResponseTrailers:
 		f.readResponseBody(part)
 		r.call.ReadTrailers(part.Headers)
-		a.unchanged(part.Phase)
+		a.writeUnchanged(part.Phase)
 		return !part.Last
 	default:
 		r.call.Outcome.BytesReceived += int64(len(part.Body))
-		a.unchanged(part.Phase)
+		a.writeUnchanged(part.Phase)
 		return true
 	}
 }

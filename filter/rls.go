@@ -57,7 +57,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 		if d.StoreErr != nil {
 			return errStoreFailed
 		}
-		r.answer.rlsWithStatuses(d)
+		r.answer.writeRLSWithStatuses(d)
 		return nil
 	}
 
@@ -66,7 +66,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 			zap.String("domain", r.domain.Name), zap.Int("status", d.Status))
 	}
 	s.describeRequest(r)
-	if withheld := r.answer.rls(&r.call, d); withheld {
+	if withheld := r.answer.writeRLS(&r.call, d); withheld {
 		s.logWithheldHeaders(r)
 	}
 	return nil

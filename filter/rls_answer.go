@@ -11,14 +11,15 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// rls writes a RateLimitResponse. It reports whether it withheld a header from the upstream,
+// writeRLS writes a RateLimitResponse. It reports whether it withheld a header from the upstream,
 // because Envoy's config would let a client forge that header.
-func (a *answer) rls(call *descriptors.Call, d *model.Decision) (withheld bool) {
+func (a *answer) writeRLS(call *descriptors.Call, d *model.Decision) (withheld bool) {
 	wiring := call.Wiring
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
-	// Hand-written config can have Envoy make X-RateLimit headers of the statuses. Generated config does not use them.
+	// With hand-written config, Envoy can make X-RateLimit headers from each descriptor's status.
+	// Generated config does not ask for that.
 	if !wiring.Generated {
-		a.descriptorStatuses(len(call.Request.Descriptors), d)
+		a.writeDescriptorStatuses(len(call.Request.Descriptors), d)
 	}
 
 	// response_headers_to_add would add to a header that the upstream also sends. Generated config can
@@ -44,17 +45,17 @@ func (a *answer) rls(call *descriptors.Call, d *model.Decision) (withheld bool) 
 	} else if d.Body != "" {
 		a.text(rlsRawBody, d.Body)
 	}
-	a.metadata(rlsDynamicMetadata, wiring, d, metadataHeaders)
+	a.writeMetadata(rlsDynamicMetadata, wiring, d, metadataHeaders)
 	return withheld
 }
 
-// rlsWithStatuses writes the RateLimitResponse of a decision that has its own statuses and metadata.
-func (a *answer) rlsWithStatuses(d *model.Decision) {
+// writeRLSWithStatuses writes the RateLimitResponse of a decision that has its own statuses and metadata.
+func (a *answer) writeRLSWithStatuses(d *model.Decision) {
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
 	for i := range d.DescriptorStatuses {
 		status := &d.DescriptorStatuses[i]
 		hasLimit := status.ResetAfter > 0
-		a.descriptorStatus(status, hasLimit)
+		a.writeDescriptorStatus(status, hasLimit)
 	}
 	for _, header := range d.Headers {
 		a.header(rlsResponseHeadersToAdd, header)
@@ -72,8 +73,8 @@ func rlsCode(ok bool) uint64 {
 	return uint64(rls.RateLimitResponse_OVER_LIMIT)
 }
 
-// descriptorStatuses gives each of a call's descriptors the status of its tightest limit.
-func (a *answer) descriptorStatuses(descriptorCount int, d *model.Decision) {
+// writeDescriptorStatuses gives each of a call's descriptors the status of its tightest limit.
+func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision) {
 	// Most calls have few descriptors, and then this needs no allocation.
 	var few [16]*model.LimitState
 	tightest := slices.Grow(few[:0], descriptorCount)[:descriptorCount]
@@ -86,10 +87,10 @@ func (a *answer) descriptorStatuses(descriptorCount int, d *model.Decision) {
 
 	for _, limit := range tightest {
 		if limit == nil {
-			a.descriptorStatus(&model.Status{}, false)
+			a.writeDescriptorStatus(&model.Status{}, false)
 			continue
 		}
-		a.descriptorStatus(&model.Status{
+		a.writeDescriptorStatus(&model.Status{
 			Over:       limit.NoRoom && !d.Allowed,
 			Remaining:  clampToUint32(limit.Remaining),
 			ResetAfter: max(limit.ResetAfter, 0),
@@ -115,7 +116,7 @@ func isTighter(limit, other *model.LimitState) bool {
 	}
 }
 
-func (a *answer) descriptorStatus(status *model.Status, hasLimit bool) {
+func (a *answer) writeDescriptorStatus(status *model.Status, hasLimit bool) {
 	message := a.open(rlsStatuses)
 	a.varint(statusCode, rlsCode(!status.Over))
 	if status.Remaining > 0 {

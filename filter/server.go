@@ -57,7 +57,7 @@ type Config struct {
 	// Describe returns a request with its credentials redacted, for an Envoy whose access log is to be replayed.
 	Describe func(engine.Planner, *model.Request) string
 	// Failed is told of each call that fails, even if a refusal is then sent in place of the error.
-	// It is not told when the store has failed, or the client has hung up.
+	// It is not told of errHungUp, or of errStoreFailed, which the engine's observers see in the decision.
 	Failed func(codes.Code)
 	// AfterRLS is given each RLS call in wire format, with its answer or its gRPC error.
 	// It returns the answer to send, and must keep neither the call nor the answer.

@@ -65,11 +65,11 @@ func unavailableAnswer(r *rpc) *answer {
 	refusal := new(answer)
 	switch r.protocol {
 	case rlsProtocol:
-		refusal.rls(call, d)
+		refusal.writeRLS(call, d)
 	case procProtocol:
-		refusal.refusal(call.Wiring, new(model.Needs), d)
+		refusal.writeRefusal(call.Wiring, new(model.Needs), d)
 	default:
-		refusal.check(call, new(model.Needs), d)
+		refusal.writeCheck(call, new(model.Needs), d)
 	}
 	return refusal
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A client's next request can overtake the end report that frees the slot of its last one.
-// So before a Tentative test refuses a request (a slot's, or that of a limit that reserves), the request is tried
-// again after each of these sleeps.
+// A client's next request can overtake the end report that frees what its last one held: a slot, or a reserve.
+// The tests of such limits are marked Tentative. A request that one of them refuses is tried again after each of
+// these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }

@@ -121,7 +121,7 @@ func (e *UnknownDomainError) Error() string {
 // Run has the store run a program, and fills the result. An error is the store's, and has been logged.
 func (dom Domain) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	if len(program.Cells) == 0 {
-		// A program with no cells, such as a denial, needs no store.
+		// A program with no cells needs no store. No limit applies to its request, or only `deny` limits do.
 		result.Reset(program)
 		step.Run(program, result)
 		return nil

@@ -54,6 +54,7 @@ func (e *Engine) timeIfRecording() time.Time {
 }
 
 // record gives an operation to the recorder, unless op.Ran is the zero time.
+// It also changes the receipt of an allowed decision: see numberReceipt.
 func (dom Domain) record(op Operation) {
 	if op.Ran.IsZero() {
 		return

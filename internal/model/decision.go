@@ -110,7 +110,8 @@ type LimitState struct {
 	// ResetAfter is the time until the whole allowance is back or, if nothing is left, until there is room again.
 	// For a sliding window that has room, it is the time until the present window ends.
 	ResetAfter int64
-	// Window is the length of a window, or the time that a bucket takes to fill. It is 0 for a cap.
+	// Window is the length of a window, or the time that a bucket takes to fill.
+	// It is 0 for the kinds that have no period: `concurrent`, `open`, `balance` and `deny`.
 	Window int64
 	// Calendar is set if the window is a day, a week or months of a calendar, so that its length varies.
 	Calendar bool
@@ -143,7 +144,8 @@ type Status struct {
 	Over      bool
 	Remaining uint32
 
-	// ResetAfter is above 0 if a limit applied. Only then are the fields after it set.
+	// ResetAfter is the time until the limit's window ends. In Decision.DescriptorStatuses it is 0 if no limit applied,
+	// and the fields after it are then not set.
 	ResetAfter int64
 	// Name is the limit's, which allows Limit requests in each Unit.
 	Name  string

@@ -40,10 +40,10 @@ func (c *compiler) compileCost(limit *Limit, spec *syntax.Rule, settings *syntax
 			limit.Cost = expr.Number(0)
 		}
 	}
-	limit.findLengthReaders(limit.Reserve)
+	limit.addContentLengthExprs(limit.Reserve)
 	chargesBytes := limit.Charge != nil && limit.Charge.DependsOn.BytesReceived
 	if !chargesBytes {
-		limit.findLengthReaders(limit.Cost)
+		limit.addContentLengthExprs(limit.Cost)
 	}
 	// Not every config can tell that a GET has a body of no stated length. Such a body is charged at the end.
 	if limit.Cost != nil && limit.Cost.Definition == "content_length" && !settings.Charge.Set() {
@@ -62,7 +62,7 @@ func (c *compiler) compileReserve(limit *Limit, settings *syntax.Settings) {
 	}
 
 	if reserve != nil && reserve.Constant() {
-		if amount, _, _ := reserve.Count(nil); amount == 0 {
+		if amount, _, _ := reserve.NonNegativeInt(nil); amount == 0 {
 			return
 		}
 	}
@@ -82,11 +82,11 @@ func (c *compiler) possibleCharge(limit *Limit, hasCost bool) int64 {
 	return min(most, step.Max)
 }
 
-// findLengthReaders adds to a limit's LengthReaders those of the expressions that read Content-Length.
-func (l *Limit) findLengthReaders(expressions ...*expr.Expr) {
+// addContentLengthExprs adds to a limit's ContentLengthExprs those of the expressions that read Content-Length.
+func (l *Limit) addContentLengthExprs(expressions ...*expr.Expr) {
 	for _, e := range expressions {
 		if readsLength(e) {
-			l.LengthReaders = append(l.LengthReaders, e)
+			l.ContentLengthExprs = append(l.ContentLengthExprs, e)
 		}
 	}
 }
@@ -94,7 +94,7 @@ func (l *Limit) findLengthReaders(expressions ...*expr.Expr) {
 // NeedsLength reports whether the limit can refuse a request for leaving out Content-Length.
 func (l *Limit) NeedsLength() bool {
 	escalatesByLength := l.Escalation != nil && readsLength(l.Escalation.When)
-	return len(l.LengthReaders) > 0 || escalatesByLength || slices.ContainsFunc(l.Conditions, readsLength)
+	return len(l.ContentLengthExprs) > 0 || escalatesByLength || slices.ContainsFunc(l.Conditions, readsLength)
 }
 
 func readsLength(e *expr.Expr) bool { return e != nil && e.DependsOn.ContentLength }

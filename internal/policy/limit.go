@@ -85,9 +85,9 @@ type Limit struct {
 
 	Cost  *expr.Expr
 	Spend Spend
-	// LengthReaders are the limit's numbers that a request could change by leaving out Content-Length.
+	// ContentLengthExprs are the limit's numbers that a request could change by leaving out Content-Length.
 	// Cost is not among them if a charge makes up for that.
-	LengthReaders []*expr.Expr
+	ContentLengthExprs []*expr.Expr
 	// Reserve is what a request holds of the allowance until its Charge is known. It is nil if that is nothing.
 	Reserve *expr.Expr
 	// Borrow admits a cost above the whole allowance, which later windows pay off.
@@ -170,7 +170,7 @@ func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 		c.LimitsByID[limit.ID] = limit
 	}
 
-	limit.findLengthReaders(limit.Amount, limit.Rate)
+	limit.addContentLengthExprs(limit.Amount, limit.Rate)
 	if kind.IsBudget() {
 		c.compileCost(limit, spec, settings)
 	}

@@ -138,7 +138,7 @@ func (c *compiler) refusalCharges(limit *Limit) []int64 {
 	c.try(limit, len(charges), len(limit.Charge.Source), func(frame *expr.Frame, i int) {
 		frame.Status = c.refusalEnds[i].status
 		frame.Outcome = &c.refusalEnds[i].outcome
-		charges[i], _, _ = limit.Charge.Count(frame)
+		charges[i], _, _ = limit.Charge.NonNegativeInt(frame)
 	})
 	return charges
 }

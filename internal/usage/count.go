@@ -136,7 +136,7 @@ func (c *Counts) extraCount(limit *policy.Limit, suffix string, values []string)
 func (c *Counts) allowanceFor(limit *policy.Limit, values []string, allow *expr.Expr) int64 {
 	var frame expr.Frame
 	c.policy.Env.Assume(&frame, limit.Per, values)
-	allowance, known, _ := allow.Count(&frame)
+	allowance, known, _ := allow.NonNegativeInt(&frame)
 	if !known {
 		return planner.UnknownAllowance
 	}

@@ -25,7 +25,7 @@ type Frame struct {
 	// Body is the request's body if expressions may read it, and otherwise empty.
 	Body string
 
-	// Scope is set at the stages that have a limit at hand.
+	// Scope is the route and the descriptor that selected the rule whose expressions are being evaluated.
 	Scope Scope
 	// Subject is set while a response is rendered.
 	Subject Subject

@@ -25,8 +25,8 @@ func (e *Expr) AlwaysTrue() bool {
 	return value
 }
 
-// Count reads a whole number, and clamps it to what a store can hold: 0 to step.Max.
-func (e *Expr) Count(f *Frame) (n int64, ok bool, err error) {
+// NonNegativeInt reads a whole number, and clamps it to what a store can hold: 0 to step.Max.
+func (e *Expr) NonNegativeInt(f *Frame) (n int64, ok bool, err error) {
 	n, ok, err = e.Int(f)
 	return min(max(n, 0), step.Max), ok, err
 }

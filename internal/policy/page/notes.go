@@ -61,7 +61,7 @@ func (b *builder) costNotes(limit *policy.Limit) []string {
 		}
 	}
 
-	if len(limit.LengthReaders) > 0 {
+	if len(limit.ContentLengthExprs) > 0 {
 		notes = append(notes, "A request that sends a body must give its length.")
 	}
 
@@ -69,7 +69,7 @@ func (b *builder) costNotes(limit *policy.Limit) []string {
 		return notes
 	}
 	if limit.Charge.Source == b.policy.Env.Source(policy.UnmeasuredBytes) {
-		if len(limit.LengthReaders) > 0 {
+		if len(limit.ContentLengthExprs) > 0 {
 			return notes
 		}
 		return append(notes, "One that gives no length costs the bytes that it sent.")

@@ -39,7 +39,7 @@ func (c *claim) setPause(millis int64) {
 	c.cost = min(millis, 1)
 }
 
-// cellAt returns the claim's cell as it is at a time, without its key, and the span of time that the cell covers.
+// cellAt returns the settings of the claim's cell at a time, all but its key, and the span of time that it covers.
 func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	limit := c.limit
 	cell := step.Cell{Kind: step.Counter}

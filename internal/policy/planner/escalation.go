@@ -68,7 +68,7 @@ func (p *plan) measureLevel(from *policy.Stage) (next level, reachable bool, err
 		return next, reachable, err
 	}
 
-	next.allowance, _, err = from.Allow.Count(&p.frame)
+	next.allowance, _, err = from.Allow.NonNegativeInt(&p.frame)
 	if err != nil {
 		return next, false, err
 	}

@@ -44,6 +44,7 @@ func (p *plan) chooseSharedCaller(limit *policy.Limit) []byte {
 }
 
 // choosePartition lets the first limit that is not a denial choose the program's partition.
+// The policy's compiler has checked that the request's other limits would choose the same one.
 func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	if p.program.Partition == 0 && limit.Kind != policy.Deny {
 		p.program.Partition = cellkey.Partition(p.policy, limit, caller)
@@ -67,8 +68,8 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 		hits = descriptor.Hits
 	}
 
-	for _, reader := range limit.LengthReaders {
-		if lacksLength(reader, &p.frame) {
+	for _, expression := range limit.ContentLengthExprs {
+		if lacksLength(expression, &p.frame) {
 			return false, errNoLength
 		}
 	}
@@ -96,8 +97,8 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if limit.Reserve != nil && hits > 0 && !p.settledByOwnCalls(applied) {
-		applied.reserved, _, err = limit.Reserve.Count(&p.frame)
+	if limit.Reserve != nil && hits > 0 && !p.settledByOperatorsConfig(applied) {
+		applied.reserved, _, err = limit.Reserve.NonNegativeInt(&p.frame)
 	}
 	return err == nil, err
 }
@@ -120,8 +121,9 @@ func omitsLength(req *model.Request) bool {
 	return length == "" || strings.ContainsFunc(length, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// settledByOwnCalls reports whether a limit is on a user's own descriptor, from a proxy that sends no end reports.
-func (p *plan) settledByOwnCalls(applied *appliedLimit) bool {
+// settledByOperatorsConfig reports whether a limit is on a descriptor from hand-written Envoy config, which sends no
+// end reports. Such config charges or refunds by sending the descriptor again, with more hits or negative ones.
+func (p *plan) settledByOperatorsConfig(applied *appliedLimit) bool {
 	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
 }
 
@@ -158,7 +160,7 @@ func (p *plan) measureAllowance(applied *appliedLimit) (applies bool, err error)
 
 	switch {
 	case limit.Kind == policy.Balance:
-		applied.allowance, _, _ = limit.Amount.Count(nil) // It is a constant, which nothing overrides.
+		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil) // It is a constant, which nothing overrides.
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)
 		applied.overridden = true
@@ -167,7 +169,7 @@ func (p *plan) measureAllowance(applied *appliedLimit) (applies bool, err error)
 		applied.allowance = descriptor.Override.Requests
 		applied.overridden = true
 	default:
-		applied.allowance, applies, err = limit.Amount.Count(&p.frame)
+		applied.allowance, applies, err = limit.Amount.NonNegativeInt(&p.frame)
 		if !applies {
 			return false, p.whyNoValue(err)
 		}

@@ -117,7 +117,7 @@ func (s *settler) watchForNotices(c *claim) {
 		reserves = s.reservedCellOf(c)
 	}
 	if c.limit.Kind == policy.Balance {
-		after.allowance, _, _ = c.limit.Amount.Count(nil)
+		after.allowance, _, _ = c.limit.Amount.NonNegativeInt(nil)
 		credit = s.cellWithSuffix(c, cellkey.Credit)
 	}
 

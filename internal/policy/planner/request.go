@@ -10,8 +10,8 @@ import (
 	"github.com/turnike/turnike/internal/policy/route"
 )
 
-// readRequest fills the frame. It rejects a request that Turnike and the upstream could read differently.
-// Its only errors are of type model.InputError.
+// readRequest fills the frame. If Turnike and the upstream could read the request differently, it sets p.rejection.
+// It returns an error only for a malformed event, and that is a model.InputError.
 func (p *plan) readRequest() error {
 	if p.frame.Request.Event == "" {
 		p.readHTTPRequest()

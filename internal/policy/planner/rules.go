@@ -74,7 +74,8 @@ func (p *plan) planList(list *policy.RuleList, inherited branch) bool {
 
 // appendCandidates appends, in order, the indexes of the rules that might apply to the request.
 func (p *plan) appendCandidates(indexes []int, list *policy.RuleList) []int {
-	// A rule that cannot be judged must be reported, and so must every rule of a request that is being explained.
+	// The index by route is no help if Envoy sent no method or path, since any route might then match.
+	// `turnike explain` visits every rule too, to say why each does not apply.
 	visitAll := p.routesUnknown || p.skipReasons != nil
 	if visitAll || len(list.Unindexed) == len(list.Rules) {
 		for i := range list.Rules {

@@ -167,7 +167,7 @@ func (s *settler) chargeOf(c *claim, refunded bool) int64 {
 		return 0
 	}
 
-	amount, _, err := charge.Count(&s.frame)
+	amount, _, err := charge.NonNegativeInt(&s.frame)
 	s.noteFailure(c.limit, err)
 	switch {
 	case err != nil && charge.Is(expr.Bool):

@@ -74,7 +74,6 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 }
 
 // checkCanSettle checks the two things that a limit needs to be settled: an end report, and the values for its receipt.
-// A missing end report is mostly just noted. See checkEndReport.
 func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	if err := p.checkEndReport(applied); err != nil {
 		return err
@@ -82,12 +81,13 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	return p.checkCarriedLets(applied.limit)
 }
 
-// checkEndReport adds a note if Envoy will send no end report for a limit.
-// A limit with slots fails instead, if its `outage` is not local or the request is replayed.
+// checkEndReport looks for a limit that needs an end report which Envoy's config does not send. Such a limit still
+// counts, and the operator gets a note. But if it has slots, and its `outage` is not local or the request is replayed,
+// checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
-	// A user's own descriptors are settled by the user's own calls, and need no end report.
+	// A limit on descriptors needs no end report. See settledByOperatorsConfig.
 	err := p.frame.Lacks(limit.ReportFacts...)
 	if err != nil && applied.descriptor == noDescriptor {
 		effect := "this limit counts but is never settled"

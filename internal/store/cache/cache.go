@@ -97,7 +97,8 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 	}
 }
 
-// Run implements store.Store. It fails only if the program's CopyMayDecide forbids the answer that the copy gives.
+// Run implements store.Store. Usually Redis decides. Run fails only if Redis gives no answer, and the program's
+// CopyMayDecide forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
 	if decided := c.begin(program, result, s.maxWaitOf(ctx, program)); decided {

@@ -242,7 +242,7 @@ func TestNewCallersPushOutNeitherSpentCellsNorBacklogs(t *testing.T) {
 		r.wantStored(5, owing)
 
 		time.Sleep(time.Hour + sweepInterval)
-		if stats := r.Stats(); stats.Counters > 0 || r.table.spentCount > 0 {
+		if stats := r.Stats(); stats.Counters > 0 || r.table.exhaustedCount > 0 {
 			t.Errorf("after the windows' end the stats are %+v", stats)
 		}
 	})

@@ -86,9 +86,9 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 	}
 
 	c.jobs = append(c.jobs, &c.job)
-	// With MaxWait left at 0, which sets no bound, a job is sent however far behind Redis is.
-	mustReachRedis := program.Settles || program.CopyMayDecide == step.OnlyToRefuse
-	if !mustReachRedis {
+	// With MaxWait left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
+	queueEvenIfBehind := program.Settles || program.CopyMayDecide == step.OnlyToRefuse
+	if !queueEvenIfBehind {
 		c.job.MaxWait = maxWait
 	}
 	return false
@@ -114,7 +114,8 @@ func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decid
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	// The copy ignores a program that only Redis may run, such as an operator's.
+	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor counts them as
+	// in flight, though it learns from their answers.
 	if program.CopyMayDecide != step.Never {
 		if c.decideWithoutAsking(program, result) {
 			return true

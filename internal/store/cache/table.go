@@ -34,22 +34,22 @@ type entry struct {
 	inFlight int64
 	// order is the store.Job.Order of the result that state came from, or 0 if Redis has not been heard.
 	order uint64
-	// spent keeps the entry from being evicted. It is set if the cell had no room for another request.
-	spent bool
+	// exhausted keeps the entry from being evicted. It is set if the cell had no room for another request.
+	exhausted bool
 }
 
 // table is the copy. It is not safe for concurrent use.
 //
-// New callers never push out a cell that is spent or has a backlog. So that there is always something to evict, at
-// most a third of maxCells are marked as spent, and at most a third have a backlog. Cells that come later get no mark,
-// or no backlog. Cells with step.Cell.Kept have room for backlogs in a further sixth.
+// New callers never push out a cell that is exhausted or has a backlog. So that there is always something to evict,
+// at most a third of maxCells are marked as exhausted, and at most a third have a backlog. Cells that come later get no
+// mark, or no backlog. Cells with step.Cell.Kept have room for backlogs in a further sixth.
 type table struct {
 	maxCells int
 	entries  map[cellID]entry
 	// peak is the most entries that a sweep has found since the map was made.
 	peak int
-	// spentCount is how many entries are marked as spent.
-	spentCount int
+	// exhaustedCount is how many entries are marked as exhausted.
+	exhaustedCount int
 
 	// streaks has the cells by which Redis has lately refused.
 	streaks map[cellID]refusalStreak
@@ -82,7 +82,7 @@ func (t *table) put(id cellID, e entry) {
 	}
 	// Go starts a range over a map at a random place.
 	for otherID, other := range t.entries {
-		if otherID != id && !other.spent && other.inFlight == 0 && t.backlogs[otherID] == nil {
+		if otherID != id && !other.exhausted && other.inFlight == 0 && t.backlogs[otherID] == nil {
 			delete(t.entries, otherID)
 			return
 		}
@@ -147,7 +147,7 @@ func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 			t.put(id, e)
 		}
 	}
-	t.markSpent(ids, program, result)
+	t.markExhausted(ids, program, result)
 }
 
 func writesRan(program *step.Program, result *step.Result, cell int) bool {
@@ -192,15 +192,15 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 	if byOperator {
 		return
 	}
-	t.markSpent(ids, program, result)
+	t.markExhausted(ids, program, result)
 	t.noteRefusal(ids, program, result)
 }
 
-// markSpent marks the cells that have no room for the same program again. The mark lasts until the entry expires.
-func (t *table) markSpent(ids []cellID, program *step.Program, result *step.Result) {
+// markExhausted marks the cells that have no room for the same program again. The mark lasts until the entry expires.
+func (t *table) markExhausted(ids []cellID, program *step.Program, result *step.Result) {
 	for i := range program.Tests {
 		test := &program.Tests[i]
-		if test.Cell == step.NoCell || t.spentCount >= t.third() {
+		if test.Cell == step.NoCell || t.exhaustedCount >= t.third() {
 			continue
 		}
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
@@ -211,10 +211,10 @@ func (t *table) markSpent(ids []cellID, program *step.Program, result *step.Resu
 		if use == 0 || limit == 0 || use+test.Need <= limit {
 			continue
 		}
-		if e, known := t.entries[ids[test.Cell]]; known && !e.spent {
-			e.spent = true
+		if e, known := t.entries[ids[test.Cell]]; known && !e.exhausted {
+			e.exhausted = true
 			t.entries[ids[test.Cell]] = e
-			t.spentCount++
+			t.exhaustedCount++
 		}
 	}
 }
@@ -252,8 +252,8 @@ func (s *Store) sweep() {
 	for id, e := range t.entries {
 		if e.expiry <= now && e.inFlight == 0 {
 			delete(t.entries, id)
-			if e.spent {
-				t.spentCount--
+			if e.exhausted {
+				t.exhaustedCount--
 			}
 		}
 		seen++

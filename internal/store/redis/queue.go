@@ -35,10 +35,10 @@ var nextOrder atomic.Uint64
 // arrives or when another batch returns.
 //
 // Each batch has a fixed cost in Redis, so a larger one costs less for each program. But a submission that waits for
-// the last batch to return waits two round trips. So the submissions in flight are spread over a number of lanes, which
-// grows with the distance to Redis: a batch leaves as soon as it has one lane's share of them. With 16 lanes, each
-// submission leaves at once while fewer than 16 are out, and with 300 out they leave in twenties. With one lane, one
-// batch is out at a time.
+// the last batch to return waits two round trips. So the unanswered submissions, both those waiting and those sent,
+// are spread over a number of lanes, which grows with the distance to Redis: a batch leaves as soon as it has one
+// lane's share of them. With 16 lanes, each submission leaves at once while fewer than 16 are out, and with 300 out
+// they leave in twenties. With one lane, one batch is out at a time.
 //
 // A submission waits in line for about the timeout at most. Its batch then has the whole timeout again,
 // so a Redis that is slow, but fast enough to pass the probe, still decides it.
@@ -105,8 +105,8 @@ func (q *queue) startSenderIfDue() {
 	if q.senderReady || len(q.waiting) == 0 || len(q.out) >= maxBatchesOut {
 		return
 	}
-	inFlight := q.submissionsOut + len(q.waiting)
-	if len(q.waiting)*q.distance.lanes() >= inFlight {
+	unanswered := q.submissionsOut + len(q.waiting)
+	if len(q.waiting)*q.distance.lanes() >= unanswered {
 		q.senderReady = true
 		go q.send()
 	}

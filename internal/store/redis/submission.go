@@ -45,7 +45,7 @@ func (sub *submission) cellCount() int {
 	return count
 }
 
-// maxWait is the longest of the jobs' MaxWaits, or 0 if any of them will wait as long as it takes.
+// maxWait is the longest of the jobs' MaxWaits, or 0 if any job has none.
 func (sub *submission) maxWait() time.Duration {
 	var longest time.Duration
 	for i := range sub.jobs {

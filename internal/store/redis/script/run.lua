@@ -114,7 +114,7 @@ end
 -- runPlain runs the commonest program, which takes from all of its counters and buckets or from none.
 -- It does what runGeneral would do, at half the cost.
 --
--- The key of cell c is batch[programAt + c]. The cell's three items start at batch[templateAt + 3 * c]:
+-- The key of cell c is KEYS[batch[programAt + c]]. The cell's three items start at batch[templateAt + 3 * c]:
 -- a counter's end or a bucket's list {kind, rate, scale}, the most use that passes, and the need.
 local function runPlain(programAt, templateAt, now, cellCount)
   for c = 1, cellCount do
@@ -340,7 +340,7 @@ if not allPlain then
     end
   end
 
-  -- The key of cell c is batch[programAt + c], and the program's lease ids start at ARGV[idAt].
+  -- The key of cell c is KEYS[batch[programAt + c]], and the program's lease ids start at ARGV[idAt].
   function runGeneral(programAt, programNow, cells, tests, writes, idAt)
     now = programNow
     for c = 1, #cells do
