@@ -178,7 +178,6 @@ func (c *compiler) sumUpNeeds() {
 	if !c.routes.Empty() {
 		c.RouteFacts = c.needRouteFacts()
 	}
-	c.Env.SpellPaths()
 	c.ReadsPath = slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactPath})
 
 	needs := &c.needs

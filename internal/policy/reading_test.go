@@ -97,7 +97,8 @@ func TestNoSpellingGetsRoundATestOfThePath(t *testing.T) {
 		"path == '/x/export'", "path in ['/x/export', '/y']", "path in {'/x/export': 1}", "path.endsWith('export')",
 		"path.matches('^/x/(export|expire)$')", "params.action == 'export'", "action in ['export']",
 		"{'export': true}[?params.action].orValue(false)", "params.action.matches('^export$')",
-		"path.split('/')[2] == 'export'", "path.substring(2) == '/export'",
+		"path.split('/')[2] == 'export'", "path.substring(2) == '/export'", "'export' in path.split('/')",
+		"path.matches('^/[w-y]/(ex|im)port$')", "path.replace('/x', '') == '/export'", "'/x/export' == path",
 	} {
 		policy := `
 let: {action: params.action}
@@ -113,11 +114,39 @@ limits: {name: a, route: "/x/{action}", when: "` + when + `", allow: 1/day}`
 			t.Errorf("%s: another letter case is admitted", when)
 		}
 	}
-	start(t, `limits: {name: a, when: "!path.startsWith('/static')", deny: true}`).
-		admits(1, "GET /static.css").admits(1, "GET /static/static.css").
-		refuses(1, "GET /static/"+strings.Repeat("a", 2000)+"/static.css", "ambiguous_path")
-	start(t, `limits: {name: a, when: "path.matches('^api/|/b')", deny: true}`).refuses(1, "GET /b", "a")
-	start(t, `limits: {name: a, when: "path.matches('^/a/[a-z]\\\\d$')", deny: true}`).admits(1, "GET /b/D").admits(1, "GET /b/A-Z")
+}
+
+func TestATestOfThePathIsAmbiguousOnlyWhereItCouldBeDodged(t *testing.T) {
+	long := strings.Repeat("a", 2000)
+	for _, c := range []struct{ when, ambiguous, ordinary string }{
+		{"path.matches('^/api/v[12]/login$')", "/api/V1/login", "/docs/API/Login"},
+		{"path.matches('^/users/[0-9]+$')", "/users/1.json", "/users/Ann.json"},
+		{"path.startsWith('/admin')", "/AdminPanel", "/wiki/Admin"},
+		{"path.startsWith('/admin/')", "/Admin/" + long, "/" + long + "/Admin"},
+		{"path.endsWith('.csv')", "/a.CSV", "/a.csv/B"},
+		{"path == '/getUser'", "/getuser", "/getUsers"},
+		{"params.action.lowerAscii() == 'export'", "/r/export.json", "/r/import.json"},
+		{"path == '/a' || path == '/b' && method == 'PUT'", "/A", "/B"},
+		{"'admin' in path.split('/') || path.split('/')[1] == 'wiki' && false", "/wiki/Admin", "/wiki/Other"},
+		{"path == '/feed' || path == '/feed.xml' && false", "/feed.json", "/feed.xml"},
+	} {
+		start(t, `routes: {r: "/r/{action}"}
+limits: {name: a, when: "`+c.when+`", deny: true}`).refuses(1, "GET "+c.ambiguous, "ambiguous_path").admits(1, "GET "+c.ordinary)
+	}
+
+	const csv = `when: "path.endsWith('.csv')", `
+	start(t, "limits: {name: a, route: /export/*, "+csv+"deny: true}").
+		refuses(1, "GET /export/a.CSV", "ambiguous_path").admits(1, "GET /files/a.CSV")
+	start(t, "limits: {name: a, "+csv+"deny: true, shadow: true}").admits(1, "GET /a.CSV")
+	start(t, "limits: {name: a, allow: 1/day}\nupstream: {"+csv+"headers: {x-slow: b}}").
+		refuses(2, "GET /a.CSV", "ambiguous_path").admits(1, "GET /a.csv")
+	start(t, `limits: {name: a, cost: "path == '/export' ? 9 : 1", allow: 9/day}`).refuses(1, "GET /Export", "ambiguous_path")
+	start(t, `limits: [{name: a, per: path, allow: 1/day}, {name: b, route: /search, allow: 1/day}]`).admits(1, "GET /wiki/Search")
+	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, route: /feed.xml, allow: 1/day}]`).
+		admits(1, "GET /feed.xml")
+	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, when: "path != '/feed.xml'", allow: 1/day}]`).
+		refuses(1, "GET /feed.xml", "ambiguous_path")
+	start(t, `limits: {name: a, when: "!path.startsWith('/static')", deny: true}`).admits(1, "GET /static.css").admits(1, "GET /static/A.css")
 }
 
 func TestALineBreakAfterARoute(t *testing.T) {

@@ -41,7 +41,9 @@ limits: [{name: a, route: /pay, cost: content_length + 1, allow: 1/day}, {name: 
 limits:
   - {name: a, route: "/users/{id}", per: params.id, allow: 9/day}
   - {name: b, route: /users/me, allow: 1/day}
-  - {name: c, when: "path.matches('^/(login|signup)$')", allow: 1/day}`)
+  - {name: c, when: "path.matches('^/(login|signup)$')", allow: 1/day}
+  - {name: d, when: "path.matches('/[0-9]+$')", allow: 2/day}
+  - {name: e, cost: "{'/export': 2}[?path].orValue(1)", allow: 9/day}`)
 	}
 	bots := func() *timeline { return shipped(t, "bots") }
 	large := `{"content":"hush","embeds":[{"a":"` + strings.Repeat("hush", 2700) + `"}, 2 ], "data": {"flags": 64, "hush": 1}} `
@@ -77,6 +79,12 @@ limits:
 		{users, "GET /users/me.hush"},
 		{users, "GET /login.hush"},
 		{users, "GET /SignUp"},
+		{users, "GET /users/hush%0A"},
+		{users, "GET /users/hush;hush"},
+		{users, "GET /hush/7.hush"},
+		{users, "GET /hush/7"},
+		{users, "GET /Export"},
+		{own, "GET /files/hush.CSV"},
 		{own, "POST /pay%0A"},
 		{own, "GET /pages/4%0a"},
 		{own, "POST /hooks/pay.hush"},
@@ -229,5 +237,23 @@ limits: {name: a, allow: 1/day, refund: "response.headers['x-auth-token'].starts
 	kept := redact.ResponseHeaders(l.policy, "key", &outcome)
 	if !strings.HasPrefix(kept.Get("x-auth-token"), "secret-") || kept.Get("b") != "error" {
 		t.Errorf("got %v", kept)
+	}
+}
+
+func TestOnlyTheResponseHeadersThatAPolicyWorksOnStayInTheClear(t *testing.T) {
+	l := start(t, `
+limits:
+  - {name: a, allow: 1/day, refund: "response.headers.session != '' && response.headers.pin != ''"}
+  - {name: b, allow: 1/day, refund: "response.headers.type.startsWith('text/')"}
+  - {name: c, allow: 1/day, charge: "int(response.headers['x-total-token'])"}`)
+	outcome := model.Outcome{Headers: model.Headers{
+		{Name: "session", Value: "hush"}, {Name: "pin", Value: "1234"}, {Name: "type", Value: "text/html"}, {Name: "x-total-token", Value: "12"},
+	}}
+	kept := redact.ResponseHeaders(l.policy, "key", &outcome)
+	for _, header := range outcome.Headers {
+		wantClear := header.Name == "type" || header.Name == "x-total-token"
+		if got := kept.Get(header.Name); (got == header.Value) != wantClear {
+			t.Errorf("%s is recorded as %q", header.Name, got)
+		}
 	}
 }

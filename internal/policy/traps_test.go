@@ -37,14 +37,15 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"path.startsWith('a/')", "auth.scheme == 'Bearer'", "content_type == 'application/json; charset=utf-8'",
 		"content_type == 'json'", "event == 'frames'", "route == '/a'", "body.kind() == 'array'", "content_length == -1",
 		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'", "path.matches('^api/')", "host.endsWith(':443')",
+		"host.startsWith('localhost:')", "bearer.startsWith('Bearer ')", "method.matches('get')", "path.matches('^/a/.*/B')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "never matches")
 	}
-	for _, condition := range []string{"path.endsWith('.csv')", "path == '/a.csv'"} {
-		withSuffix := strings.Replace(format, "ignore_case", "format_suffix", 1)
+	for _, condition := range []string{"path.endsWith('.csv')", "path == '/a.csv'", "path.matches('[.]csv$')", "params.id.endsWith('.csv')"} {
+		withSuffix := strings.Replace(format, "ignore_case: true}", "format_suffix: true}\nroutes: {b: '/b/{id}'}", 1)
 		loads(t, fmt.Sprintf(withSuffix, "when", condition), "never matches")
 	}
-	for _, condition := range []string{"response.status == 4290", "response.status in [500, 50]", "response.status >= 5000"} {
+	for _, condition := range []string{"response.status == 4290", "response.status in [500, 50]", "response.status >= 5000", "response.grpc_status == 500"} {
 		loads(t, fmt.Sprintf(format, "refund", condition), "never matches")
 	}
 
@@ -52,6 +53,8 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"method in ['GET', 'M-SEARCH', '']", "host == '[::1]'", "host.endsWith('.example.com')", "path == '/'",
 		"path.startsWith('/a/')", "path.endsWith('.png')", "content_type.startsWith('text/')", "event in ['', 'frame']",
 		"route == 'POST /a'", "string(ip) == '2001:db8::1'", "method.lowerAscii() == 'get'", "headers['X-Mode'] == 'A'",
+		"method.matches('(?i)get')", "method.matches('^(GET|PUT)$')", "path.matches('^/a/?$')", "path.matches('^/a/[^/]+/b$')",
+		"host.matches('[.]example[.]com$')", "host.startsWith('[::')", "content_type.matches('json$')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "")
 	}

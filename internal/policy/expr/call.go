@@ -40,7 +40,8 @@ func (c *compiler) call(node ast.Expr) *Expr {
 	if !ok || !c.checkComparison(function, args) {
 		return nil
 	}
-	return c.foldConstants(c.apply(node, function, args), args)
+	applied := c.apply(node, function, args)
+	return c.foldConstants(c.guardComparison(node, function, args, applied), args)
 }
 
 // apply compiles a function whose arguments are already compiled. The functions that are named here do not evaluate
@@ -75,7 +76,7 @@ func (c *compiler) apply(node ast.Expr, function string, args []*Expr) *Expr {
 		counted := c.meteredArgs(function, args)
 		return c.replayableComparison(node, args, binary(counted[0], counted[1], notEqual))
 	case "matches":
-		return c.replayableCall(node, args, c.matches(args[0], args[1]))
+		return c.matches(node, args[0], args[1])
 	default:
 		call := c.replayableCall(node, args, c.boundCall(node, function, args))
 		if call != nil && len(args) > 0 {

@@ -54,8 +54,6 @@ type Expr struct {
 	constant ref.Val
 	// form is set if only some values of the type can occur.
 	form *form.Form
-	// pathPart is set if the value is `path` or a capture.
-	pathPart *pathPart
 	// field is like Column, but is not set for a field of an optional row.
 	field Column
 	// onEnforce is what Enforce has yet to do.
@@ -73,12 +71,12 @@ type Column struct {
 type Origin struct {
 	// FromClient is set if the value can hold text that the client sent, which could be a credential.
 	FromClient bool
-	// FromPath is set if the value is made from `path`.
+	// FromPath is set if the value is made from `path` or a capture.
 	FromPath bool
 	// Credential is set if the value is made from what is surely one, such as `bearer`.
 	Credential bool
-	// Headers are the request headers that the value is made from.
-	Headers []string
+	// Headers and ResponseHeaders are the request's and the response's headers that the value is made from.
+	Headers, ResponseHeaders []string
 	// Keys are the JSON keys and the event attributes that the value is made from.
 	Keys []string
 	// ResponsePaths are the paths in the response's body at which a JSON value may have been found.
@@ -104,6 +102,7 @@ func originOf(operands ...*Expr) Origin {
 		merged.Named = merged.Named || operand.Named
 		merged.Unbounded = merged.Unbounded || operand.Unbounded
 		merged.Headers = sortedUnion(merged.Headers, operand.Headers)
+		merged.ResponseHeaders = sortedUnion(merged.ResponseHeaders, operand.ResponseHeaders)
 		merged.Keys = sortedUnion(merged.Keys, operand.Keys)
 		merged.ResponsePaths = sortedUnion(merged.ResponsePaths, operand.ResponsePaths)
 	}

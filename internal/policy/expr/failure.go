@@ -23,7 +23,11 @@ type UnknownError struct {
 
 func (e UnknownError) Error() string { return e.Cause }
 
-// errFailed replaces every failure that is not an UnknownError, because cel-go's messages can quote a client's text.
+// ErrAmbiguousPath is the failure of a test that is false for the request's path, and true for a path that an upstream
+// may take it for.
+var ErrAmbiguousPath = errors.New("its test of the path holds only in another letter case, or without the suffix")
+
+// errFailed replaces every other failure, because cel-go's messages can quote a client's text.
 var errFailed = errors.New("an expression failed")
 
 // The failures that need no detail.
@@ -32,6 +36,8 @@ var (
 	failWrongType   = types.NewErr("the value is not of the declared type")
 	failQuery       = types.NewErr("a parameter has two values, or is spelt in another way")
 	failNoLength    = types.NewErr("the request has no Content-Length")
+
+	failAmbiguousPath = types.WrapErr(ErrAmbiguousPath)
 )
 
 // factNotSent returns the failure of reading a fact that the proxy did not send, or that a recording lacks.
@@ -63,6 +69,9 @@ func isFailure(value ref.Val) bool {
 func safeError(failure *types.Err) error {
 	if unknown, ok := errors.AsType[UnknownError](failure); ok {
 		return unknown
+	}
+	if errors.Is(failure, ErrAmbiguousPath) {
+		return ErrAmbiguousPath
 	}
 	return errFailed
 }

@@ -61,6 +61,11 @@ type Frame struct {
 	// cachedLets and cachedBody are empty until an expression first reads them.
 	cachedLets []cachedLet
 	cachedBody ref.Val
+
+	// readings is the result of Env.otherReadings, once hasReadings is set. Each of those frames has isOtherReading.
+	readings       []*Frame
+	hasReadings    bool
+	isOtherReading bool
 }
 
 // Scope is the route and the descriptor that selected the limit at hand. Either can be nil.

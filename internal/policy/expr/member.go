@@ -96,9 +96,12 @@ func (c *compiler) member(node, containerNode ast.Expr, key *Expr, mode accessMo
 	case table != nil:
 		member = memberOfRow(table, container, key, read, mode)
 	default:
-		return binary(container, key, func(container, key ref.Val) ref.Val {
+		member = binary(container, key, func(container, key ref.Val) ref.Val {
 			return mode.result(read(container, key))
 		})
+		if container.typ.Kind() == types.MapKind {
+			member = c.guardEquality(node, key, container, member)
+		}
 	}
 	if table != nil && mode != asPresence {
 		member.Column = Column{Table: table, Field: library.TextOf(key.constant)}

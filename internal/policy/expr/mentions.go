@@ -18,8 +18,8 @@ type mentions struct {
 	queryKeys, entryKeys, jsonKeys map[string]bool
 	// jsonValueKeys are the keys on the way to each JSON value whose text or number is read. "" is a whole body.
 	jsonValueKeys map[string]bool
-	// inspectsResponse is set if an expression looks inside the text of a response header.
-	inspectsResponse bool
+	// These have the response headers that an expression looks inside, and those that it turns into a number.
+	inspectedHeaders, convertedHeaders map[string]bool
 	// jsonText is set if an expression calls text() on a JSON value.
 	jsonText bool
 	// digested are the arguments of digest() that hold a client's text and can decide a limit.
@@ -37,7 +37,9 @@ func newMentions() mentions {
 		entryKeys: map[string]bool{},
 		jsonKeys:  map[string]bool{},
 
-		jsonValueKeys: map[string]bool{},
+		jsonValueKeys:    map[string]bool{},
+		inspectedHeaders: map[string]bool{},
+		convertedHeaders: map[string]bool{},
 	}
 }
 
@@ -86,8 +88,11 @@ func (e *Env) ReadsJSONKey(key string) bool {
 // ReadsJSONValue reports whether the policy may read the text or the number under a key, and not only its length.
 func (e *Env) ReadsJSONValue(key string) bool { return e.mentions.jsonValueKeys[key] }
 
-// InspectsResponse reports whether the policy looks inside the text of any response header, as startsWith does.
-func (e *Env) InspectsResponse() bool { return e.mentions.inspectsResponse }
+// InspectsResponseHeader reports whether the policy looks inside the text of a response header, as startsWith does.
+func (e *Env) InspectsResponseHeader(name string) bool { return e.mentions.inspectedHeaders[name] }
+
+// ConvertsResponseHeader reports whether the policy turns a response header into a number.
+func (e *Env) ConvertsResponseHeader(name string) bool { return e.mentions.convertedHeaders[name] }
 
 // mentionCall notes what a call reads of its first argument.
 func (c *compiler) mentionCall(function string, subject *Expr) {
@@ -99,11 +104,17 @@ func (c *compiler) mentionCall(function string, subject *Expr) {
 		for _, key := range subject.Keys {
 			c.env.mentions.jsonValueKeys[key] = true
 		}
-	case operators.Equals, operators.NotEquals, operators.In, "int", "double":
+	case operators.Equals, operators.NotEquals, operators.In:
 		// These take the text whole.
+	case "int", "uint", "double":
+		for _, name := range subject.ResponseHeaders {
+			c.env.mentions.convertedHeaders[name] = true
+		}
 	default:
-		if c.stage == Settling && subject.FromClient && subject.Is(String) {
-			c.env.mentions.inspectsResponse = true
+		if subject.Is(String) {
+			for _, name := range subject.ResponseHeaders {
+				c.env.mentions.inspectedHeaders[name] = true
+			}
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"regexp/syntax"
+
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -8,7 +10,6 @@ import (
 )
 
 // A test such as method == 'get' never holds, and so would turn its limit off. This file makes it a mistake.
-// It also hands each test against a constant to pathtest.go.
 
 // checkComparison reports whether a call is free of constants that its other operand can never match.
 func (c *compiler) checkComparison(function string, args []*Expr) bool {
@@ -38,14 +39,36 @@ func (c *compiler) checkItems(subject, collection *Expr) bool {
 	return ok
 }
 
-func (c *compiler) checkConstant(function string, subject *Expr, constant ref.Val) bool {
-	if text, isText := constant.(types.String); isText {
-		c.notePathTest(function, subject, string(text))
+// checkPattern is checkComparison for the plain text that each match of a pattern must have.
+func (c *compiler) checkPattern(subject *Expr, pattern *syntax.Regexp) bool {
+	parts := []*syntax.Regexp{pattern}
+	if pattern.Op == syntax.OpConcat {
+		parts = pattern.Sub
 	}
-	return c.checkForm(function, subject, constant)
+	for i, part := range parts {
+		if part.Op != syntax.OpLiteral || part.Flags&syntax.FoldCase != 0 {
+			continue
+		}
+		atStart := i > 0 && parts[i-1].Op == syntax.OpBeginText
+		atEnd := i < len(parts)-1 && parts[i+1].Op == syntax.OpEndText
+
+		function := "contains"
+		switch {
+		case atStart && atEnd:
+			function = operators.Equals
+		case atStart:
+			function = "startsWith"
+		case atEnd:
+			function = "endsWith"
+		}
+		if !c.checkConstant(function, subject, types.String(part.Rune)) {
+			return false
+		}
+	}
+	return true
 }
 
-func (c *compiler) checkForm(function string, subject *Expr, constant ref.Val) bool {
+func (c *compiler) checkConstant(function string, subject *Expr, constant ref.Val) bool {
 	if subject.form == nil || constant == nil || subject.form.Allows(function, constant) {
 		return true
 	}

@@ -3,8 +3,8 @@ package expr
 import (
 	"regexp"
 	"regexp/syntax"
-	"strings"
 
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 
@@ -15,9 +15,15 @@ import (
 // This file compiles the library's functions that have an argument to check and prepare when the policy is loaded:
 // a pattern, networks, prefix lengths or a time zone.
 
+// compiledPattern is a regular expression, and the work that it takes for each byte of text.
+type compiledPattern struct {
+	*regexp.Regexp
+	workPerByte int
+}
+
 // matches compiles text.matches(pattern). The pattern must be a constant, so it is compiled once and is never a
 // client's.
-func (c *compiler) matches(text, pattern *Expr) *Expr {
+func (c *compiler) matches(node ast.Expr, text, pattern *Expr) *Expr {
 	written, isConstant := pattern.constant.(types.String)
 	if !isConstant {
 		return c.fail("write the pattern out in quotes", "the pattern of `matches` must be a constant")
@@ -38,14 +44,12 @@ func (c *compiler) matches(text, pattern *Expr) *Expr {
 		return c.fail("patterns are RE2", "%v", err)
 	}
 
-	start, _ := compiled.LiteralPrefix()
-	if strings.HasPrefix(string(written), "^") && !c.checkForm("startsWith", text, types.String(start)) {
+	if !c.checkPattern(text, parsed) {
 		return nil
 	}
-	c.notePathPattern(text, compiled)
 
 	c.env.CanFail = true
-	return &Expr{Origin: text.Origin, eval: func(f *Frame) ref.Val {
+	call := &Expr{Origin: text.Origin, eval: func(f *Frame) ref.Val {
 		value := text.eval(f)
 		subject, ok := value.(types.String)
 		if !ok {
@@ -56,6 +60,8 @@ func (c *compiler) matches(text, pattern *Expr) *Expr {
 		}
 		return types.Bool(compiled.MatchString(string(subject)))
 	}}
+	call = c.replayableCall(node, []*Expr{text, pattern}, call)
+	return c.guardPattern(node, text, compiledPattern{compiled, workPerByte}, call)
 }
 
 // within compiles address.within(networks), where networks is one string or a list of them.

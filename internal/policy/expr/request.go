@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/expr/form"
 	"github.com/turnike/turnike/internal/policy/expr/library"
 	"github.com/turnike/turnike/internal/policy/route"
 	"github.com/turnike/turnike/internal/yamlsrc"
@@ -47,18 +48,7 @@ func (c *compiler) path() *Expr {
 	c.whenEnforced(routes.EnforceWholePath)
 
 	read := func(f *Frame) ref.Val { return stringVal(routes.Path(&f.Match)) }
-	path := c.readFrame(Origin{FromClient: true, FromPath: true}, read, pathFact)
-	path.pathPart = &pathPart{}
-	return path
-}
-
-// SpellPaths tells the routes of each constant that `path` may be compared with. Call it after the last expression.
-func (e *Env) SpellPaths() {
-	for text := range e.mentions.strings {
-		if path := strings.Trim(text, "^$"); strings.HasPrefix(path, "/") {
-			e.Routes.Spell(path)
-		}
-	}
+	return c.readFrame(Origin{FromClient: true, FromPath: true}, read, pathFact)
 }
 
 // capture compiles params.NAME, the segment that a route captures as {NAME}.
@@ -72,8 +62,8 @@ func (c *compiler) capture(name string) *Expr {
 	c.definitions = append(c.definitions, fmt.Sprint(routes.SegmentsBefore(name)))
 
 	read := func(f *Frame) ref.Val { return stringVal(f.Match.Capture(f.Scope.Route, name)) }
-	capture := c.readFrame(Origin{FromClient: true}, read, methodFact, pathFact)
-	capture.pathPart = &pathPart{capture: name}
+	capture := c.readFrame(Origin{FromClient: true, FromPath: true}, read, methodFact, pathFact)
+	capture.form = form.OfCapture(name, routes)
 	return capture
 }
 

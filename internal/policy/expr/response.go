@@ -36,7 +36,8 @@ func (c *compiler) responseHeader(name string) *Expr {
 	c.responseFacts = append(c.responseFacts, c.env.Need(model.FactResponseHeader, name))
 
 	read := func(f *Frame) ref.Val { return stringVal(f.Outcome.Headers.Get(name)) }
-	return c.readFrame(Origin{FromClient: true}, needingOutcome(read)) // The upstream may echo or issue a credential.
+	origin := Origin{FromClient: true, ResponseHeaders: []string{name}} // The upstream may echo or issue a credential.
+	return c.readFrame(origin, needingOutcome(read))
 }
 
 // grpcStatus compiles response.grpc_status. It is 0 for a response that has none, so that a client cannot earn the

@@ -6,6 +6,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policy/cellkey"
+	"github.com/turnike/turnike/internal/policy/expr"
 )
 
 // rejectRule handles a rule that failed on something that the client sent, so that no client can skip a limit.
@@ -18,10 +19,28 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	}
 }
 
+// rejectIfUpstreamRuleIsDodged rejects a request that misses an upstream rule's `when` only by the spelling of its path.
+// The rules apply after the program has run, which is too late to refuse.
+func (p *plan) rejectIfUpstreamRuleIsDodged() {
+	for i := range p.policy.Upstream {
+		rule := &p.policy.Upstream[i]
+		if p.rejection != nil || rule.When == nil || !rule.When.DependsOn.TestsPath {
+			continue
+		}
+		if _, err := p.selectsUpstreamRule(rule); errors.Is(err, expr.ErrAmbiguousPath) {
+			p.rejection = p.policy.BuiltIn.AmbiguousPath
+		}
+	}
+	p.frame.Scope = expr.Scope{}
+}
+
 // rejectionFor returns the built-in refusal for a client's mistake.
 func (p *plan) rejectionFor(limit *policy.Limit, cause error) *policy.Refusal {
 	if errors.Is(cause, errNoLength) {
 		return p.policy.BuiltIn.LengthRequired
+	}
+	if errors.Is(cause, expr.ErrAmbiguousPath) {
+		return p.policy.BuiltIn.AmbiguousPath
 	}
 	if errors.Is(cause, cellkey.ErrTwoCallers) {
 		return p.policy.BuiltIn.AmbiguousCredentials

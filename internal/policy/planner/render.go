@@ -118,23 +118,27 @@ func (p *plan) renderRefusal(d *model.Decision, refused *refused) {
 
 // applyUpstreamRules adds the headers, and sets the fields, of every upstream rule that selects the request.
 func (p *plan) applyUpstreamRules(d *model.Decision) {
-	if p.event != nil {
-		return
-	}
+	p.frame.Subject = expr.Subject{}
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]
-		p.frame.Scope = expr.Scope{}
-		p.frame.Subject = expr.Subject{}
-
-		mismatch, err := matchSelector(&rule.Selector, &p.frame)
-		if err != nil || mismatch != "" {
-			continue
-		}
-		if holds, _ := rule.When.BoolOrIfUnset(&p.frame, true); holds {
+		if selects, _ := p.selectsUpstreamRule(rule); selects {
 			p.addHeaders(rule.Headers)
 			p.setBodyFields(d, rule.Fields)
 		}
 	}
+}
+
+// selectsUpstreamRule reports whether an upstream rule applies to the request, and sets the frame's scope for it.
+func (p *plan) selectsUpstreamRule(rule *policy.UpstreamRule) (bool, error) {
+	if p.event != nil {
+		return false, nil
+	}
+	p.frame.Scope = expr.Scope{}
+	mismatch, err := matchSelector(&rule.Selector, &p.frame)
+	if err != nil || mismatch != "" {
+		return false, err
+	}
+	return rule.When.BoolOrIfUnset(&p.frame, true)
 }
 
 // setTemplateSubject chooses the limit that templates describe, as in ${limit.name}.

@@ -38,6 +38,7 @@ func (p *plan) planRules() {
 	p.planList(&p.policy.Rules, top)
 	p.planPreflightLimit(top)
 	p.resolveDoubts()
+	p.rejectIfUpstreamRuleIsDodged()
 	p.chargeForRefusals()
 	p.planTallies()
 	p.planHistory()

@@ -7,33 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// Spell notes a path, or the start of one, that an expression has as a constant. If the whole path is enforced and
-// Case is unknown, a path that has one of its segments in another letter case is ambiguous.
-func (t *Table) Spell(path string) {
-	for segment := range strings.SplitSeq(path, "/") {
-		t.addSpelling(segment)
-	}
-}
-
-func (t *Table) addSpelling(segment string) {
-	if t.spellings == nil {
-		t.spellings = map[string][]string{}
-	}
-	lower := strings.ToLower(segment)
-	if !slices.Contains(t.spellings[lower], segment) {
-		t.spellings[lower] = append(t.spellings[lower], segment)
-	}
-}
-
-// Spells reports whether a route or an expression's path has a segment, in any letter case.
-func (t *Table) Spells(segment string) bool { return len(findInAnyCase(t.spellings, segment)) > 0 }
-
-// isMiscased reports whether a segment may make a path ambiguous: the upstream may ignore letter case, and the policy
-// has the segment only in another.
-func (t *Table) isMiscased(segment string) bool {
-	spellings := findInAnyCase(t.spellings, segment)
-	return t.Case != CaseMatters && len(spellings) > 0 && !slices.Contains(spellings, segment)
-}
+// Spells reports whether a route has a segment, in any letter case.
+func (t *Table) Spells(segment string) bool { return findInAnyCase(t.spellings, segment) }
 
 // findInAnyCase looks a segment up in a map whose keys are in lower case. For a short segment it does not allocate.
 func findInAnyCase[V any](byLowerCase map[string]V, segment string) V {
@@ -52,14 +27,11 @@ func findInAnyCase[V any](byLowerCase map[string]V, segment string) V {
 // applyCase takes a match in any letter case and, unless case is ignored, drops the routes that the path spells
 // differently. It reports false if Case is unknown and the path could escape a limit that way.
 func (t *Table) applyCase(m *Match) (unambiguous bool) {
-	if t.Case == CaseIgnored {
+	if t.Case == CaseIgnored || !slices.ContainsFunc(m.Routes, m.isMiscased) {
 		return true
 	}
-	unambiguous = !t.wholePathEnforced || !slices.ContainsFunc(m.Segments, t.isMiscased)
-	if !slices.ContainsFunc(m.Routes, m.isMiscased) {
-		return unambiguous
-	}
 
+	unambiguous = true
 	for _, r := range m.Routes {
 		if t.Case == CaseUnknown && r.mustNotBeMissed && m.isMiscased(r) && !m.hasExactTwin(r) {
 			unambiguous = false

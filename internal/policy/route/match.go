@@ -112,7 +112,7 @@ func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambi
 // matchInCase fills m.Routes for m.Segments. It reports false if letter case makes the match ambiguous.
 func (t *Table) matchInCase(method string, m *Match) (unambiguous bool) {
 	t.collectRoutes(&t.root, method, m.Segments, m)
-	return t.applyCase(m) && !t.caseFailsCondition(m)
+	return t.applyCase(m)
 }
 
 // collectRoutes adds to m the routes at or below n that match the rest of the path in any letter case. The order of

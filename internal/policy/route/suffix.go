@@ -17,15 +17,20 @@ const (
 
 // CutSuffix cuts a path's last segment at its last dot, if what follows could be a format that changes the match.
 func (t *Table) CutSuffix(segment string) (stem, suffix string, found bool) {
+	stem, suffix, found = cutAtLastDot(segment)
+	if t.Suffix == SuffixIsText || t.Suffix == SuffixUnknown && !t.Spells(stem) {
+		return segment, "", false
+	}
+	return stem, suffix, found
+}
+
+// cutAtLastDot cuts a segment that has text on both sides of its last dot.
+func cutAtLastDot(segment string) (stem, suffix string, found bool) {
 	dot := strings.LastIndexByte(segment, '.')
-	if t.Suffix == SuffixIsText || dot <= 0 || dot == len(segment)-1 {
+	if dot <= 0 || dot == len(segment)-1 {
 		return segment, "", false
 	}
-	stem, suffix = segment[:dot], segment[dot+1:]
-	if t.Suffix == SuffixUnknown && !t.Spells(stem) {
-		return segment, "", false
-	}
-	return stem, suffix, true
+	return segment[:dot], segment[dot+1:], true
 }
 
 // applySuffix takes the match of a path as it is, and adds what the path would match without a format suffix.
@@ -36,14 +41,11 @@ func (t *Table) applySuffix(method string, m *Match) (unambiguous bool) {
 		return true
 	}
 	stem, _, hasSuffix := t.CutSuffix(m.Segments[last])
-	if !hasSuffix {
+	if !hasSuffix || m.hasLimitOnLastSegment() {
 		return true
 	}
-	// A route that spells the segment out, as "/feed.xml" does, stays matched. If it has a limit, that is all.
+	// Any other route that spells the segment out stays matched.
 	routes := slices.DeleteFunc(slices.Clone(m.Routes), func(r *Route) bool { return !r.hasLiteralAt(last) })
-	if slices.ContainsFunc(routes, func(r *Route) bool { return r.mustNotBeMissed }) {
-		return true
-	}
 
 	bare := Match{Segments: slices.Clone(m.Segments)}
 	bare.Segments[last] = stem
@@ -57,7 +59,7 @@ func (t *Table) applySuffix(method string, m *Match) (unambiguous bool) {
 	}
 
 	ofStem, unambiguous := t.limitedRoutesOfStem(m, &bare)
-	if !unambiguous || t.suffixFailsCondition(m, &bare) {
+	if !unambiguous {
 		return false
 	}
 	m.Routes = append(routes, ofStem...)
@@ -83,6 +85,13 @@ func (t *Table) limitedRoutesOfStem(m, bare *Match) (routes []*Route, unambiguou
 		}
 	}
 	return routes, true
+}
+
+// hasLimitOnLastSegment reports whether the route of a limit spells the path's last segment out, as "/feed.xml" does.
+// The path is then not "/feed".
+func (m *Match) hasLimitOnLastSegment() bool {
+	last := len(m.Segments) - 1
+	return slices.ContainsFunc(m.Routes, func(r *Route) bool { return r.mustNotBeMissed && r.hasLiteralAt(last) })
 }
 
 func (r *Route) hasLiteralAt(index int) bool {

@@ -48,14 +48,13 @@ type Table struct {
 	captures []string
 	// segmentsBefore has the result of SegmentsBefore for each capture.
 	segmentsBefore map[string][]string
-	// spellings has, under its lower case, each segment of a route or of a path given to Spell.
-	spellings map[string][]string
+	// spellings has each segment of each route, in lower case.
+	spellings map[string]bool
 
 	// These are set by the methods whose names start with Enforce.
 	enforcedCaptures  []string
 	wholePathEnforced bool
 	routeTextEnforced bool
-	conditions        []Condition
 }
 
 // node is the place in the tree that some leading segments of a template lead to.
@@ -102,6 +101,7 @@ func (t *Table) add(r *Route) *Route {
 	if t.byText == nil {
 		t.byText = map[string]*Route{}
 		t.segmentsBefore = map[string][]string{}
+		t.spellings = map[string]bool{}
 	}
 	t.byText[r.Text] = r
 
@@ -119,7 +119,7 @@ func (t *Table) add(r *Route) *Route {
 			n.subtree = insertBySpecificity(n.subtree, r)
 			return r
 		}
-		t.addSpelling(segment)
+		t.spellings[strings.ToLower(segment)] = true
 		n = n.ensureChild(strings.ToLower(segment))
 	}
 	n.exact = insertBySpecificity(n.exact, r)
@@ -205,6 +205,16 @@ func (t *Table) Literals() []string {
 		}
 	}
 	return literals
+}
+
+// EndsEachRoute reports whether a capture is the last segment of each route that has it.
+func (t *Table) EndsEachRoute(capture string) bool {
+	for _, r := range t.byText {
+		if i := slices.Index(r.captures, capture); i >= 0 && i < len(r.captures)-1 {
+			return false
+		}
+	}
+	return true
 }
 
 // SegmentsBefore lists, sorted and without repeats, the segments that come just before a capture in any route.

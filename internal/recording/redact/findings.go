@@ -7,6 +7,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/planner"
+	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // findings is what evaluating the policy on a live request shows about where its credentials are.
@@ -21,6 +22,8 @@ type findings struct {
 	capturedSegments []string
 	// readsBody is set if the policy can read this request's body.
 	readsBody bool
+	// pathIsAmbiguous is set if upstreams could disagree on the request's routes or captures.
+	pathIsAmbiguous bool
 }
 
 // suspicion is how sure it is that a text is a credential.
@@ -53,6 +56,7 @@ func examine(p *planner.Planner, live *model.Request) findings {
 	if err != nil {
 		return found // The request is an invalid event, of which the policy evaluates nothing.
 	}
+	found.pathIsAmbiguous = !p.Env.Routes.Match(live.Method, live.Path, new(route.Match))
 	found.readsBody = frame.Body != ""
 	found.add(p.Env, counted, frame)
 

@@ -70,11 +70,11 @@ func (r *redactor) isInSecretTable(text string) bool {
 }
 
 // responseHeader redacts a header of the upstream's. No results are recorded for the end of a request. So a number
-// stays, and so does text if the policy looks inside a response's text, unless that is known to be a credential.
+// stays if the policy computes with it, and text if the policy looks inside it, unless it is known to be a credential.
 func (r *redactor) responseHeader(header model.Header) string {
-	inSecretTable, _ := r.env.Knows(header.Value)
-	isCredential := inSecretTable || model.IsCredentialName(header.Name)
-	if !isCredential && (numberPattern.MatchString(header.Value) || r.env.InspectsResponse()) {
+	isAmount := r.env.ConvertsResponseHeader(header.Name) && numberPattern.MatchString(header.Value)
+	isInspected := r.env.InspectsResponseHeader(header.Name) && !model.IsCredentialName(header.Name)
+	if (isAmount || isInspected) && !r.isInSecretTable(header.Value) {
 		return header.Value
 	}
 	return r.text(header.Value)

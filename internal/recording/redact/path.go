@@ -46,10 +46,10 @@ func (r *redactor) query(text string) string {
 var ambiguousSeparator = regexp.MustCompile(`(?i)[\\;]|%2f|%5c|%0a$`)
 
 // segment redacts one segment, which is still escaped. It keeps the ambiguous separators, so that a path which was
-// rejected as ambiguous is rejected in a replay too. The exception is a segment that is a credential as a whole.
+// rejected as ambiguous is rejected in a replay too. In any other path, a credential stays in one piece.
 func (r *redactor) segment(escaped string) string {
 	separators := ambiguousSeparator.FindAllString(escaped, -1)
-	if len(separators) == 0 || r.isCredential(route.Unescape(escaped)) {
+	if len(separators) == 0 || !r.pathIsAmbiguous && r.isCredential(route.Unescape(escaped)) {
 		return r.segmentPart(escaped)
 	}
 

@@ -48,11 +48,18 @@ func TestAnNginxUserCanHaveAnyText(t *testing.T) {
 			if !plain.Claims(line) {
 				t.Errorf("%s is not taken for an access log's line", line)
 			}
-			want := "2026-03-03T09:15:01Z POST  /login 2001:db8::1 [{user-agent demo/1.0}] [{sub " + user + "}]"
+			want := "2026-03-03T09:15:01Z POST  /login 2001:db8::1 [{user-agent demo/1.0}] [{sub " + strings.ReplaceAll(user, `\x22`, `"`) + "}]"
 			if got := parseAndDescribe(config, line); !strings.HasPrefix(got, want) {
 				t.Errorf("%s\n got %s\nwant %s", line, got, want)
 			}
 		}
+	}
+}
+
+func TestNginxEscapesAreDecoded(t *testing.T) {
+	line := strings.Replace(nginxLine, "/login", `/caf\xC3\xA9\x5Cx41`, 1)
+	if got := parseAndDescribe(Config{}, line); !strings.Contains(got, ` /café\x41 `) {
+		t.Errorf("got %s", got)
 	}
 }
 

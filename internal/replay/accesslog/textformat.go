@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -51,6 +52,8 @@ type textFormat struct {
 	fields []textField
 	// timeLayout is nil unless the format gives one.
 	timeLayout *timeLayout
+	// isNginx is set for nginx's formats, which write a quote, a backslash or a byte outside printable ASCII as \xHH.
+	isNginx bool
 }
 
 // textField is one operator of a format string.
@@ -80,7 +83,7 @@ func parseTextFormat(text string, feeds map[string][]feed) (*textFormat, error) 
 	}
 
 	literals := operatorPattern.Split(text, -1)
-	format := new(textFormat)
+	format := &textFormat{isNginx: strings.Contains(text, nginxUserAndTime)}
 	for i, operator := range operators {
 		name := operatorFieldName(operator[1], operator[2])
 		field := textField{
@@ -90,7 +93,7 @@ func parseTextFormat(text string, feeds map[string][]feed) (*textFormat, error) 
 			takesRest: name == "rest_of_line",
 			feeds:     feeds[name],
 		}
-		field.isNginxUser = name == "remote_user" && strings.Contains(text, nginxUserAndTime)
+		field.isNginxUser = name == "remote_user" && format.isNginx
 		if layout := operator[2]; name == "start_time" && layout != "" && format.timeLayout == nil {
 			format.timeLayout = new(parseTimeLayout(layout))
 			field.isTime = true
@@ -150,9 +153,19 @@ func (f *textFormat) appendValues(values []string, line string) ([]string, bool)
 		if !ok || (field.numeric && !isNumberOrNoValue(value)) {
 			return values, false
 		}
+		if f.isNginx && strings.Contains(value, `\x`) {
+			value = nginxEscape.ReplaceAllStringFunc(value, decodeNginxEscape)
+		}
 		values = append(values, value)
 	}
 	return values, true
+}
+
+var nginxEscape = regexp.MustCompile(`\\x[0-9A-Fa-f]{2}`)
+
+func decodeNginxEscape(escape string) string {
+	decoded, _ := hex.DecodeString(escape[len(`\x`):]) // The pattern has matched only hex digits.
+	return string(decoded)
 }
 
 // cutValue takes the field's value, and the text after it, from the start of text.

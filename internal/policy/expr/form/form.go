@@ -52,11 +52,15 @@ func OfVariable(name string, events []string, routes *route.Table) *Form {
 			Name:   name,
 			Hint:   "it is in lower case, with no scheme, port, final dot or wildcard",
 			whole:  func(text string) bool { return hostPattern.MatchString(text) && !strings.HasSuffix(text, ".") },
+			prefix: func(text string) bool { return !strings.Contains(text, ":") || strings.HasPrefix(text, "[") },
 			ending: func(text string) bool { return !portPattern.MatchString(text) },
 			part:   func(text string) bool { return hasNoUpper(text) && !strings.ContainsAny(text, "/*") },
 		}
 	case "path":
 		return ofPath(routes)
+	case "bearer", "auth.token":
+		lacksScheme := func(text string) bool { return !strings.HasPrefix(strings.ToLower(text), "bearer ") }
+		return &Form{Name: name, Hint: "it is the token alone, with no `Bearer`", whole: lacksScheme, prefix: lacksScheme}
 	case "auth.scheme":
 		isWord := func(text string) bool { return hasNoUpper(text) && !strings.ContainsAny(text, " \t") }
 		return &Form{Name: name, Hint: "it is one word in lower case, such as 'bearer'", part: isWord}
@@ -74,6 +78,14 @@ func OfVariable(name string, events []string, routes *route.Table) *Form {
 			"it is a route as the policy writes it; for a name, write routes.NAME")
 	case "content_length", "hits", "cost", "response.bytes_received", "response.duration":
 		return &Form{Name: name, Hint: "it is 0 or more", number: func(n int64) bool { return n >= 0 }}
+	case "response.grpc_status":
+		const lastCode = 16
+		return &Form{
+			Name:      name,
+			Hint:      "it is a gRPC code from 0 to 16; response.status is the HTTP status",
+			number:    func(n int64) bool { return 0 <= n && n <= lastCode },
+			threshold: func(n int64) bool { return n <= lastCode+1 },
+		}
 	case "response.status":
 		return &Form{
 			Name:      name,
@@ -103,6 +115,18 @@ func ofPath(routes *route.Table) *Form {
 		ending: canEnd,
 		prefix: func(text string) bool { return startsAtRoot(text) && !notInPathPattern.MatchString(text) },
 		part:   func(text string) bool { return text == routes.Fold(text) },
+	}
+}
+
+// OfCapture returns nil for a capture that can have any text.
+func OfCapture(name string, routes *route.Table) *Form {
+	if routes.Suffix != route.SuffixIsFormat || !routes.EndsEachRoute(name) {
+		return nil
+	}
+	return &Form{
+		Name:   "params." + name,
+		Hint:   "with `format_suffix: true` a path's last segment has no suffix, which only a route can name",
+		ending: func(text string) bool { return path.Ext(text) == "" },
 	}
 }
 
