@@ -57,7 +57,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 		if d.StoreErr != nil {
 			return errStoreFailed
 		}
-		r.answer.writeRLSWithStatuses(d)
+		r.answer.writeDropInRLS(d)
 		return nil
 	}
 

@@ -49,8 +49,9 @@ func (a *answer) writeRLS(call *descriptors.Call, d *model.Decision) (withheld b
 	return withheld
 }
 
-// writeRLSWithStatuses writes the RateLimitResponse of a decision that has its own statuses and metadata.
-func (a *answer) writeRLSWithStatuses(d *model.Decision) {
+// writeDropInRLS writes the RateLimitResponse of a decision from envoyproxy/ratelimit's files.
+// Such a decision has its descriptors' statuses and its metadata ready.
+func (a *answer) writeDropInRLS(d *model.Decision) {
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
 	for i := range d.DescriptorStatuses {
 		status := &d.DescriptorStatuses[i]
@@ -73,19 +74,19 @@ func rlsCode(ok bool) uint64 {
 	return uint64(rls.RateLimitResponse_OVER_LIMIT)
 }
 
-// writeDescriptorStatuses gives each of a call's descriptors the status of its tightest limit.
+// writeDescriptorStatuses gives each of a call's descriptors the status of one of its limits. See outranksForStatus.
 func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision) {
 	// Most calls have few descriptors, and then this needs no allocation.
 	var few [16]*model.LimitState
-	tightest := slices.Grow(few[:0], descriptorCount)[:descriptorCount]
+	chosen := slices.Grow(few[:0], descriptorCount)[:descriptorCount]
 	for i := range d.Limits {
 		limit := &d.Limits[i]
-		if limit.Descriptor >= 0 && limit.Visible() && isTighter(limit, tightest[limit.Descriptor]) {
-			tightest[limit.Descriptor] = limit
+		if limit.Descriptor >= 0 && limit.Visible() && outranksForStatus(limit, chosen[limit.Descriptor]) {
+			chosen[limit.Descriptor] = limit
 		}
 	}
 
-	for _, limit := range tightest {
+	for _, limit := range chosen {
 		if limit == nil {
 			a.writeDescriptorStatus(&model.Status{}, false)
 			continue
@@ -101,9 +102,9 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 	}
 }
 
-// isTighter reports whether a limit says more than another, which may be nil. A full limit is tighter than one with
-// room. Of two full ones, the longer wait is tighter; of two with room, the smaller remainder.
-func isTighter(limit, other *model.LimitState) bool {
+// outranksForStatus reports whether a descriptor's status should describe limit and not other, which may be nil.
+// A full limit outranks one with room. Of two full ones, the longer wait wins; of two with room, the smaller remainder.
+func outranksForStatus(limit, other *model.LimitState) bool {
 	switch {
 	case other == nil:
 		return true

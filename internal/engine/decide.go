@@ -15,7 +15,7 @@ var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }
 
-// maxRetrying is how many requests may wait for a slot at once. In a flood, the others are refused at their first try.
+// maxRetrying is how many requests may wait to retry at once. In a flood, the others are refused at their first try.
 const maxRetrying = 128
 
 // Decide is Domain.Decide for code that has no other use for the request's domain.

@@ -28,7 +28,7 @@ type Config struct {
 	Log *zap.Logger
 	// Now must be the clock that Decide's `now` comes from. Only recording reads it. If it is nil, time.Now is used.
 	Now func() time.Time
-	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot. Replay leaves it off.
+	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot or a reserve to be freed. Replay leaves it off.
 	WaitForSlots bool
 	// Observers are told of every decision.
 	Observers []Observer
@@ -49,7 +49,7 @@ type Engine struct {
 	notifier     Notifier
 	waitForSlots bool
 	now          func() time.Time
-	// retrying counts the requests that are waiting for a slot.
+	// retrying counts the requests that are waiting for a slot or a reserve to be freed.
 	retrying  atomic.Int64
 	log       sampledLog
 	ticketKey atomic.Pointer[ticketKey]
@@ -121,7 +121,8 @@ func (e *UnknownDomainError) Error() string {
 // Run has the store run a program, and fills the result. An error is the store's, and has been logged.
 func (dom Domain) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	if len(program.Cells) == 0 {
-		// A program with no cells needs no store. No limit applies to its request, or only `deny` limits do.
+		// A program with no cells needs no store. Its request meets no limit, or only `deny` limits,
+		// or was rejected while it was planned.
 		result.Reset(program)
 		step.Run(program, result)
 		return nil

@@ -63,7 +63,7 @@ func (d *Decision) CopyCaller(caller []byte) []byte {
 // share of its allowance left. It returns nil if no limit applied, or if the refusal is a built-in one.
 func (d *Decision) DecidingLimit() *LimitState {
 	if d.Allowed {
-		return d.tightestLimit()
+		return d.limitWithSmallestShareLeft()
 	}
 	for i := range d.Limits {
 		if limit := &d.Limits[i]; limit.NoRoom && limit.Name == d.RefusedBy {
@@ -73,14 +73,14 @@ func (d *Decision) DecidingLimit() *LimitState {
 	return nil
 }
 
-func (d *Decision) tightestLimit() *LimitState {
-	var tightest *LimitState
+func (d *Decision) limitWithSmallestShareLeft() *LimitState {
+	var smallest *LimitState
 	for i := range d.Limits {
-		if limit := &d.Limits[i]; tightest == nil || limit.shareLeft() < tightest.shareLeft() {
-			tightest = limit
+		if limit := &d.Limits[i]; smallest == nil || limit.shareLeft() < smallest.shareLeft() {
+			smallest = limit
 		}
 	}
-	return tightest
+	return smallest
 }
 
 // Reset empties the decision, and keeps its memory for the next one.

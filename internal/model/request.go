@@ -173,6 +173,7 @@ type Outcome struct {
 	Body string
 	// BytesReceived is the size of the request's body.
 	BytesReceived int64
-	// Unsent is set if Turnike knows that it did not send the decision. No end report will then free the slots.
+	// Unsent is set if Turnike knows that it did not send the decision.
+	// No end report will follow, so settling this outcome is what frees the slots.
 	Unsent bool
 }

@@ -16,7 +16,7 @@ type HeaderTemplate struct {
 }
 
 // HeaderSet is a group of headers that tells a client where it stands.
-// The IETF set lists every limit that uses it. Any other set describes only the tightest of its limits.
+// The IETF set lists every limit that uses it. Any other set describes only its limit with the least left.
 type HeaderSet []HeaderTemplate
 
 // The built-in sets come first in Policy.HeaderSets. They have no templates: the planner renders them itself.

@@ -48,7 +48,8 @@ const (
 // StoreGaveNoAnswer reports whether the copy decided because the store was slow or down.
 func (b Basis) StoreGaveNoAnswer() bool { return b == Slow || b == Outage }
 
-// Undecided is the RefusedBy of a result that was not used. Run never gives it.
+// Undecided is the RefusedBy of a result from the copy that CopyMayDecide did not allow to stand.
+// Run never gives it.
 const Undecided Ref = -1
 
 // WaiveInOutage keeps the tests that have PassInOutage from refusing.

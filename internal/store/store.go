@@ -75,6 +75,7 @@ type Stats struct {
 	// that Redis will never have, because the backlog was full.
 	Backlog          int
 	BacklogOverflows uint64
-	// HistoryDropped is the sum of the additions that Redis will never have, because their cell closed first.
+	// HistoryDropped is the sum of the additions that Redis will never have, because their count became final
+	// first (step.Cell.FinalAt).
 	HistoryDropped uint64
 }

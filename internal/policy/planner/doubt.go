@@ -64,23 +64,24 @@ func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) boo
 	if logLacksFact {
 		d.action = passes
 	} else {
-		d.action = p.firstAction(&d)
+		d.action = p.immediateAction(&d)
 	}
 	p.doubts = append(p.doubts, d)
 	return logLacksFact
 }
 
-// firstAction returns the action for a doubt that no other rule can change, and otherwise undecided.
-func (p *plan) firstAction(d *doubt) action {
+// immediateAction returns the action for a doubt that no other rule can change, and otherwise undecided.
+func (p *plan) immediateAction(d *doubt) action {
 	limit := d.limit
-	isOutage := d.cause.Kind != model.NoteRowMissing
+	// The limit's `outage` setting also covers a fact or a table that is missing. It does not cover a missing row.
+	followsOutageSetting := d.cause.Kind != model.NoteRowMissing
 	blocked, callerKnown := p.isBlocked(limit)
 	switch {
 	case blocked:
 		return refuses
-	case isOutage && limit.Outage == policy.OutagePass:
+	case followsOutageSetting && limit.Outage == policy.OutagePass:
 		return passes
-	case isOutage && (limit.Outage == policy.OutageRefuse || limit.Kind == policy.Deny):
+	case followsOutageSetting && (limit.Outage == policy.OutageRefuse || limit.Kind == policy.Deny):
 		return refuses
 	case d.cause.Kind == model.NoteTableNotLoaded && !callerKnown && p.policy.Directory().BlocksAnyone(limit.Name):
 		return refuses // The caller may be the one who is blocked.
@@ -127,14 +128,14 @@ func (p *plan) resolveDoubts() {
 	for i := 0; i < len(p.doubts); i++ { // Sharing a count can add doubts.
 		d := p.doubts[i]
 		p.frame.Scope = d.scope
-		if d.action != fallsBack && p.isForOtherCalls(&d) {
+		if d.action != fallsBack && p.isHTTPLimitOnDescriptorCall(&d) {
 			d.action = passes
 		}
 		if d.action == undecided {
 			d.action = p.shareCount(&d)
 		}
-		policyAnswers := d.cause.Kind == model.NoteRowMissing && slices.ContainsFunc(p.applied, surelyDenies)
-		if d.action == refuses && !policyAnswers {
+		alreadyDenied := d.cause.Kind == model.NoteRowMissing && slices.ContainsFunc(p.applied, surelyDenies)
+		if d.action == refuses && !alreadyDenied {
 			p.reject(d.limit, p.policy.BuiltIn.Unavailable)
 		}
 		p.noteUnknown(d.cause.Kind, d.limit, d.cause, actionTexts[d.action])
@@ -142,9 +143,9 @@ func (p *plan) resolveDoubts() {
 	p.frame.Scope = expr.Scope{}
 }
 
-// isForOtherCalls reports whether a doubt is of a limit on HTTP requests, while the call is about its own descriptors:
-// it has neither a method nor a path, and a limit on descriptors counts it.
-func (p *plan) isForOtherCalls(d *doubt) bool {
+// isHTTPLimitOnDescriptorCall reports whether a doubt's limit is for HTTP requests, while the call is only about its
+// descriptors: it has neither a method nor a path, and a limit on descriptors counts it.
+func (p *plan) isHTTPLimitOnDescriptorCall(d *doubt) bool {
 	if d.cause.Kind != model.NoteFactNotSent || d.at.descriptor != noDescriptor || d.limit.Outage == policy.OutageRefuse {
 		return false
 	}

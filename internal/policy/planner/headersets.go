@@ -14,8 +14,8 @@ func (p *plan) addHeaderSets() {
 		return
 	}
 	for set, headers := range p.policy.HeaderSets {
-		tightest := p.tightestIn(set)
-		if tightest == nil {
+		lowest := p.limitWithLeastLeft(set)
+		if lowest == nil {
 			continue
 		}
 		switch set {
@@ -23,13 +23,13 @@ func (p *plan) addHeaderSets() {
 			p.addIETFHeader("ratelimit-policy", appendQuotaPolicy)
 			p.addIETFHeader("ratelimit", p.appendQuotaState)
 		case policy.XRateLimitSet:
-			p.headers.addNumber("x-ratelimit-limit", tightest.state.Limit)
-			p.headers.addNumber("x-ratelimit-remaining", tightest.state.Remaining)
-			if tightest.limit.Kind != policy.Balance {
-				p.headers.addNumber("x-ratelimit-reset", model.Seconds(tightest.state.ResetAfter))
+			p.headers.addNumber("x-ratelimit-limit", lowest.state.Limit)
+			p.headers.addNumber("x-ratelimit-remaining", lowest.state.Remaining)
+			if lowest.limit.Kind != policy.Balance {
+				p.headers.addNumber("x-ratelimit-reset", model.Seconds(lowest.state.ResetAfter))
 			}
 		default:
-			p.setTemplateSubject(tightest, 0)
+			p.setTemplateSubject(lowest, 0)
 			p.addHeaders(headers)
 		}
 	}
@@ -38,20 +38,20 @@ func (p *plan) addHeaderSets() {
 // reportedIn reports whether a header set tells the client of the limit.
 func (a *appliedLimit) reportedIn(set int) bool { return a.headerSets&(1<<set) != 0 }
 
-// tightestIn returns the tightest of the limits that a header set reports, or nil if it reports none.
-func (p *plan) tightestIn(set int) *appliedLimit {
-	var tightest *appliedLimit
+// limitWithLeastLeft chooses among the limits that a header set reports. It returns nil if there are none.
+func (p *plan) limitWithLeastLeft(set int) *appliedLimit {
+	var lowest *appliedLimit
 	for i := range p.applied {
 		applied := &p.applied[i]
-		if applied.reportedIn(set) && (tightest == nil || applied.tighterThan(tightest)) {
-			tightest = applied
+		if applied.reportedIn(set) && (lowest == nil || applied.hasLessLeftThan(lowest)) {
+			lowest = applied
 		}
 	}
-	return tightest
+	return lowest
 }
 
-// tighterThan reports whether a has less left than other or, with as much left, resets later.
-func (a *appliedLimit) tighterThan(other *appliedLimit) bool {
+// hasLessLeftThan reports whether a has less left than other or, with as much left, resets later.
+func (a *appliedLimit) hasLessLeftThan(other *appliedLimit) bool {
 	if a.state.Remaining != other.state.Remaining {
 		return a.state.Remaining < other.state.Remaining
 	}
@@ -80,7 +80,7 @@ func (p *plan) addIETFHeader(name string, appendParameters func([]byte, *applied
 }
 
 // otherDescriptorIsListed reports whether another descriptor met the same limit as p.applied[index], and is listed
-// in its place. The tightest is listed or, of those that are as tight, the first.
+// in its place. The one with the least left is listed, or the first of those that tie.
 func (p *plan) otherDescriptorIsListed(index int) bool {
 	applied := &p.applied[index]
 	if applied.descriptor == noDescriptor {
@@ -92,10 +92,10 @@ func (p *plan) otherDescriptorIsListed(index int) bool {
 
 	// Most descriptors lose to a neighbour, so looking outwards keeps a call with many of them quick.
 	for distance := 1; distance < len(p.applied); distance++ {
-		if earlier := index - distance; sameLimit(earlier) && !applied.tighterThan(&p.applied[earlier]) {
+		if earlier := index - distance; sameLimit(earlier) && !applied.hasLessLeftThan(&p.applied[earlier]) {
 			return true
 		}
-		if later := index + distance; sameLimit(later) && p.applied[later].tighterThan(applied) {
+		if later := index + distance; sameLimit(later) && p.applied[later].hasLessLeftThan(applied) {
 			return true
 		}
 	}

@@ -97,7 +97,7 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if limit.Reserve != nil && hits > 0 && !p.settledByOperatorsConfig(applied) {
+	if limit.Reserve != nil && hits > 0 && !p.settledByHandWrittenConfig(applied) {
 		applied.reserved, _, err = limit.Reserve.NonNegativeInt(&p.frame)
 	}
 	return err == nil, err
@@ -121,9 +121,9 @@ func omitsLength(req *model.Request) bool {
 	return length == "" || strings.ContainsFunc(length, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// settledByOperatorsConfig reports whether a limit is on a descriptor from hand-written Envoy config, which sends no
+// settledByHandWrittenConfig reports whether a limit is on a descriptor from hand-written Envoy config, which sends no
 // end reports. Such config charges or refunds by sending the descriptor again, with more hits or negative ones.
-func (p *plan) settledByOperatorsConfig(applied *appliedLimit) bool {
+func (p *plan) settledByHandWrittenConfig(applied *appliedLimit) bool {
 	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
 }
 

@@ -70,7 +70,7 @@ type appliedLimit struct {
 	inShadow   bool
 	// overridden is set if the allowance comes from an operator or a descriptor, and not from the policy.
 	overridden bool
-	// blocked is set if an operator's override of 0, or a rate of 0, leaves the caller nothing to wait for.
+	// blocked is set if the caller is refused however long it waits, by an operator's override of 0 or a rate of 0.
 	blocked bool
 	// span is the present window or, for a slot, a cooldown or a penalty, the time that it lasts.
 	span window.Span

@@ -25,7 +25,8 @@
 //	receiptformat.go  writes and parses that list
 //	settle.go         turns the receipt and the request's outcome into a second program
 //
-// plan.go has the state that they share. caller.go, example.go and explain.go answer operators and the public page.
+// plan.go has the state that they share.
+// forcaller.go, example.go and explain.go answer operators and the public page.
 package planner
 
 import (

@@ -19,8 +19,8 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	}
 }
 
-// rejectIfUpstreamRuleIsDodged rejects a request that misses an upstream rule's `when` only by the spelling of its path.
-// The rules apply after the program has run, which is too late to refuse.
+// rejectIfUpstreamRuleIsDodged rejects a request that misses an upstream rule's `when` only by its path's spelling.
+// Those rules are applied after the program has run, which is too late to refuse.
 func (p *plan) rejectIfUpstreamRuleIsDodged() {
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]

@@ -183,8 +183,8 @@ func (s *settler) chargeOf(c *claim, refunded bool) int64 {
 	return amount
 }
 
-// hidesUsage reports whether a request may have been served, though an amount that is charged by its response's body
-// finds nothing there. That is so after a hang-up, and for a stream that never says what it used.
+// hidesUsage reports whether a request may have been served, though the response's body lacks the amount that charge
+// reads. That is so after a hang-up, and for a stream that never says what it used.
 func (s *settler) hidesUsage(charge *expr.Expr) bool {
 	return s.frame.Status < http.StatusMultipleChoices && !charge.Is(expr.Bool) && charge.FindsNothing(s.frame.Outcome)
 }

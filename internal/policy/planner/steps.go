@@ -82,12 +82,12 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 }
 
 // checkEndReport looks for a limit that needs an end report which Envoy's config does not send. Such a limit still
-// counts, and the operator gets a note. But if it has slots, and its `outage` is not local or the request is replayed,
-// checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
+// counts, and the operator gets a note. The exception is a limit with slots, unless it has `outage: local` and the
+// request is live. For that, checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
-	// A limit on descriptors needs no end report. See settledByOperatorsConfig.
+	// A limit on descriptors needs no end report. See settledByHandWrittenConfig.
 	err := p.frame.Lacks(limit.ReportFacts...)
 	if err != nil && applied.descriptor == noDescriptor {
 		effect := "this limit counts but is never settled"
@@ -233,8 +233,8 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 
 // addReserve adds the write that holds an admitted request's possible charge. test is about to be added.
 //
-// The test asks no room for it. So requests in flight together are decided as if each had come after the last one's
-// charge, and requests that come one at a time are decided as if nothing were reserved.
+// A request's own reserve does not count against it, since the test asks no room for that. It counts against later
+// requests, until this one ends.
 func (p *plan) addReserve(applied *appliedLimit, test step.Test) {
 	condition := step.If{p.nextTest()}
 	if applied.limit.Spend == policy.SpendAlways {

@@ -8,7 +8,8 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// backlog is what Redis is owed for one cell. An empty backlog only has the cell read again.
+// backlog is what Redis is owed for one cell.
+// An empty backlog sends nothing, but makes the next exchange read the cell again.
 type backlog struct {
 	// since is when it began, and due when it should be sent.
 	since, due int64
@@ -37,7 +38,8 @@ func (b *backlog) add(window, amount int64) {
 	b.additions = append(b.additions, addition{window: window, amount: amount})
 }
 
-// dropEnded forgets a backlog's additions to windows that no longer count, and all of them if its cell has closed.
+// dropEnded forgets a backlog's additions to windows that no longer count.
+// It forgets them all once the cell's count is final (step.Cell.FinalAt).
 func (t *table) dropEnded(b *backlog, now int64) {
 	if b.cell.FinalAt != 0 && b.cell.FinalAt <= now {
 		for _, late := range b.additions {
@@ -50,8 +52,9 @@ func (t *table) dropEnded(b *backlog, now int64) {
 	}
 }
 
-// isBackdated reports whether the backlog is sent in full, as of the time when it began. That is for a bucket that is
-// exchanged on time. Its copy refills at the whole rate on every replica, so what is left in the copy says too little.
+// isBackdated reports whether the backlog is sent in full, dated at the time when it began. That is so for a bucket
+// that is exchanged on time. Each replica's copy of a bucket refills at the whole rate. If each sent only the use that
+// is left in its copy, the bucket would refill once for each replica.
 func (b *backlog) isBackdated(now int64) bool {
 	isOnTime := now-b.since <= 2*b.cell.Sync+exchangeInterval.Milliseconds()
 	return b.cell.Kind == step.Bucket && b.cell.Sync > 0 && isOnTime

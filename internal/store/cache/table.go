@@ -59,7 +59,7 @@ type table struct {
 	dropCount int
 	// overflows counts the changes that found no room in a backlog.
 	overflows uint64
-	// tooLate is the sum of the additions that were dropped because their cell had closed.
+	// tooLate is the sum of the additions that were dropped because their count was final (step.Cell.FinalAt).
 	tooLate uint64
 }
 

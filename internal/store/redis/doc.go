@@ -11,6 +11,7 @@
 //     together. If the address is known to be a single Redis, and not a Cluster or a proxy (endpoint.go), the whole
 //     batch is one call.
 //  4. In Redis, run.lua reads each key once, runs the programs in order, and writes the keys that changed.
+//     Only leases are read and changed by each program as it runs.
 //  5. From the reply, the script.Call works out each job's result.
 //  6. The batch's goroutine calls each job's Done.
 //

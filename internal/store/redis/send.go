@@ -110,7 +110,7 @@ func (sh *shard) finishCall(call *script.Call, reply rueidis.RedisResult) error 
 }
 
 // resend runs a job that its batch did not run, and leaves the outcome in the job.
-// The job goes alone and outside the queue, so that a slot that is moving holds up no other slot.
+// The job goes alone and outside the queue, so that a hash slot that is moving holds up no other.
 func (s *Store) resend(lone *job, deadline time.Time) {
 	began := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)

@@ -1,6 +1,8 @@
 -- Runs a batch of programs, and makes the changes that step.Run makes.
 --
 -- It reads and checks every key, runs the programs in order on that copy, and then writes the keys that changed.
+-- Leases are the exception: each program counts and changes them in Redis directly.
+--
 -- It replies with only the values that it read, from which Go works out the results. So the arithmetic here must
 -- follow package step operation for operation, and most functions are named as their counterparts there.
 --
@@ -317,8 +319,9 @@ if not allPlain then
   -- runWrites applies the writes that are meant for this admission or refusal. Their ids start at ARGV[idAt].
   local function runWrites(writes, refusedBy, idAt)
     for w = 1, #writes do
-      local op, from, to, if1, if2 = unpack(writes[w], 1, 5)
-      if from <= refusedBy and refusedBy <= to and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
+      local op, minRefusedBy, maxRefusedBy, if1, if2 = unpack(writes[w], 1, 5)
+      local inRange = minRefusedBy <= refusedBy and refusedBy <= maxRefusedBy
+      if inRange and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
       if op == LEASE or op == DROP then idAt = idAt + 1 end
     end
   end
