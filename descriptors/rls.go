@@ -41,11 +41,12 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 	return c.completeGeneratedRequest(wirings, first.Value, c.encodedBody, needs.MaxBody)
 }
 
-// ReadAdded fills c from the descriptors that follow the first of an end report, as a call from hand-written config.
-func (c *Call) ReadAdded(needs *model.Needs, added []model.Descriptor) {
+// ReadUserDescriptors fills c from the descriptors that follow the first of an end report.
+// It reads them as a call from hand-written config.
+func (c *Call) ReadUserDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
 	c.reset(needs.Domain)
 	c.Purpose = Decide
-	c.readHandWritten(added)
+	c.readHandWritten(descriptors)
 }
 
 // IsGeneratedRequest reports whether an RLS call comes from generated config, and is no end report.
@@ -94,8 +95,8 @@ func (c *Call) readEntries(descriptors []model.Descriptor, types []entryType) {
 				continue
 			}
 			entryType := &types[index]
-			// A named type has many keys, so its read function looks for repeats itself.
-			if seen.has(index) && !entryType.named {
+			// A prefix, such as "header.", matches many keys, so its read function looks for repeats itself.
+			if seen.has(index) && !entryType.keyIsPrefix {
 				continue
 			}
 			seen.add(index)

@@ -12,16 +12,16 @@ import (
 // entryType is one type of descriptor entry, seen from both ends: how Envoy makes it, and where its value goes in a
 // Call. The two are declared together so that they cannot drift apart.
 type entryType struct {
-	// key is the entry's key. If named is set, key is a prefix and a name follows it, as in "header.x-key".
-	key   string
-	named bool
+	// key is the entry's key. If keyIsPrefix is set, a name follows it, as in "header.x-key".
+	key         string
+	keyIsPrefix bool
 	// wiringItem is the keyword that lists this kind of fact in a wiring's text. Only factTypes have one.
 	wiringItem string
 	// impliesTraits is what such an entry tells about a hand-written config that sends it.
 	impliesTraits configTraits
 	// send says where Envoy finds the value. It leaves Entry.Key empty, for entryType.entry to fill.
 	send func(name string) Entry
-	// read stores a value in the call. The name is empty unless the type is named.
+	// read stores a value in the call. The name is empty unless keyIsPrefix is set.
 	read func(c *Call, name, value string)
 }
 
@@ -56,11 +56,11 @@ var factTypes = [...]entryType{
 		read:          func(c *Call, _, value string) { c.Request.Path = value },
 	},
 	model.FactHeader: {
-		key:        "header.",
-		named:      true,
-		wiringItem: "headers",
-		send:       fromAllHeaderValues,
-		read:       func(c *Call, name, value string) { c.Request.Headers = addHeader(c.Request.Headers, name, value) },
+		key:         "header.",
+		keyIsPrefix: true,
+		wiringItem:  "headers",
+		send:        fromAllHeaderValues,
+		read:        func(c *Call, name, value string) { c.Request.Headers = addHeader(c.Request.Headers, name, value) },
 	},
 	model.FactBody: {
 		key:        "body",
@@ -76,16 +76,16 @@ var factTypes = [...]entryType{
 		read: func(c *Call, _, value string) { c.Outcome.Status, _ = strconv.Atoi(value) },
 	},
 	model.FactResponseHeader: {
-		key:        "response.",
-		named:      true,
-		wiringItem: "response",
-		send:       func(name string) Entry { return fromMetadata(Namespace, ResponseKeyPrefix+name) },
-		read:       func(c *Call, name, value string) { c.Outcome.Headers = addHeader(c.Outcome.Headers, name, value) },
+		key:         "response.",
+		keyIsPrefix: true,
+		wiringItem:  "response",
+		send:        func(name string) Entry { return fromMetadata(Namespace, ResponseKeyPrefix+name) },
+		read:        func(c *Call, name, value string) { c.Outcome.Headers = addHeader(c.Outcome.Headers, name, value) },
 	},
 	// This type has no send, because a name alone does not say where a part is. See Wiring.identityEntries.
 	model.FactIdentity: {
 		key:           identityPrefix,
-		named:         true,
+		keyIsPrefix:   true,
 		wiringItem:    "identity",
 		impliesTraits: sendsIdentity,
 		read:          (*Call).addIdentity,
@@ -106,15 +106,15 @@ var (
 	}
 	// fractionType is the fractional part of a number in the identity. Wiring.identityEntries sends it.
 	fractionType = entryType{
-		key:   fractionPrefix,
-		named: true,
-		read:  (*Call).addFraction,
+		key:         fractionPrefix,
+		keyIsPrefix: true,
+		read:        (*Call).addFraction,
 	}
 	// listType is a part of the identity that is a list.
 	listType = entryType{
-		key:   listPrefix,
-		named: true,
-		read:  (*Call).addList,
+		key:         listPrefix,
+		keyIsPrefix: true,
+		read:        (*Call).addList,
 	}
 	// receiptType is the receipt in an end report. Its send takes the namespace of the answer's metadata.
 	receiptType = entryType{
@@ -163,18 +163,18 @@ var handWrittenTypes = []entryType{
 func (t *entryType) entry(name string) Entry {
 	entry := t.send(name)
 	entry.Key = t.key
-	if t.named {
+	if t.keyIsPrefix {
 		entry.Key += name
 	}
 	return entry
 }
 
-// findType returns the index of the type that an entry's key belongs to, or -1. For a named type it also returns
+// findType returns the index of the type that an entry's key belongs to, or -1. For a prefix it also returns
 // the name in the key.
 func findType(types []entryType, key string) (index int, name string) {
 	for i := range types {
 		t := &types[i]
-		if t.named && strings.HasPrefix(key, t.key) {
+		if t.keyIsPrefix && strings.HasPrefix(key, t.key) {
 			return i, key[len(t.key):]
 		}
 		if key == t.key {

@@ -71,14 +71,14 @@ func FuzzReadRLS(f *testing.F) {
 			for _, e := range d.GetEntries() {
 				entries = append(entries, model.Entry{Key: e.GetKey(), Value: e.GetValue()})
 			}
-			var override *model.Override
+			var override *model.DescriptorLimit
 			if l := d.GetLimit(); l != nil {
-				override = &model.Override{Requests: int64(l.GetRequestsPerUnit()), Units: int64(l.GetUnitMultiplier().GetValue())}
+				override = &model.DescriptorLimit{Requests: int64(l.GetRequestsPerUnit()), Units: int64(l.GetUnitMultiplier().GetValue())}
 				if unit := int(l.GetUnit()); 0 <= unit && unit <= int(model.UnitWeek) {
 					override.Unit = model.Unit(unit)
 				}
 			}
-			if got := r.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Override, override) || !slices.Equal(got.Entries, entries) {
+			if got := r.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Limit, override) || !slices.Equal(got.Entries, entries) {
 				t.Fatalf("descriptor %d is %+v, want %v", i, got, d)
 			}
 		}

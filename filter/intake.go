@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxInProgress is enough calls to keep a core busy while Redis is 20 ms away.
-	maxInProgress = 1024
+	// maxInProgressPerCore is enough calls to keep a core busy while Redis is 20 ms away.
+	maxInProgressPerCore = 1024
 	// turnBytes is how much a connection reads before it lets others work: about twenty ordinary calls.
 	turnBytes = 4 << 10
 )
@@ -26,9 +26,9 @@ type Intake struct {
 	room sync.Cond
 }
 
-// NewIntake returns an Intake with room for maxInProgress calls for each core.
+// NewIntake returns an Intake with room for maxInProgressPerCore calls for each core.
 func NewIntake() *Intake {
-	return &Intake{limit: maxInProgress * int64(runtime.GOMAXPROCS(0)), room: sync.Cond{L: new(sync.Mutex)}}
+	return &Intake{limit: maxInProgressPerCore * int64(runtime.GOMAXPROCS(0)), room: sync.Cond{L: new(sync.Mutex)}}
 }
 
 // enter counts a call. The call must have been read in full, or it could never finish while its connection is paused.

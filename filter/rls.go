@@ -32,17 +32,17 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 		return s.decideRLS(ctx, r)
 	}
 	r.answer.varint(rlsOverallCode, rlsCode(true))
-	return errors.Join(err, s.countAddedDescriptors(ctx, r))
+	return errors.Join(err, s.decideUserDescriptors(ctx, r))
 }
 
-// countAddedDescriptors counts the descriptors that a user's own config sends when a response has ended. They follow
-// the end report's descriptor in the same call. With no end report Envoy sends them alone, and decideRLS counts them.
-func (s *server) countAddedDescriptors(ctx context.Context, r *rpc) error {
-	added := r.rls.descriptors[1:]
-	if len(added) == 0 {
+// decideUserDescriptors charges the descriptors that a user's own config sends when a response has ended. They
+// follow the end report's descriptor in the same call. With no end report they come alone, and go to decideRLS.
+func (s *server) decideUserDescriptors(ctx context.Context, r *rpc) error {
+	userDescriptors := r.rls.descriptors[1:]
+	if len(userDescriptors) == 0 {
 		return nil
 	}
-	r.call.ReadAdded(r.domain.Planner.Needs(), added)
+	r.call.ReadUserDescriptors(r.domain.Planner.Needs(), userDescriptors)
 	return r.domain.Decide(ctx, &r.call.Request, s.Now(), &r.decision)
 }
 
@@ -55,7 +55,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 	// A planner of envoyproxy/ratelimit's files gives the status of each descriptor itself.
 	if len(d.DescriptorStatuses) > 0 {
 		if d.StoreErr != nil {
-			return errStoreFailed
+			return errDropInStoreFailed
 		}
 		r.answer.writeDropInRLS(d)
 		return nil

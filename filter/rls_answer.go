@@ -88,10 +88,10 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 
 	for _, limit := range chosen {
 		if limit == nil {
-			a.writeDescriptorStatus(&model.Status{}, false)
+			a.writeDescriptorStatus(&model.DescriptorStatus{}, false)
 			continue
 		}
-		a.writeDescriptorStatus(&model.Status{
+		a.writeDescriptorStatus(&model.DescriptorStatus{
 			Over:       limit.NoRoom && !d.Allowed,
 			Remaining:  clampToUint32(limit.Remaining),
 			ResetAfter: max(limit.ResetAfter, 0),
@@ -117,7 +117,7 @@ func outranksForStatus(limit, other *model.LimitState) bool {
 	}
 }
 
-func (a *answer) writeDescriptorStatus(status *model.Status, hasLimit bool) {
+func (a *answer) writeDescriptorStatus(status *model.DescriptorStatus, hasLimit bool) {
 	message := a.open(rlsStatuses)
 	a.varint(statusCode, rlsCode(!status.Over))
 	if status.Remaining > 0 {

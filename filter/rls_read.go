@@ -50,10 +50,10 @@ func (req *rlsRequest) readDescriptor(fields reader, defaultHits uint64) model.D
 		case fields.atBytes(descriptorEntries):
 			req.readEntry(&fields)
 		case fields.atBytes(descriptorLimit):
-			if descriptor.Override == nil {
-				descriptor.Override = new(model.Override)
+			if descriptor.Limit == nil {
+				descriptor.Limit = new(model.DescriptorLimit)
 			}
-			readOverride(descriptor.Override, fields.message())
+			readDescriptorLimit(descriptor.Limit, fields.message())
 		case fields.atBytes(descriptorHitsAddend):
 			hits = fields.wrappedNumber(hits)
 			hasOwnHits = true
@@ -82,17 +82,17 @@ func (req *rlsRequest) readEntry(at *reader) {
 	req.entries = append(req.entries, model.Entry{Key: key, Value: value.text()})
 }
 
-// readOverride reads a RateLimitOverride, and keeps those of override's fields that the message leaves out.
-func readOverride(override *model.Override, fields reader) {
+// readDescriptorLimit reads a RateLimitOverride, and keeps the fields of limit that the message leaves out.
+func readDescriptorLimit(limit *model.DescriptorLimit, fields reader) {
 	for fields.next() {
 		switch {
 		case fields.atVarint(overrideRequestsPerUnit):
-			override.Requests = int64(uint32(fields.numericValue))
+			limit.Requests = int64(uint32(fields.numericValue))
 		case fields.atVarint(overrideUnit):
-			override.Unit = knownUnit(uint32(fields.numericValue))
+			limit.Unit = knownUnit(uint32(fields.numericValue))
 		case fields.atBytes(overrideUnitMultiplier):
-			multiplier := fields.wrappedNumber(uint64(override.Units))
-			override.Units = int64(uint32(multiplier))
+			multiplier := fields.wrappedNumber(uint64(limit.Units))
+			limit.Units = int64(uint32(multiplier))
 		}
 	}
 }

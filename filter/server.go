@@ -34,8 +34,9 @@ const (
 	maxPooledCall = 16 << 10
 )
 
-// errStoreFailed leaves the request to the failure_mode_deny setting of Envoy's filter.
-var errStoreFailed = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
+// errDropInStoreFailed leaves a request for envoyproxy/ratelimit's files to the failure_mode_deny setting of Envoy's
+// filter. A Turnike policy answers by its own `outage` setting instead.
+var errDropInStoreFailed = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
 
 var errTooLate = status.Error(codes.DeadlineExceeded, "the call's deadline passed before it was decided")
 
@@ -57,7 +58,7 @@ type Config struct {
 	// Describe returns a request with its credentials redacted, for an Envoy whose access log is to be replayed.
 	Describe func(engine.Planner, *model.Request) string
 	// Failed is told of each call that fails, even if a refusal is then sent in place of the error.
-	// It is not told of errHungUp, or of errStoreFailed, which the engine's observers see in the decision.
+	// It is not told of errHungUp, or of errDropInStoreFailed, which the engine's observers see in the decision.
 	Failed func(codes.Code)
 	// AfterRLS is given each RLS call in wire format, with its answer or its gRPC error.
 	// It returns the answer to send, and must keep neither the call nor the answer.
@@ -204,7 +205,7 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 			s.Log.Error("a call met a fault in Turnike", zap.Any("fault", fault), zap.Stack("stack"))
 			err = status.Error(codes.Internal, "the call met a fault in Turnike; see its log")
 		}
-		if err != nil && s.Failed != nil && !errors.Is(err, errStoreFailed) && !errors.Is(err, errHungUp) {
+		if err != nil && s.Failed != nil && !errors.Is(err, errDropInStoreFailed) && !errors.Is(err, errHungUp) {
 			s.Failed(status.Code(err))
 		}
 		if err != nil && s.mustRefuse(r, err) {
@@ -247,7 +248,8 @@ func (s *server) receive(stream grpc.ServerStream, r *rpc) error {
 	return err
 }
 
-// send sends an answer. If a decision cannot be sent, no end report will follow, so send frees its slots.
+// send sends an answer. If a decision cannot be sent, no end report will follow, so send frees the slots
+// and reserves that it took.
 func (s *server) send(stream grpc.ServerStream, r *rpc) error {
 	err := stream.SendMsg(&r.answer)
 	if err != nil && r.call.Purpose == descriptors.Decide {
@@ -297,7 +299,7 @@ func (s *server) decide(ctx context.Context, r *rpc) error {
 
 // grpcError logs why a call failed, and returns that as a gRPC status.
 func (s *server) grpcError(err error) error {
-	if err == nil || errors.Is(err, errStoreFailed) || errors.Is(err, errTooLate) || errors.Is(err, errHungUp) {
+	if err == nil || errors.Is(err, errDropInStoreFailed) || errors.Is(err, errTooLate) || errors.Is(err, errHungUp) {
 		return err
 	}
 	if _, ok := errors.AsType[*engine.UnknownDomainError](err); ok {

@@ -31,7 +31,7 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 //
 // Its error is a model.InputError, and then no count has changed. A failure of the store is not an error: usually the
 // replica's copy then decides, and d.DecidedAlone is set. If the copy may not decide, d.StoreErr is set.
-// If ctx ends meanwhile, nobody will act on the decision, so the slots that it took are freed.
+// If ctx ends meanwhile, nobody will act on the decision, so the slots and reserves that it took are freed.
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
 	var sleeps []time.Duration
@@ -61,6 +61,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	for _, observer := range e.observers {
 		observer.Decided(ctx, req, d, now)
 	}
+	// While recording, this also numbers d.Receipt, and has it ask for an end report on every status.
 	dom.record(Operation{Now: now, Ran: ranAt, Request: req, Decision: d})
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)

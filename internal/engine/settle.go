@@ -114,5 +114,5 @@ func (dom Domain) Abandon(d *model.Decision, now int64) {
 		return
 	}
 	// If this fails, the failure has been logged, and the slots time out.
-	_ = dom.Settle(context.Background(), d.Receipt.Data, &model.Outcome{Unsent: true}, now)
+	_ = dom.Settle(context.Background(), d.Receipt.Data, &model.Outcome{Abandoned: true}, now)
 }

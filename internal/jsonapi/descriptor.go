@@ -62,7 +62,7 @@ func convertDescriptors(list []Descriptor) ([]model.Descriptor, error) {
 			return nil, model.BadInput("the descriptors have more than %d entries", descriptors.MaxEntries)
 		}
 
-		descriptor := model.Descriptor{Hits: hits, Override: override}
+		descriptor := model.Descriptor{Hits: hits, Limit: override}
 		descriptor.Entries, err = given.convertEntries(i)
 		if err != nil {
 			return nil, err
@@ -104,7 +104,7 @@ func (d *Descriptor) convertEntries(index int) ([]model.Entry, error) {
 }
 
 // convert checks and converts an override, which may be nil. index is its descriptor's place, for errors.
-func (o *Override) convert(index int) (*model.Override, error) {
+func (o *Override) convert(index int) (*model.DescriptorLimit, error) {
 	if o == nil {
 		return nil, nil
 	}
@@ -117,7 +117,7 @@ func (o *Override) convert(index int) (*model.Override, error) {
 			"descriptors.%d.limit needs a unit: SECOND, MINUTE, HOUR, DAY, WEEK, MONTH or YEAR", index)
 	}
 
-	override := &model.Override{Requests: *o.Requests, Unit: unit}
+	override := &model.DescriptorLimit{Requests: *o.Requests, Unit: unit}
 	if o.Units != nil {
 		if *o.Units < 1 || *o.Units > math.MaxUint32 {
 			return nil, model.BadInput("descriptors.%d.limit.unit_multiplier must be from 1 to 2^32-1", index)

@@ -32,7 +32,7 @@ func TestIdentity(t *testing.T) {
 
 func TestOverride(t *testing.T) {
 	req, err := parse(withLimit(`{"requests_per_unit":0,"unit":"second","unit_multiplier":30}`))
-	if err != nil || *req.Descriptors[0].Override != (model.Override{Unit: model.UnitSecond, Units: 30}) {
+	if err != nil || *req.Descriptors[0].Limit != (model.DescriptorLimit{Unit: model.UnitSecond, Units: 30}) {
 		t.Errorf("got %+v, %v", req, err)
 	}
 }

@@ -33,7 +33,7 @@ type Decision struct {
 	// DescriptorStatuses is set only by the planner for envoyproxy/ratelimit's files, with one for each descriptor.
 	// The proxy is then sent only these, Allowed, Headers and Metadata. If there is a StoreErr, the proxy is sent
 	// an error instead, and follows its own failure mode.
-	DescriptorStatuses []Status
+	DescriptorStatuses []DescriptorStatus
 	// Metadata is Envoy dynamic metadata to go with those: a google.protobuf.Struct in wire format, or empty.
 	Metadata []byte
 
@@ -137,9 +137,9 @@ func (s *LimitState) shareLeft() float64 {
 	return float64(s.Remaining) / float64(max(s.Limit, 1))
 }
 
-// Status is the verdict on one descriptor, as in RLS's DescriptorStatus.
+// DescriptorStatus is the verdict on one descriptor, as in RLS's DescriptorStatus.
 // The zero value is the verdict on a descriptor that has no limit.
-type Status struct {
+type DescriptorStatus struct {
 	// Over is set if the descriptor is over its limit. The call as a whole may still be allowed.
 	Over      bool
 	Remaining uint32

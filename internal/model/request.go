@@ -102,12 +102,12 @@ type Descriptor struct {
 	// Hits is what the descriptor adds to a count: its own hits_addend, or else the call's, or else 1.
 	// It is negative if the descriptor has is_negative_hits.
 	Hits int64
-	// Override is the limit that Envoy sent with the descriptor, or nil.
-	Override *Override
+	// Limit is the limit that Envoy sent with the descriptor, or nil.
+	Limit *DescriptorLimit
 }
 
-// Override is a limit that Envoy's config sets for a descriptor. It allows Requests in each period.
-type Override struct {
+// DescriptorLimit is a limit that Envoy's config sets for a descriptor. It allows Requests in each period.
+type DescriptorLimit struct {
 	Requests int64
 	Unit     Unit
 	// Units is the period's length, in Unit. 0 means 1.
@@ -163,7 +163,7 @@ const GRPCStatusHeader = "grpc-status"
 
 // Outcome is how an admitted request ended.
 type Outcome struct {
-	// Status is the response's. It is 0 if the client hung up first, or the upstream never judged the request.
+	// Status is the response's. It is 0 if the client hung up first, or the upstream gave no response of its own.
 	Status int
 	// Headers are the response's.
 	Headers Headers
@@ -173,7 +173,7 @@ type Outcome struct {
 	Body string
 	// BytesReceived is the size of the request's body.
 	BytesReceived int64
-	// Unsent is set if Turnike knows that it did not send the decision.
+	// Abandoned is set if Turnike knows that it did not send the decision.
 	// No end report will follow, so settling this outcome is what frees the slots.
-	Unsent bool
+	Abandoned bool
 }

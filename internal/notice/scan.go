@@ -112,6 +112,6 @@ func takeTurn(ctx context.Context, domain engine.Domain, now int64) (taken bool,
 
 func renewTurn(ctx context.Context, domain engine.Domain, began, now int64) error {
 	program := turnProgram(domain, began, now)
-	program.AddWrite(step.Write{Op: step.Push, N: 1})
+	program.AddWrite(step.Write{Op: step.AddAndExtend, N: 1})
 	return domain.Run(ctx, program, new(step.Result))
 }

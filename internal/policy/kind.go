@@ -49,7 +49,8 @@ func (k Kind) IsBudget() bool { return k.IsWindow() || k == Bucket || k == Balan
 // HasSlots reports whether a request holds a slot in a limit of this kind.
 func (k Kind) HasSlots() bool { return k == Concurrent || k == Open }
 
-// IsPause reports whether a limit of this kind refuses for a length of time, and has no allowance.
+// IsPause reports whether a limit of this kind refuses for a length of time.
+// It is stored as a counter of limit 1.
 func (k Kind) IsPause() bool { return k == Cooldown || k == Penalty }
 
 var (

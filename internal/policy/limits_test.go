@@ -281,7 +281,7 @@ func TestDescriptorsOverrideReplacesTheAllowanceOfItsWindow(t *testing.T) {
 		var admitted int64
 		for range 50 {
 			req := request("[user=a]")
-			if req.Descriptors[0].Override = (&model.Override{Requests: c.override, Unit: model.UnitMinute, Units: 60}); l.decide(req).Allowed {
+			if req.Descriptors[0].Limit = (&model.DescriptorLimit{Requests: c.override, Unit: model.UnitMinute, Units: 60}); l.decide(req).Allowed {
 				admitted++
 			}
 		}

@@ -95,7 +95,7 @@ func (c *call) isReplaced(n count) bool { return slices.Contains(c.replaced, n.r
 func (c *call) match(index int) {
 	descriptor := &c.req.Descriptors[index]
 	if c.usesOverride(descriptor) {
-		override := descriptor.Override
+		override := descriptor.Limit
 		units := min(max(override.Units, 1), maxUnits)
 		c.addCount(count{descriptor: index, rule: overrideRule, limit: override.Requests}, override.Unit, units)
 		return
@@ -115,7 +115,7 @@ func (c *call) match(index int) {
 
 // usesOverride is false for an override with no unit, which is no limit, and in a domain that has no config.
 func (c *call) usesOverride(descriptor *model.Descriptor) bool {
-	override := descriptor.Override
+	override := descriptor.Limit
 	return override != nil && override.Unit != model.UnitUnknown && c.domain.needs.Domain != engine.OtherDomains
 }
 

@@ -59,8 +59,8 @@ func request(call string) *model.Request {
 		d := model.Descriptor{Hits: 1}
 		text, override, overridden := strings.Cut(text, "@")
 		if overridden {
-			d.Override = new(model.Override)
-			_, _ = fmt.Sscanf(override, "%d/%dx%d", &d.Override.Requests, &d.Override.Unit, &d.Override.Units) // The last may be left out.
+			d.Limit = new(model.DescriptorLimit)
+			_, _ = fmt.Sscanf(override, "%d/%dx%d", &d.Limit.Requests, &d.Limit.Unit, &d.Limit.Units) // The last may be left out.
 		}
 		text, hits, costed := strings.Cut(text, "#")
 		if costed {
@@ -280,7 +280,7 @@ func TestPeeksUnknownDomainsAndEmptyCalls(t *testing.T) {
 	if d := r.decide(peek); !d.Allowed || d.DescriptorStatuses[0].Remaining != 0 {
 		t.Errorf("a peek got %+v", d)
 	}
-	if d := r.decide(stranger); !d.Allowed || d.DescriptorStatuses[0] != (model.Status{}) {
+	if d := r.decide(stranger); !d.Allowed || d.DescriptorStatuses[0] != (model.DescriptorStatus{}) {
 		t.Errorf("an unknown domain got %+v", d)
 	}
 	r.play("a=x -> ok 0/1")

@@ -41,7 +41,7 @@ func (c *call) refusal() *count {
 // Render implements engine.Plan.
 func (c *call) Render(d *model.Decision) {
 	d.Allowed = true
-	d.DescriptorStatuses = append(d.DescriptorStatuses, make([]model.Status, len(c.req.Descriptors))...)
+	d.DescriptorStatuses = append(d.DescriptorStatuses, make([]model.DescriptorStatus, len(c.req.Descriptors))...)
 	if d.StoreErr != nil {
 		return
 	}
@@ -68,7 +68,7 @@ func (c *call) renderCount(d *model.Decision, n *count) {
 	resetAfter := n.windowEnd - c.now
 	labels, varies := n.rule.series(c.req.Descriptors[n.descriptor].Entries, c.domain.options.DeepSeries)
 
-	d.DescriptorStatuses[n.descriptor] = model.Status{
+	d.DescriptorStatuses[n.descriptor] = model.DescriptorStatus{
 		Over:       n.refuses(),
 		Remaining:  uint32(remaining),
 		ResetAfter: resetAfter,
@@ -107,7 +107,7 @@ func (c *call) renderRefusal(d *model.Decision, refusing *count) {
 
 // renderHeaders describes the last ordinary limit that is over, or else the first limit with the least left.
 func (c *call) renderHeaders(d *model.Decision) {
-	var shown *model.Status
+	var shown *model.DescriptorStatus
 	leastLeft := uint32(math.MaxUint32)
 	for i := range c.counts {
 		n := &c.counts[i]

@@ -23,11 +23,11 @@ type override struct {
 }
 
 func newDescriptor(d model.Descriptor) descriptor {
-	return descriptor{Entries: recordedEntries(d.Entries), Hits: d.Hits, Limit: (*override)(d.Override)}
+	return descriptor{Entries: recordedEntries(d.Entries), Hits: d.Hits, Limit: (*override)(d.Limit)}
 }
 
 func (d descriptor) model() model.Descriptor {
-	return model.Descriptor{Entries: modelEntries(d.Entries), Hits: d.Hits, Override: (*model.Override)(d.Limit)}
+	return model.Descriptor{Entries: modelEntries(d.Entries), Hits: d.Hits, Limit: (*model.DescriptorLimit)(d.Limit)}
 }
 
 // isDamaged reports whether the descriptor has a number that no live call can have.

@@ -141,7 +141,7 @@ func LimitsDigest(decision *model.Decision) string {
 }
 
 func (l *Line) setOutcome(p engine.Planner, key redact.Key, outcome *model.Outcome) {
-	l.Abandoned = outcome.Unsent
+	l.Abandoned = outcome.Abandoned
 	l.ResponseCode = &outcome.Status
 	l.BytesReceived = outcome.BytesReceived
 	if policyPlanner, ok := p.(*planner.Planner); ok {

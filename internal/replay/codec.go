@@ -131,7 +131,7 @@ func (e *encoder) outcome(outcome *model.Outcome) {
 	e.int(outcome.Status)
 	e.headers(outcome.Headers)
 	e.int64(outcome.BytesReceived)
-	e.bool(outcome.Unsent)
+	e.bool(outcome.Abandoned)
 	e.string(outcome.Body)
 	e.int(len(outcome.Values))
 	for _, value := range outcome.Values {
@@ -143,7 +143,7 @@ func (e *encoder) outcome(outcome *model.Outcome) {
 }
 
 func (d *decoder) outcome() model.Outcome {
-	outcome := model.Outcome{Status: d.int(), Headers: d.headers(), BytesReceived: d.int64(), Unsent: d.bool()}
+	outcome := model.Outcome{Status: d.int(), Headers: d.headers(), BytesReceived: d.int64(), Abandoned: d.bool()}
 	outcome.Body = d.string()
 	outcome.Values = makeOrNil[model.BodyValue](d.int())
 	for i := range outcome.Values {
@@ -157,19 +157,19 @@ func (e *encoder) descriptors(descriptors []model.Descriptor) {
 	for _, descriptor := range descriptors {
 		e.entries(descriptor.Entries)
 		e.int64(descriptor.Hits)
-		e.override(descriptor.Override)
+		e.override(descriptor.Limit)
 	}
 }
 
 func (d *decoder) descriptors() []model.Descriptor {
 	descriptors := makeOrNil[model.Descriptor](d.int())
 	for i := range descriptors {
-		descriptors[i] = model.Descriptor{Entries: d.entries(), Hits: d.int64(), Override: d.override()}
+		descriptors[i] = model.Descriptor{Entries: d.entries(), Hits: d.int64(), Limit: d.override()}
 	}
 	return descriptors
 }
 
-func (e *encoder) override(override *model.Override) {
+func (e *encoder) override(override *model.DescriptorLimit) {
 	e.bool(override != nil)
 	if override != nil {
 		e.int64(override.Requests)
@@ -178,11 +178,11 @@ func (e *encoder) override(override *model.Override) {
 	}
 }
 
-func (d *decoder) override() *model.Override {
+func (d *decoder) override() *model.DescriptorLimit {
 	if present := d.bool(); !present {
 		return nil
 	}
-	return &model.Override{Requests: d.int64(), Unit: model.Unit(d.int()), Units: d.int64()}
+	return &model.DescriptorLimit{Requests: d.int64(), Unit: model.Unit(d.int()), Units: d.int64()}
 }
 
 func (e *encoder) headers(headers model.Headers) {

@@ -241,7 +241,7 @@ func (l *Line) setRecordedEnd(recorded *recording.Line) {
 		Headers:       model.Headers(recorded.ResponseHeaders),
 		Values:        recorded.ResponseValues,
 		BytesReceived: min(recorded.BytesReceived, step.Max),
-		Unsent:        recorded.Abandoned,
+		Abandoned:     recorded.Abandoned,
 	}
 	if recorded.ResponseCode != nil {
 		l.Outcome.Status = *recorded.ResponseCode

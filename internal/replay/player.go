@@ -276,7 +276,7 @@ func (p *Player) settleOpen(ctx context.Context, line *Line) error {
 		return nil
 	}
 	now := line.startMillis()
-	if !line.Outcome.Unsent {
+	if !line.Outcome.Abandoned {
 		p.lastOutcomes.set(request.class, &line.Outcome, max(now-request.start, 0))
 	}
 	return request.domain.Settle(ctx, request.receipt, &line.Outcome, now)

@@ -80,7 +80,7 @@ func TestFormatIsPinned(t *testing.T) {
 	must(0, shop.SettleLost(ctx, &order, &model.Outcome{Status: 500, Headers: headers[1:]}, now))(t)
 	order.Body = model.Body{State: model.BodyRead, Text: strings.Repeat("hush", 100_000)}
 	decide(order)
-	must(0, shop.Settle(ctx, decide(request("GET", "/files/hush-key-1.json?sig=hush-\xff")), &model.Outcome{Unsent: true}, now))(t)
+	must(0, shop.Settle(ctx, decide(request("GET", "/files/hush-key-1.json?sig=hush-\xff")), &model.Outcome{Abandoned: true}, now))(t)
 
 	asked := request("POST", "/orders")
 	asked.Wiring = nil
@@ -90,7 +90,7 @@ func TestFormatIsPinned(t *testing.T) {
 	decide(model.Request{Domain: "shop", Event: "import", Attributes: `{"token":"hush-token","rows":{"items":[1,"hush"]}}`})
 	own := model.Descriptor{Hits: 2, Entries: []model.Entry{{Key: "user", Value: "hush-user"}, {Key: "password", Value: "hush"}}}
 	decide(model.Request{Domain: "shop", Wiring: new(model.Wiring), Descriptors: []model.Descriptor{own}})
-	own.Override = &model.Override{Requests: 9, Unit: model.UnitMinute, Units: 2}
+	own.Limit = &model.DescriptorLimit{Requests: 9, Unit: model.UnitMinute, Units: 2}
 	for range 2 {
 		decide(model.Request{Domain: "mesh", Descriptors: []model.Descriptor{own, {Hits: 1, Entries: []model.Entry{{Key: "path", Value: "/hooks/hush"}}}}})
 	}

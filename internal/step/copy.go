@@ -39,7 +39,7 @@ const (
 	Repeated
 	// Slow is for a store that could not answer in time, because of load or distance.
 	Slow
-	// Outage is for a store that is down or full.
+	// Outage is for any failure but slowness: the store is down or full, or could not run this program.
 	Outage
 	// Bases is how many there are.
 	Bases

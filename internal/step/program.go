@@ -179,8 +179,8 @@ const (
 	// Add adds N to the cell. N may be negative, as in a refund, and the count stays between 0 and Max.
 	// Only a positive N opens an empty counter's window.
 	Add Op = iota
-	// Push is for counters. It does what Add does, and then extends an open window to the cell's End if that is later.
-	Push
+	// AddAndExtend is for counters. After adding, it extends an open window to the cell's End if that is later.
+	AddAndExtend
 	// Clear empties the cell. Unless the cell is a counter, the program must not write to it again afterwards.
 	Clear
 	// Lease adds or renews the lease of ID, which then expires at the cell's End.
@@ -198,7 +198,7 @@ type Write struct {
 	Op Op
 	// Cell is an index in Program.Cells.
 	Cell int
-	// N is the amount for Add and Push, and the number of leases for a Drop with no ID.
+	// N is the amount for Add and AddAndExtend, and the number of leases for a Drop with no ID.
 	N int64
 	// ID names the lease for Lease and Drop.
 	ID string

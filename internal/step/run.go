@@ -134,7 +134,7 @@ func (r *Result) apply(p *Program, write *Write) bool {
 	switch write.Op {
 	case Add:
 		state.add(cell.Kind, write.N, end)
-	case Push:
+	case AddAndExtend:
 		state.add(cell.Kind, write.N, end)
 		state.extendWindow(end)
 	case Clear:

@@ -29,8 +29,8 @@ type Remote interface {
 type Job struct {
 	Program *step.Program
 	Result  *step.Result
-	// MaxWait, unless it is 0, fails the job at once with ErrSlow if earlier jobs have already waited longer.
-	MaxWait time.Duration
+	// MaxQueueLag, unless it is 0, fails the job at once with ErrSlow if earlier jobs have already waited longer.
+	MaxQueueLag time.Duration
 	// Done must be quick, since it holds up other jobs.
 	Done func()
 

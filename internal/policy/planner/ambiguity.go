@@ -13,9 +13,9 @@ import (
 // This file finds requests that an upstream may read otherwise than Turnike does: those with a method override, and
 // those whose content type says that a JSON body is something else.
 
-// overrideChangesRoutes reports whether a request names another method, under which it would match other enforced
+// methodOverrideChangesRoutes reports whether a request names another method, under which it would match other enforced
 // routes.
-func (p *plan) overrideChangesRoutes() bool {
+func (p *plan) methodOverrideChangesRoutes() bool {
 	if !p.policy.Needs().MethodOverrides {
 		return false
 	}

@@ -20,8 +20,9 @@ func (p *plan) addCreditTest(applied *appliedLimit, condition step.Ref) step.Ref
 	return p.program.AddTest(step.Test{Cell: cell, Limit: step.Max, If: step.If{condition}})
 }
 
-// isUnknownBalance reports whether a limit is a balance, and the result did not come from the store. The replica's copy
-// reads credit that it has not seen as 0, and a caller who has paid must not be told that nothing is left.
+// isUnknownBalance reports whether a limit is a balance, and the replica's copy decided because the store was slow
+// or down. The copy reads credit that it has not seen as 0, and a caller who has paid must not be told that
+// nothing is left.
 func (p *plan) isUnknownBalance(limit *policy.Limit) bool {
 	return limit.Kind == policy.Balance && p.result.Basis.StoreGaveNoAnswer()
 }

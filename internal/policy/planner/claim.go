@@ -19,6 +19,7 @@ type claim struct {
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
 	// end is when the cooldown, the slot, or the window that the cost was spent in ends.
+	// For a bucket it is the time of the last refill, and for a balance it is step.Forever.
 	// It is 0 if nothing can be given back.
 	end int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.

@@ -49,7 +49,8 @@ func (p *plan) skipsAsPreflight(limit *policy.Limit) bool {
 func (p *plan) wouldApply(limit *policy.Limit) bool {
 	caller, applies, err := cellkey.AppendCaller(nil, p.policy, limit, &p.frame)
 	if applies && err == nil {
-		applies, err = p.measure(&appliedLimit{claim: claim{limit: limit, caller: caller}, descriptor: noDescriptor})
+		applied := appliedLimit{claim: claim{limit: limit, caller: caller}, descriptor: noDescriptor}
+		applies, err = p.evalAllowanceAndCost(&applied)
 	}
 	if err != nil {
 		return !isUnknown(err)

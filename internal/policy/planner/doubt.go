@@ -13,8 +13,9 @@ import (
 )
 
 // doubt is a limit that may apply to the request, and cannot be judged because a fact, a table or a row is missing.
-// It never means "unlimited" unless the policy says so. In order of preference, a later rule of a `first` block
-// decides, or the limit counts all callers as one, or the request is refused.
+// In order of preference, a later rule of a `first` block decides, or the limit counts all callers as one, or the
+// request is refused. The limit lets the request pass in only three cases: it has `outage: pass`, a replayed log
+// lacks the fact, or it is for HTTP requests and the call is only about descriptors.
 type doubt struct {
 	limit *policy.Limit
 	at    branch
@@ -102,7 +103,8 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 
 // leaveToLaterRule closes the doubts of a `first` block's rules, now that a later rule has applied some limits.
 func leaveToLaterRule(doubts []doubt, fallback []appliedLimit) {
-	// A limit in shadow holds nobody back, and a denial would tell a customer that its key is wrong.
+	// Only a limit that counts can stand in. One in shadow holds nobody back. A later `deny` is meant for callers that
+	// the earlier rules do not know, and its refusal would mislead a caller whose row could not be read.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
 	for i := range doubts {
 		d := &doubts[i]

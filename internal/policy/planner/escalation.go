@@ -13,7 +13,7 @@ import (
 //	run n    counts the windows in a row that had a refusal at level n, and lapses after a window with none
 //	over     is set by the first refusal in a window, so that each window adds to a run only once
 
-// level is where one stage of an escalation leads, measured for one request.
+// level is where one stage of an escalation leads, worked out for one request.
 type level struct {
 	// after is how many windows in a row must have a refusal.
 	after int64
@@ -34,8 +34,8 @@ type penaltyStart struct {
 	length int64
 }
 
-// measureEscalation returns the levels that the request's caller can reach. A caller with an override has none.
-func (p *plan) measureEscalation(applied *appliedLimit) ([]level, error) {
+// evalEscalation returns the levels that the request's caller can reach. A caller with an override has none.
+func (p *plan) evalEscalation(applied *appliedLimit) ([]level, error) {
 	escalation := applied.limit.Escalation
 	if escalation == nil || applied.overridden {
 		return nil, nil
@@ -47,7 +47,7 @@ func (p *plan) measureEscalation(applied *appliedLimit) ([]level, error) {
 
 	levels := make([]level, 0, len(escalation.Stages))
 	for i := range escalation.Stages {
-		next, reachable, err := p.measureLevel(&escalation.Stages[i])
+		next, reachable, err := p.evalLevel(&escalation.Stages[i])
 		if err != nil || !reachable {
 			return levels, p.whyNoValue(err)
 		}
@@ -56,8 +56,8 @@ func (p *plan) measureEscalation(applied *appliedLimit) ([]level, error) {
 	return levels, nil
 }
 
-// measureLevel returns where a stage leads. The level cannot be reached if its caller or its length has no value.
-func (p *plan) measureLevel(from *policy.Stage) (next level, reachable bool, err error) {
+// evalLevel returns where a stage leads. The level cannot be reached if its caller or its length has no value.
+func (p *plan) evalLevel(from *policy.Stage) (next level, reachable bool, err error) {
 	next = level{after: from.After, penalty: from.Start}
 	if from.Start != nil {
 		next.penaltyCaller, reachable, err = p.chooseCallerAndPartition(from.Start)
@@ -165,9 +165,9 @@ func (p *plan) addRefusalWrites(
 
 	runIsShort := cells.runIsShort[n]
 	runIsComplete := -runIsShort
-	write(step.Push, cells.runs[n], runIsShort)
+	write(step.AddAndExtend, cells.runs[n], runIsShort)
 	write(step.Clear, cells.runs[n], runIsComplete)
-	startsNextLevel := write(step.Push, cells.stages[n], runIsComplete)
+	startsNextLevel := write(step.AddAndExtend, cells.stages[n], runIsComplete)
 
 	// The next level ends this one, unless it is a penalty in shadow, which the client must not notice.
 	next := levels[n]

@@ -26,7 +26,7 @@ type CallerLimit struct {
 	Shadow bool
 }
 
-// ForCaller measures a limit with no request, for an operator who names a caller.
+// ForCaller evaluates a limit with no request, for an operator who names a caller.
 // caller is as a key holds it. values are its parts in the clear, with "" for each one that is not known.
 func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string, now int64) CallerLimit {
 	p := plan{planner: pl, policy: pl.Policy}
@@ -40,7 +40,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 	applied := appliedLimit{claim: claim{limit: limit, caller: caller, allowance: 1}}
 	if limit.Kind.IsPause() {
 		applied.pauseMillis, _, _ = limit.Amount.Millis(&p.frame)
-	} else if hasAllowance, err := p.measureAllowance(&applied); err != nil || !hasAllowance {
+	} else if hasAllowance, err := p.evalAllowance(&applied); err != nil || !hasAllowance {
 		// After an error the allowance is not known. With no error, it is known to have no value.
 		mayApply = mayApply && err != nil
 		applied.allowance = UnknownAllowance

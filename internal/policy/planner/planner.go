@@ -8,13 +8,13 @@
 //	cors.go           spares browsers' preflights most limits, and lets web pages read the answer
 //	doubt.go          decides what becomes of a limit that lacks a fact, a table or a row
 //	reject.go         refuses a request whose own text makes an expression fail
-//	measure.go        works out each limit's caller, allowance and cost
+//	evaluate.go       works out each limit's caller, allowance and cost
 //	claim.go          chooses the cell that each kind of limit counts in
 //	steps.go          adds each limit's cells, tests and writes to the program, which the store then runs
 //	escalation.go     adds those of a limit's `escalate`
 //	delay.go          lets a request wait for room in a bucket
 //	balance.go        tests a request against prepaid credit
-//	tally.go          keeps a longer-lived second counter for limits that have `notify`, so that no notice is lost
+//	tally.go          keeps a longer-lived second counter for clock windows with `notify`, so no notice is lost
 //	history.go        adds what is served to the usage of its period
 //	outage.go         says what a replica may decide without the store
 //	result.go         reads from the program's result where each limit stands, which one refuses, and for how long
@@ -86,7 +86,8 @@ func (pl *Planner) Plan(req *model.Request, now int64) (engine.Plan, error) {
 		p.spendNothing()
 	}
 	if p.policyInShadow {
-		p.program.MakeFinal() // The client must not wait for a slot either.
+		// The engine must not sleep and try again for a slot or a reserve, since the client would notice the wait.
+		p.program.MakeFinal()
 	}
 	return p, nil
 }

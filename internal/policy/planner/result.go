@@ -143,7 +143,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 	}
 	wait = p.waitForRank(p.test(failed).Rank)
 
-	// The refusal that starts a penalty is already the penalty's, unless the client must not learn of that.
+	// If this request started a penalty, answer with the penalty's refusal, unless the penalty is in shadow.
 	start := refuser.penaltyStart
 	if p.hasStarted(start) && !inShadow(start.penalty, &p.frame) {
 		wait = max(wait, start.length)
@@ -196,13 +196,13 @@ func (p *plan) waitForLimit(applied *appliedLimit, ref step.Ref) int64 {
 // waitForTest returns the time until one of a limit's tests would pass, or 0 if it would pass now.
 func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
 	test := p.test(ref)
-	storeWait := p.verdict(ref).Wait
+	waitBeforeWrites := p.verdict(ref).Wait
 	isBalance := applied.limit.Kind == policy.Balance
 	if (applied.blocked || isBalance) && p.verdict(ref).Failed {
 		return never
 	}
 	if isBalance || !applied.limit.Kind.IsBudget() || ref == applied.holdTest {
-		return storeWait
+		return waitBeforeWrites
 	}
 
 	// highestUse is the highest use of the cell at which the request fits.
@@ -215,10 +215,10 @@ func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
 		return never // The request costs more than the whole allowance.
 	}
 
-	// If the refused request was counted too, the store's wait is too short.
+	// If the refused request was counted too, the wait must allow for that write.
 	cell, stored := p.ownCell(applied)
 	if p.result.Cells[applied.cell].Changed && cell.Use(stored, p.program.Now) > highestUse {
 		return cell.Wait(stored, highestUse, p.program.Now)
 	}
-	return storeWait
+	return waitBeforeWrites
 }

@@ -73,7 +73,7 @@ func (s *settler) settle(c *claim) {
 	case policy.Concurrent:
 		s.freeSlot(c)
 	case policy.Open:
-		if refunds || s.frame.Outcome.Unsent {
+		if refunds || s.frame.Outcome.Abandoned {
 			s.freeSlot(c)
 		} else {
 			s.nameSlot(c)
@@ -82,7 +82,7 @@ func (s *settler) settle(c *claim) {
 		if refunds {
 			s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.end})
 		} else if s.holds(limit, limit.Restart) {
-			s.write(c, step.Write{Op: step.Push, N: 1})
+			s.write(c, step.Write{Op: step.AddAndExtend, N: 1})
 		}
 	default:
 		s.settleBudget(c, refunds)
@@ -146,8 +146,8 @@ func (s *settler) freeReserve(c *claim) {
 	s.giveBack(c, c.reserved)
 	s.forgetReserve(c)
 	if c.limit.Kind == policy.FirstUseWindow && c.cost == 0 {
-		holdsNoMore := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Limit: c.reserved})
-		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.end, If: step.If{holdsNoMore}})
+		hasOnlyThisReserve := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Limit: c.reserved})
+		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.end, If: step.If{hasOnlyThisReserve}})
 	}
 }
 
@@ -163,7 +163,7 @@ func (s *settler) giveBack(c *claim, amount int64) {
 // chargeOf returns what a limit's `charge` makes of the response. refunded says whether the cost was given back.
 func (s *settler) chargeOf(c *claim, refunded bool) int64 {
 	charge := c.limit.Charge
-	if charge == nil || s.frame.Outcome.Unsent {
+	if charge == nil || s.frame.Outcome.Abandoned {
 		return 0
 	}
 
@@ -171,7 +171,7 @@ func (s *settler) chargeOf(c *claim, refunded bool) int64 {
 	s.noteFailure(c.limit, err)
 	switch {
 	case err != nil && charge.Is(expr.Bool):
-		amount = 1 // A condition that fails counts as true.
+		amount = 1 // A condition that cannot be evaluated counts as true.
 	case amount == 0 && s.hidesUsage(charge):
 		amount = c.reserved // The request keeps all that it took.
 		if refunded {

@@ -38,7 +38,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 	} else if applied.caller, applies, err = p.chooseCallerAndPartition(limit); err != nil || !applies {
 		return false, err
 	}
-	applies, err = p.measure(&applied)
+	applies, err = p.evalAllowanceAndCost(&applied)
 	if err != nil || !applies {
 		return false, err
 	}
@@ -47,7 +47,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 	}
 	var levels []level
 	if !inherited.sharesCount {
-		levels, err = p.measureEscalation(&applied)
+		levels, err = p.evalEscalation(&applied)
 		if err != nil {
 			return false, err
 		}
@@ -81,13 +81,15 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	return p.checkCarriedLets(applied.limit)
 }
 
-// checkEndReport looks for a limit that needs an end report which Envoy's config does not send. Such a limit still
-// counts, and the operator gets a note. The exception is a limit with slots, unless it has `outage: local` and the
-// request is live. For that, checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
+// checkEndReport looks for a limit that needs an end report which Envoy's config does not send.
+//
+// Usually such a limit still counts, and the operator gets a note. Slots would stay taken until their timeout, so a
+// limit with slots is counted only if it has `outage: local` and the request is not a replayed one.
+// Otherwise checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
-	// A limit on descriptors needs no end report. See settledByHandWrittenConfig.
+	// A limit on descriptors needs no end report. See isDescriptorLimitWithoutReport.
 	err := p.frame.Lacks(limit.ReportFacts...)
 	if err != nil && applied.descriptor == noDescriptor {
 		effect := "this limit counts but is never settled"
@@ -291,7 +293,7 @@ func (p *plan) planOtherwise(index int, inherited branch) {
 	if inherited.condition == 0 {
 		inherited.condition = hasNoRoom
 	} else {
-		// A test of no cell passes whenever it runs, so it joins two conditions into one.
+		// With no cell and no Need, this test passes whenever it runs, so it joins two conditions into one.
 		inherited.condition = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.condition, hasNoRoom}})
 	}
 	inherited.primary = index

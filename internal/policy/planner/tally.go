@@ -16,8 +16,8 @@ import (
 //
 // The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
 //
-// A reserve is not yet used, and must cause no notice. So a tally leaves it out, and a count has its reserves
-// beside it, for the reader to subtract.
+// A reserve is not yet used, and must cause no notice. So a tally leaves it out. The limit's own count includes
+// reserves, so reservedCell totals them, and the code that works out notices subtracts that.
 
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
@@ -77,7 +77,7 @@ func (p *plan) planTallies() {
 		}
 		if applied.reserved > 0 {
 			p.program.AddWrite(step.Write{
-				Op: step.Push, Cell: applied.reservedCellIndex, N: applied.reserved, If: applied.reservesIf,
+				Op: step.AddAndExtend, Cell: applied.reservedCellIndex, N: applied.reserved, If: applied.reservesIf,
 			})
 		}
 	}

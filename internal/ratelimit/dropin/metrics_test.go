@@ -79,7 +79,7 @@ func TestMetricsCountHits(t *testing.T) {
 	call("d", descriptor(1, "host", "a.example.com:80", "ip", "192.0.2.1", "deep", "x"))
 	call(engine.OtherDomains, descriptor(1, "a", "x"))
 	overridden := descriptor(1, "token", "s3cret")
-	overridden.Override = &model.Override{Requests: 9, Unit: model.UnitDay}
+	overridden.Limit = &model.DescriptorLimit{Requests: 9, Unit: model.UnitDay}
 	call("d", overridden)
 	want := map[string]float64{
 		"total_hits d a": 13, "within_limit d a": 9, "near_limit d a": 2, "over_limit d a": 3, "total_negative_hits d a": 4, "global_shadow_mode": 2,

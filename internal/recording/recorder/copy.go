@@ -86,8 +86,8 @@ func (c *copier) descriptors(descriptors []model.Descriptor) []model.Descriptor 
 	copies := slices.Clone(descriptors)
 	for i, descriptor := range descriptors {
 		copies[i].Entries = c.entries(descriptor.Entries)
-		if descriptor.Override != nil {
-			copies[i].Override = new(*descriptor.Override)
+		if descriptor.Limit != nil {
+			copies[i].Limit = new(*descriptor.Limit)
 		}
 	}
 	return copies

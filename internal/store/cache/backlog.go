@@ -156,7 +156,7 @@ func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Resul
 // oweWrite leaves out a Lease and a Clear, which stay with the replica.
 func (t *table) oweWrite(ids []cellID, program *step.Program, result *step.Result, write step.Write) {
 	switch write.Op {
-	case step.Add, step.Push:
+	case step.Add, step.AddAndExtend:
 		window := write.OnlyWindow
 		if window == 0 {
 			window = result.Cells[write.Cell].Time

@@ -7,7 +7,7 @@
 //	SyncsLater  all the program's cells have a Sync interval
 //	Repeated    Redis has just refused this caller again and again, and the copy refuses too
 //	Slow        Redis has not answered, and the request's deadline is near
-//	Outage      Redis is down or full
+//	Outage      Redis failed in any other way: it is down or full, or could not run this program
 //
 // The copy holds states and not verdicts, so a raised limit applies at once. Alone, a replica admits at most what it
 // last knew to be left. What it admits reaches Redis afterwards, at most once: a call that may have run is never

@@ -61,7 +61,7 @@ func (s *Store) newCall() *call {
 	c.jobs = c.jobs[:0]
 	c.place = notListed
 	c.job.Program = &c.program.Program
-	c.job.MaxWait = 0
+	c.job.MaxQueueLag = 0
 	c.giveUpAt = time.Time{}
 	c.awaited = false
 	c.finished = false
@@ -86,10 +86,10 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 	}
 
 	c.jobs = append(c.jobs, &c.job)
-	// With MaxWait left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
+	// With MaxQueueLag left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
 	queueEvenIfBehind := program.Settles || program.CopyMayDecide == step.OnlyToRefuse
 	if !queueEvenIfBehind {
-		c.job.MaxWait = maxWait
+		c.job.MaxQueueLag = maxWait
 	}
 	return false
 }

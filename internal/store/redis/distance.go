@@ -3,10 +3,10 @@ package redis
 import "time"
 
 const (
-	// A batch leaves once it holds 1/lanes of the submissions in flight. See queue. There is one lane for each
-	// laneLength of the round trip to Redis, since saving a shorter wait does not pay for another batch.
-	laneLength = 100 * time.Microsecond
-	maxLanes   = 16
+	// The queue aims to have one batch out for each roundTripPerBatch of the round trip to Redis, since saving a
+	// shorter wait does not pay for another batch. See queue.
+	roundTripPerBatch   = 100 * time.Microsecond
+	maxTargetBatchesOut = 16
 	// distanceLife is how long a round trip counts as the shortest, unless a shorter one is seen.
 	distanceLife = 30 * time.Second
 )
@@ -23,7 +23,7 @@ func (d *distance) observe(roundTrip time.Duration, now time.Time) {
 	}
 }
 
-// lanes returns over how many batches the submissions in flight should be spread.
-func (d *distance) lanes() int {
-	return min(max(int(d.shortest/laneLength), 1), maxLanes)
+// targetBatchesOut returns how many batches the queue should have out at once.
+func (d *distance) targetBatchesOut() int {
+	return min(max(int(d.shortest/roundTripPerBatch), 1), maxTargetBatchesOut)
 }

@@ -42,7 +42,7 @@ func openLogged(t *testing.T, url string) (*Store, *observer.ObservedLogs) {
 func delayOf(sh *shard) time.Duration {
 	sh.queue.mu.Lock()
 	defer sh.queue.mu.Unlock()
-	return sh.queue.delay(time.Now())
+	return sh.queue.lag(time.Now())
 }
 
 func TestAFrozenRedisIsNoticedAndComesBackUnasked(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAFrozenRedisIsNoticedAndComesBackUnasked(t *testing.T) {
 	wantCount(t, s, 0, 0)
 }
 
-// However long Redis stalls within the timeout, only jobs with little maxWait fail, and those are never run.
+// However long Redis stalls within the timeout, only jobs with little maxQueueLag fail, and those are never run.
 func TestAStallFailsOnlyTheHurried(t *testing.T) {
 	t.Parallel()
 	server := testbed.StartRedis(t)
@@ -90,7 +90,7 @@ func TestAStallFailsOnlyTheHurried(t *testing.T) {
 	}
 	sh := s.layout.Load().owner(0)
 	testbed.Await(t, "a batch is stuck", func() bool { return delayOf(sh) > 20*time.Millisecond })
-	hurried := &store.Job{Program: charge(start, counter("c")), Result: new(step.Result), MaxWait: 10 * time.Millisecond}
+	hurried := &store.Job{Program: charge(start, counter("c")), Result: new(step.Result), MaxQueueLag: 10 * time.Millisecond}
 	if err := s.runAndWait(hurried); !errors.Is(err, store.ErrSlow) || hurried.MayHaveRun {
 		t.Errorf("the job ended as %+v", hurried)
 	}

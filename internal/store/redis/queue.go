@@ -35,10 +35,10 @@ var nextOrder atomic.Uint64
 // arrives or when another batch returns.
 //
 // Each batch has a fixed cost in Redis, so a larger one costs less for each program. But a submission that waits for
-// the last batch to return waits two round trips. So the unanswered submissions, both those waiting and those sent,
-// are spread over a number of lanes, which grows with the distance to Redis: a batch leaves as soon as it has one
-// lane's share of them. With 16 lanes, each submission leaves at once while fewer than 16 are out, and with 300 out
-// they leave in twenties. With one lane, one batch is out at a time.
+// the last batch to return waits two round trips. So the queue aims for a number of batches to be out at once, which
+// grows with the distance to Redis. With a target of n, a batch leaves as soon as it has 1/n of the unanswered
+// submissions, both those waiting and those sent. With a target of 16, each submission leaves at once while fewer than
+// 16 are out, and with 300 out they leave in twenties. With a target of 1, one batch is out at a time.
 //
 // A submission waits in line for about the timeout at most. Its batch then has the whole timeout again,
 // so a Redis that is slow, but fast enough to pass the probe, still decides it.
@@ -71,42 +71,42 @@ type batch struct {
 
 var batchPool = sync.Pool{New: func() any { return new(batch) }}
 
-// submit puts a submission in line, unless it returns an error. delay is how long Redis is behind.
-func (q *queue) submit(sub *submission) (delay time.Duration, err error) {
+// submit puts a submission in line, unless it returns an error. It also returns the queue's lag.
+func (q *queue) submit(sub *submission) (lag time.Duration, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 
-	delay = q.delay(sub.arrived)
-	if maxWait := sub.maxWait(); maxWait > 0 && delay > maxWait {
-		return delay, errBehind
+	lag = q.lag(sub.arrived)
+	if maxLag := sub.maxQueueLag(); maxLag > 0 && lag > maxLag {
+		return lag, errBehind
 	}
 	if len(q.waiting) >= maxWaiting {
-		return delay, errQueueFull
+		return lag, errQueueFull
 	}
 	q.waiting = append(q.waiting, sub)
 	q.startSenderIfDue()
-	return delay, nil
+	return lag, nil
 }
 
-// delay returns how long the oldest batch has been out, or the oldest submission in line if that is longer.
-func (q *queue) delay(now time.Time) time.Duration {
-	var delay time.Duration
+// lag returns how long the oldest batch has been out, or the oldest submission in line if that is longer.
+func (q *queue) lag(now time.Time) time.Duration {
+	var lag time.Duration
 	if len(q.out) > 0 {
-		delay = now.Sub(q.out[0].sentAt)
+		lag = now.Sub(q.out[0].sentAt)
 	}
 	if len(q.waiting) > 0 {
-		delay = max(delay, now.Sub(q.waiting[0].arrived))
+		lag = max(lag, now.Sub(q.waiting[0].arrived))
 	}
-	return delay
+	return lag
 }
 
-// startSenderIfDue starts a goroutine for the next batch, if that batch has its lane's share of the submissions.
+// startSenderIfDue starts a goroutine for the next batch, if that batch has its share of the unanswered submissions.
 func (q *queue) startSenderIfDue() {
 	if q.senderReady || len(q.waiting) == 0 || len(q.out) >= maxBatchesOut {
 		return
 	}
 	unanswered := q.submissionsOut + len(q.waiting)
-	if len(q.waiting)*q.distance.lanes() >= unanswered {
+	if len(q.waiting)*q.distance.targetBatchesOut() >= unanswered {
 		q.senderReady = true
 		go q.send()
 	}

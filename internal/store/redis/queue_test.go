@@ -28,7 +28,7 @@ type queueHarness struct {
 
 var errDeadline = errors.New("deadline")
 
-// newQueueHarness returns a queue with one lane.
+// newQueueHarness returns a queue that has one batch out at a time.
 func newQueueHarness(latency time.Duration) *queueHarness {
 	h := &queueHarness{outcomes: map[error]int{}}
 	h.store = &Store{target: new(topology.Target)}

@@ -204,7 +204,7 @@ func TestTTLs(t *testing.T) {
 	}
 
 	push := charge(start, step.Cell{Key: []byte("c"), End: start + 900_000})
-	push.Writes[0].Op = step.Push
+	push.Writes[0].Op = step.AddAndExtend
 	runBatch(t, s, push, charge(start, counter("c")), charge(start, counter("new")), charge(start, counter("new")))
 	wantTTL(t, s, "tk1:{shop}:c", 900_000+store.Slack)
 	wantTTL(t, s, "tk1:{shop}:new", 100_000+store.Slack)

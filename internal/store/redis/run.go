@@ -84,12 +84,12 @@ func (s *Store) Serves(domain string, partition uint8) bool {
 }
 
 func (sh *shard) submit(sub *submission) {
-	delay, err := sh.queue.submit(sub)
+	lag, err := sh.queue.submit(sub)
 	if err != nil {
 		sub.fail(err)
 	}
 	// Probing before a batch times out lets the prober notice a frozen master sooner.
-	if delay > sh.queue.timeout/4 {
+	if lag > sh.queue.timeout/4 {
 		sh.markSuspect()
 	}
 }

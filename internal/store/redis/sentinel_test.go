@@ -62,7 +62,7 @@ func TestCallsThatWaitForAFrozenMasterGoToItsSuccessor(t *testing.T) {
 	old.Freeze()
 	done := make(chan error, 2)
 	run := func(key string) { done <- s.Run(t.Context(), charge(start, counter(key)), new(step.Result)) }
-	sh.queue.observeProbe(0) // With one lane, the second call waits for the first.
+	sh.queue.observeProbe(0) // With one batch out at a time, the second call waits for the first.
 	go run("sent")
 	testbed.Await(t, "the first is out", func() bool { return delayOf(sh) > 0 })
 	go run("waiting")

@@ -45,14 +45,14 @@ func (sub *submission) cellCount() int {
 	return count
 }
 
-// maxWait is the longest of the jobs' MaxWaits, or 0 if any job has none.
-func (sub *submission) maxWait() time.Duration {
+// maxQueueLag is the longest of the jobs' MaxQueueLags, or 0 if any job has none.
+func (sub *submission) maxQueueLag() time.Duration {
 	var longest time.Duration
 	for i := range sub.jobs {
-		if sub.jobs[i].MaxWait == 0 {
+		if sub.jobs[i].MaxQueueLag == 0 {
 			return 0
 		}
-		longest = max(longest, sub.jobs[i].MaxWait)
+		longest = max(longest, sub.jobs[i].MaxQueueLag)
 	}
 	return longest
 }

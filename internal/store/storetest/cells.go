@@ -34,11 +34,11 @@ var counterCases = []testCase{
 	}},
 
 	{"push only lengthens, and clear empties", func(t *timeline) {
-		t.write(counter("c", 500), step.Write{Op: step.Push})
-		t.write(counter("c", 100), step.Write{Op: step.Push, N: 1})
-		t.write(counter("c", 50), step.Write{Op: step.Push, N: 1})
+		t.write(counter("c", 500), step.Write{Op: step.AddAndExtend})
+		t.write(counter("c", 100), step.Write{Op: step.AddAndExtend, N: 1})
+		t.write(counter("c", 50), step.Write{Op: step.AddAndExtend, N: 1})
 		t.wantUse(counter("c", 0), 2).wantEnd(100)
-		t.write(counter("c", 900), step.Write{Op: step.Push})
+		t.write(counter("c", 900), step.Write{Op: step.AddAndExtend})
 		t.write(counter("c", 0), step.Write{Op: step.Clear, OnlyWindow: Start + 100}).wantRan(false)
 		t.at(899).wantUse(counter("c", 0), 2).wantEnd(900)
 		t.write(counter("c", 0), step.Write{Op: step.Clear, OnlyWindow: Start + 900}).wantRan(true)

@@ -112,7 +112,7 @@ var programCases = []testCase{
 		t.wantUse(hold, 1).wantEnd(1747)
 
 		later.Add = 1_160_000
-		t.run(cells{hold, pool}, readPool, writes{{Op: step.Push, ExtendBy: later}})
+		t.run(cells{hold, pool}, readPool, writes{{Op: step.AddAndExtend, ExtendBy: later}})
 		t.wantUse(hold, 1).wantEnd(2000)
 	}},
 }

@@ -186,7 +186,7 @@ func (r *Random) write(p *step.Program) step.Write {
 		write.ID = r.leaseID(write.Op)
 		return write
 	case step.Counter:
-		write.Op = r.oneOf(step.Add, step.Add, step.Push, step.Clear)
+		write.Op = r.oneOf(step.Add, step.Add, step.AddAndExtend, step.Clear)
 		if len(p.Tests) > 0 && r.oneIn(4) {
 			write.ExtendBy = r.term(len(p.Tests))
 		}

@@ -147,7 +147,7 @@ func (c *Call) addProgram(program *step.Program) {
 	}
 
 	for i := range program.Writes {
-		if write := &program.Writes[i]; hasID(write) {
+		if write := &program.Writes[i]; takesIDArg(write) {
 			c.args = append(c.args, strings.Clone(write.ID))
 		}
 	}

@@ -16,7 +16,7 @@ local min, max, ceil, floor = math.min, math.max, math.ceil, math.floor
 
 local MAX = 9007199254740991 -- step.Max
 local COUNTER, SLIDING, BUCKET, LEASES = 0, 1, 2, 3 -- step.Kind
-local ADD, PUSH, CLEAR, LEASE, DROP = 0, 1, 2, 3, 4 -- step.Op
+local ADD, ADD_AND_EXTEND, CLEAR, LEASE, DROP = 0, 1, 2, 3, 4 -- step.Op
 local NO_TEST = 0 -- step.NoTest
 local PLAIN = 0 -- A plain program's template has this marker where a general one has its list of steps.
 local MAX_UNPACK = 1000 -- unpack fails on many thousands of values.
@@ -303,7 +303,7 @@ if not allPlain then
     end
     if op == ADD then
       add(draft, n, extendBy)
-    elseif op == PUSH then
+    elseif op == ADD_AND_EXTEND then
       add(draft, n, extendBy)
       local windowEnd = clamp(draft.cell[2] + extendBy)
       if draft.time ~= 0 and windowEnd > draft.time then draft.time, draft.changed = windowEnd, true end

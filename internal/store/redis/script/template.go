@@ -116,7 +116,7 @@ func appendSteps(out *jsonLists, program *step.Program) {
 	out.open()
 	for i := range program.Writes {
 		appendWrite(out, &program.Writes[i])
-		if hasID(&program.Writes[i]) {
+		if takesIDArg(&program.Writes[i]) {
 			ids++
 		}
 	}
@@ -167,7 +167,8 @@ func appendWrite(out *jsonLists, write *step.Write) {
 	out.close()
 }
 
-func hasID(write *step.Write) bool {
+// takesIDArg reports whether a write has an item in ARGV. A Drop with no ID has an empty one.
+func takesIDArg(write *step.Write) bool {
 	return write.Op == step.Lease || write.Op == step.Drop
 }
 

@@ -60,8 +60,9 @@ func (p *plan) whyNoValue(err error) error {
 	return p.frame.MissingRow().Err()
 }
 
-// measure fills in a limit's allowance and cost. The limit does not apply if its allowance or rate has no value.
-func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
+// evalAllowanceAndCost fills in a limit's allowance and cost.
+// The limit does not apply if its allowance or rate has no value.
+func (p *plan) evalAllowanceAndCost(applied *appliedLimit) (applies bool, err error) {
 	limit := applied.limit
 	hits := int64(1)
 	if descriptor := p.frame.Scope.Descriptor; descriptor != nil {
@@ -89,7 +90,7 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 		return applies, err
 	}
 
-	applies, err = p.measureAllowance(applied)
+	applies, err = p.evalAllowance(applied)
 	if err != nil || !applies {
 		return false, err
 	}
@@ -97,7 +98,7 @@ func (p *plan) measure(applied *appliedLimit) (applies bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if limit.Reserve != nil && hits > 0 && !p.settledByHandWrittenConfig(applied) {
+	if limit.Reserve != nil && hits > 0 && !p.isDescriptorLimitWithoutReport(applied) {
 		applied.reserved, _, err = limit.Reserve.NonNegativeInt(&p.frame)
 	}
 	return err == nil, err
@@ -121,9 +122,9 @@ func omitsLength(req *model.Request) bool {
 	return length == "" || strings.ContainsFunc(length, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// settledByHandWrittenConfig reports whether a limit is on a descriptor from hand-written Envoy config, which sends no
-// end reports. Such config charges or refunds by sending the descriptor again, with more hits or negative ones.
-func (p *plan) settledByHandWrittenConfig(applied *appliedLimit) bool {
+// isDescriptorLimitWithoutReport reports whether a limit is on a descriptor, and Envoy's config does not send the end
+// report that it needs. Such config is usually hand-written, and charges or refunds by sending the descriptor again.
+func (p *plan) isDescriptorLimitWithoutReport(applied *appliedLimit) bool {
 	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
 }
 
@@ -151,22 +152,23 @@ func costOf(limit *policy.Limit, hits int64, frame *expr.Frame) (int64, error) {
 	return cost, nil
 }
 
-// measureAllowance fills in what the caller may use, with a bucket's rate or a month's anchor.
-// An operator's override comes first, then a descriptor's, then the policy.
-func (p *plan) measureAllowance(applied *appliedLimit) (applies bool, err error) {
+// evalAllowance fills in what the caller may use, with a bucket's rate or a month's anchor.
+// An operator's override comes first, then the descriptor's own limit, then the policy.
+func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 	limit := applied.limit
 	descriptor := p.frame.Scope.Descriptor
 	override := p.findOverride(applied)
 
 	switch {
 	case limit.Kind == policy.Balance:
-		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil) // It is a constant, which nothing overrides.
+		// This is the credit that every caller starts with, which is 0 outside replay. Top-ups are in the credit cell.
+		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil)
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)
 		applied.overridden = true
 		applied.blocked = applied.allowance == 0
-	case descriptor != nil && descriptor.Override != nil && hasPeriodOf(limit, descriptor.Override):
-		applied.allowance = descriptor.Override.Requests
+	case descriptor != nil && descriptor.Limit != nil && hasPeriodOf(limit, descriptor.Limit):
+		applied.allowance = descriptor.Limit.Requests
 		applied.overridden = true
 	default:
 		applied.allowance, applies, err = limit.Amount.NonNegativeInt(&p.frame)
@@ -180,7 +182,7 @@ func (p *plan) measureAllowance(applied *appliedLimit) (applies bool, err error)
 	}
 
 	if limit.Kind == policy.Bucket {
-		return p.measureRate(applied, override)
+		return p.evalRate(applied, override)
 	}
 	if limit.Renews != nil {
 		applied.anchor, err = anchorOf(limit, &p.frame)
@@ -197,7 +199,7 @@ func (p *plan) findOverride(applied *appliedLimit) directory.Row {
 	return overrides.Find(cellkey.OverrideID(applied.limit, applied.caller))
 }
 
-func (p *plan) measureRate(applied *appliedLimit, override directory.Row) (applies bool, err error) {
+func (p *plan) evalRate(applied *appliedLimit, override directory.Row) (applies bool, err error) {
 	var tokensPerPeriod float64
 	if override.Has(directory.OverrideRate) {
 		tokensPerPeriod = override.Double(directory.OverrideRate)
@@ -262,10 +264,10 @@ var unitPeriods = [...]window.Period{
 	model.UnitYear:   {Months: 12},
 }
 
-// hasPeriodOf reports whether a limit's window is as long as that of a descriptor's override.
-func hasPeriodOf(limit *policy.Limit, override *model.Override) bool {
-	unit := unitPeriods[override.Unit]
-	units := max(override.Units, 1)
+// hasPeriodOf reports whether a limit's window is as long as that of a descriptor's own limit.
+func hasPeriodOf(limit *policy.Limit, sent *model.DescriptorLimit) bool {
+	unit := unitPeriods[sent.Unit]
+	units := max(sent.Units, 1)
 	own := limit.Clock.Period
 	return limit.Kind.IsWindow() && unit.Millis*units == own.Millis && int64(unit.Months)*units == int64(own.Months)
 }
