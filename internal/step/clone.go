@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// Clone is a copy of a program that shares no memory with it, and so can outlive the request that it was planned for.
+// Clone is a duplicate of a program. It shares no memory with the original, and so can outlive the original's request.
 type Clone struct {
 	Program
 	keys []byte
 }
 
-// Set makes c a copy of p, and reuses c's memory.
+// Set makes c a duplicate of p, and reuses c's memory.
 func (c *Clone) Set(p *Program) {
 	// Even strings are copied, since they may point into a buffer that is reused.
 	if c.Domain != p.Domain {
@@ -38,7 +38,7 @@ func (c *Clone) Set(p *Program) {
 	}
 }
 
-// Set makes r a copy of other, and reuses r's memory.
+// Set makes r a duplicate of other, and reuses r's memory.
 func (r *Result) Set(other *Result) {
 	r.RefusedBy = other.RefusedBy
 	r.Basis = other.Basis

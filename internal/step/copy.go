@@ -1,7 +1,8 @@
 package step
 
 // CopyMayDecide says when a replica may run a program on its own copy of the cells, in place of the shared store.
-// A store inside the process ignores it.
+// The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
+// as the copy.
 type CopyMayDecide uint8
 
 const (
@@ -15,7 +16,7 @@ const (
 	EvenInOutage
 )
 
-// Allows reports whether a result from a replica's copy may stand.
+// Allows reports whether a result from a replica's copy may be used when the store has given no answer.
 func (c CopyMayDecide) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case OnlyToRefuse:
@@ -41,15 +42,15 @@ const (
 	Slow
 	// Outage is for any failure but slowness: the store is down or full, or could not run this program.
 	Outage
-	// Bases is how many there are.
+	// Bases is the number of Basis values.
 	Bases
 )
 
 // StoreGaveNoAnswer reports whether the copy decided because the store was slow or down.
 func (b Basis) StoreGaveNoAnswer() bool { return b == Slow || b == Outage }
 
-// Undecided is the RefusedBy of a result from the copy that CopyMayDecide did not allow to stand.
-// Run never gives it.
+// Undecided is a result's RefusedBy if the store gave no answer and CopyMayDecide forbade the copy's answer.
+// Run never sets it.
 const Undecided Ref = -1
 
 // WaiveInOutage keeps the tests that have PassInOutage from refusing.

@@ -19,8 +19,8 @@
 // A [Test] asks whether a cell has room: it passes if use + Need <= Limit. Every test sees the cells as they were
 // before the program, and a test can be made conditional on earlier tests.
 //
-// The request is admitted unless a test with a Rank failed. Then the result's RefusedBy is the number of one of those
-// failed tests, which is the one to report to the caller.
+// The request is admitted unless a test with a Rank failed. If any did, the result's RefusedBy is the number of the one
+// whose refusal the client gets. See Test.Rank.
 //
 // # Writes
 //
@@ -28,7 +28,8 @@
 // limit refuses takes nothing from the others.
 //
 // Then the program's writes run in order. A [Write] makes any other change, such as a refund, a new lease or the start
-// of a penalty. It runs on admission, or on the refusals that it names, and it too can be conditional on tests.
+// of a penalty. A write says whether it runs on admission, on refusal by certain tests, or on both. It too can be
+// conditional on tests.
 //
 // # Example
 //

@@ -22,9 +22,10 @@ type Program struct {
 	Partition uint8
 	// CopyMayDecide says when a replica may run the program without the store.
 	CopyMayDecide CopyMayDecide
-	// Settles is set if the program decides nothing, and only records what has happened, such as a request's end.
+	// Settles is set if the program decides nothing, and only records what has happened: a request's end, or the
+	// changes that a replica made to its copy.
 	Settles bool
-	// If Durable is set, a write-behind store flushes all changes so far to its disk before Run returns.
+	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 
 	// Cells must have distinct keys. Tests and writes refer to a cell by its index here.
@@ -97,14 +98,16 @@ type Cell struct {
 	// Penalty says that the cell holds a punishment that the caller has earned, such as a ban.
 	// It changes no result, and only helps a full store to choose what to evict.
 	Penalty bool
-	// Kept says that a full store must not evict the cell, nor count it against its bound. It is not for leases.
+	// Kept says that the memory and embedded stores must not evict the cell, nor count it towards their maximum size. A
+	// replica's copy has extra room for the cell's unsent changes. Kept must not be set for a Leases cell.
 	Kept bool
 	// Durable makes any program that changes the cell Durable.
 	Durable bool
 	// EvictionLimit is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to
 	// choose what to evict. It is needed only if no test in the program gives the limit.
 	EvictionLimit int64
-	// Sync, unless it is 0, lets a replica use its own copy of the cell, and exchange changes with the store that often.
+	// Sync, unless it is 0, lets a replica decide from its own copy of the cell. The replica then exchanges changes
+	// with the store every Sync milliseconds.
 	Sync int64
 	// FinalAt, unless it is 0, is when the count becomes final, as usage does once it may be billed.
 	// From then on a replica drops the additions that it has not yet sent to the store.
@@ -152,8 +155,8 @@ type Test struct {
 	// Cell is an index in Program.Cells, or NoCell.
 	Cell        int
 	Need, Limit int64
-	// RaisedBy, unless it is 0, is an earlier test. The use that it saw is added to Limit, so that one cell can hold
-	// the limit of another. It is only for a test of a counter.
+	// RaisedBy, unless it is 0, is an earlier test. The use that the earlier test saw is added to Limit, so that one
+	// cell can hold the limit of another, as with a balance's credit. Only a test of a counter may set RaisedBy.
 	RaisedBy Ref
 	// Wait is the wait to report if the test fails on a Leases cell or on NoCell.
 	// For the other kinds the wait is calculated from the cell's state.
@@ -224,7 +227,8 @@ func (w *Write) RunEvenIfRefused() { w.MinRefusedBy, w.MaxRefusedBy = NoTest, An
 //
 //	ceil((use + Add) * Mul / Div)
 //
-// With it, a counter can stay open for as long as another cell's use takes to pay off at Div units in Mul milliseconds.
+// That is the time to pay off the use plus Add, at a rate of Div units every Mul milliseconds. So one cell's use can
+// set how long another cell's window stays open.
 // A skipped test saw a use of 0. If Test is 0, as in the zero value, the duration is 0.
 type PayOffTime struct {
 	Test          Ref

@@ -25,7 +25,7 @@ type Verdict struct {
 	Passed, Failed bool
 	// Use is the cell's use before the program changed anything.
 	Use int64
-	// Wait is how long the caller should wait before trying again. It is set only if the test failed.
+	// Wait is how long the client should wait before trying again. It is set only if the test failed.
 	Wait int64
 }
 

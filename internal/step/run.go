@@ -117,7 +117,7 @@ func (r *Result) runWrites(p *Program) {
 	}
 }
 
-// apply makes one write. It reports false, and changes nothing, if the write is for a window that the cell lacks.
+// apply makes one write. It reports false, and changes nothing, if the cell does not hold write.OnlyWindow.
 func (r *Result) apply(p *Program, write *Write) bool {
 	cell := &p.Cells[write.Cell]
 	state := &r.Cells[write.Cell]

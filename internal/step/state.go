@@ -77,7 +77,8 @@ func (c *Cell) Use(s State, now int64) int64 {
 }
 
 // Wait returns how long from now the use takes to fall to maxUse. The use must be above maxUse at now.
-// No use is ever below 0, so for a negative maxUse it returns the wait until the cell is empty.
+// No use is ever below 0, so a negative maxUse counts as 0. For a counter or a sliding counter that is already empty,
+// the wait is until the window's end.
 func (c *Cell) Wait(s State, maxUse, now int64) int64 {
 	maxUse = max(maxUse, 0)
 	switch c.Kind {
@@ -104,13 +105,14 @@ func (c *Cell) slidingFallsTo(s State, maxUse int64) int64 {
 		return nextEnd - mulDivFloor(maxUse, c.Span, s.Used)
 	}
 	if s.Extra == 0 {
-		return s.Time // Nothing is fading, so the need can never fit. Wait for the window's end.
+		return s.Time // Nothing is fading, so the test's Need must be above its Limit. Wait for the window's end.
 	}
 	// The previous count must fade until it fits beside the current one.
 	return s.Time - mulDivFloor(maxUse-s.Used, c.Span, s.Extra)
 }
 
-// Expiry returns the time from which a state that a program has changed reads as empty, so that a store may drop it.
+// Expiry returns the time from which s reads as empty, so that a store may drop it. The state must come from a Result,
+// and the cell must not be a Leases cell.
 func (c *Cell) Expiry(s State) int64 {
 	switch c.Kind {
 	case Sliding:

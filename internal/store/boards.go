@@ -3,7 +3,7 @@ package store
 import "context"
 
 // Boards holds short lists of entries that expire, by which replicas tell each other what they have seen.
-// No decision depends on them, and they do not count towards a store's bound.
+// No decision depends on a board, and entries do not count towards Stats.MaxCounters.
 type Boards interface {
 	// Post puts entries on a board, each in place of any with the same ID. It then drops the entries that have expired
 	// at now and, while the board is over its size, those that expire first.
@@ -16,7 +16,7 @@ type Boards interface {
 // Board names a board, and says how it is kept.
 type Board struct {
 	Name string
-	// Size is the most entries that it holds. It is at most 1,000.
+	// Size is the most entries that the board holds. Size must be at most 1,000.
 	Size int
 	// Durable has the embedded store keep the board across restarts, at the cost of a write to the disk for each Post.
 	Durable bool

@@ -7,7 +7,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// ErrSlow is among the causes of a failure that comes from load or distance, and not from an outage.
+// ErrSlow is wrapped in each error that comes from load or distance, and not from an outage.
 var ErrSlow = errors.New("the store is slow")
 
 // Remote is a Store across a network. Its programs can run in the background, so that a request need not wait for them.
@@ -21,7 +21,8 @@ type Remote interface {
 	// Timeout is about the longest that a job takes, to succeed or to fail.
 	Timeout() time.Duration
 
-	// Serves reports whether the part of the store that holds a partition is up and has room. It does not block.
+	// Serves reports whether the part of the store that holds a partition is up, shows no sign of trouble, and has
+	// memory left. It does not block.
 	Serves(domain string, partition uint8) bool
 }
 
@@ -29,7 +30,8 @@ type Remote interface {
 type Job struct {
 	Program *step.Program
 	Result  *step.Result
-	// MaxQueueLag, unless it is 0, fails the job at once with ErrSlow if earlier jobs have already waited longer.
+	// MaxQueueLag, unless it is 0, fails the job at once with ErrSlow if earlier jobs have already waited longer than
+	// MaxQueueLag. Jobs that one call of Start puts in the same queue share the most lenient setting.
 	MaxQueueLag time.Duration
 	// Done must be quick, since it holds up other jobs.
 	Done func()
@@ -40,7 +42,7 @@ type Job struct {
 	Err error
 	// MayHaveRun is set if Err leaves it open whether the program ran, as a timeout does.
 	MayHaveRun bool
-	// Order is the number of the job's batch, and a batch with a higher one was sent later.
-	// Within a batch, jobs on the same cells get Done in the order in which they ran.
+	// Order is the number of the job's batch, and a batch with a higher number was sent later. A job that is sent again
+	// gets a new number. Within a batch, jobs on the same cells get Done in the order in which they ran.
 	Order uint64
 }

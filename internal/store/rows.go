@@ -17,8 +17,8 @@ const (
 // Rows keeps each domain's directory rows, and a log of the keys of the latest changes. It is safe for concurrent use.
 // It reads no clock, and never removes a row by itself.
 //
-// A replica keeps a copy of the rows. It takes a cursor from RowsHead, loads every row with ScanRows, and from then on
-// polls RowsSince for changes. If the cursor is lost, it starts again.
+// A replica holds all the rows in memory. It takes a cursor from RowsHead, loads every row with ScanRows, and from then
+// on polls RowsSince for changes. If the cursor is lost, it starts again.
 type Rows interface {
 	// SwapRows is a compare-and-swap on several rows, which must have distinct keys. If every row equals its swap's
 	// Old, it makes and logs all the swaps atomically, and returns nil. Otherwise it changes nothing, and returns the
@@ -57,8 +57,8 @@ type RowSwap struct{ Old, New Row }
 type LogCursor struct {
 	// Count is the number of changes before this position.
 	Count int64
-	// Mark tells this history of changes from another of the same length, such as that of a store which lost its
-	// data and was written to again.
+	// Mark tells apart two logs that have the same Count but different changes, as when a store has lost its data and
+	// been written to again.
 	Mark uint64
 }
 

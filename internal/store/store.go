@@ -1,6 +1,6 @@
 // Package store defines the interface of a place that keeps Turnike's state: the cells that programs run on, the
 // directory's rows, and a few named sets, values and boards. The packages memory, file and redis implement it,
-// and storetest holds all three to one suite.
+// and all three pass the one suite in storetest.
 package store
 
 import (
@@ -16,18 +16,18 @@ const Slack = 60_000
 
 // Store runs programs atomically across every process that shares it. It is safe for concurrent use.
 //
-// A store decides by the time that its caller gives, in Unix milliseconds, and never by a clock of its own.
+// A store decides by the time in its arguments, in Unix milliseconds, and never by a clock of its own.
 // So tests and replays can run at any speed.
 type Store interface {
 	// Run runs a program, which must have at least one cell, and fills the result as step.Run does.
 	// It keeps no reference to either argument. After an error, the program may or may not have run.
 	//
-	// Run waits for the result or for the store's own timeout, even if ctx is cancelled first. The one exception is a
-	// store that can decide alone (package cache), which does so shortly before ctx's deadline.
+	// Run waits for the result or for the store's own timeout, even if ctx is cancelled first. But before ctx's
+	// deadline, package cache may stop waiting for Redis, and package file for the disk.
 	Run(ctx context.Context, program *step.Program, result *step.Result) error
 
 	// RunAll runs programs[i] into results[i] as Run does, all in one round trip. Each program is atomic, but the list
-	// as a whole is not. Programs of the same partition run in order. After an error, any of them may have run.
+	// as a whole is not. Programs of the same domain and partition run in order. After an error, any may have run.
 	RunAll(ctx context.Context, programs []step.Program, results []step.Result) error
 
 	// Scan calls visit with each cell of a domain whose key starts with prefix, and stops at visit's first error.
@@ -56,7 +56,7 @@ type Store interface {
 	Close() error
 }
 
-// Stats says how full a store is, and how well.
+// Stats says how full and how healthy a store is.
 type Stats struct {
 	// Counters is how many counters the store holds, and MaxCounters is how many it may hold.
 	// With Redis they are about the replica's copy.
@@ -71,11 +71,11 @@ type Stats struct {
 
 	// DecidedByCopy counts the decisions that came from the replica's copy, by step.Basis.
 	DecidedByCopy [step.Bases]uint64
-	// Backlog is how many cells have changes that Redis has not had, and BacklogOverflows counts the changes
-	// that Redis will never have, because the backlog was full.
+	// Backlog is how many cells wait to have their changes sent to Redis, or to be read from Redis again.
+	// BacklogOverflows counts the changes that will never be sent, because too many were waiting.
 	Backlog          int
 	BacklogOverflows uint64
-	// HistoryDropped is the sum of the additions that Redis will never have, because their count became final
-	// first (step.Cell.FinalAt).
+	// HistoryDropped is the sum of the amounts, without their signs, that will never be sent to Redis because their
+	// count became final first (step.Cell.FinalAt).
 	HistoryDropped uint64
 }

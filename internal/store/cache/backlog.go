@@ -9,9 +9,9 @@ import (
 )
 
 // backlog is what Redis is owed for one cell.
-// An empty backlog sends nothing, but makes the next exchange read the cell again.
+// An empty backlog still gets an exchange, which only reads the cell again.
 type backlog struct {
-	// since is when it began, and due when it should be sent.
+	// since is when the backlog began, and due is when it should be sent.
 	since, due int64
 	domain     string
 	partition  uint8
@@ -22,7 +22,7 @@ type backlog struct {
 	drops []step.Write
 }
 
-// addition is an amount, which may be negative, for the window that ends at a time. For a bucket that time is 0.
+// addition is an amount, which may be negative, to add to one window. window is that window's end, or 0 for a bucket.
 type addition struct{ window, amount int64 }
 
 func (b *backlog) add(window, amount int64) {
@@ -38,9 +38,9 @@ func (b *backlog) add(window, amount int64) {
 	b.additions = append(b.additions, addition{window: window, amount: amount})
 }
 
-// dropEnded forgets a backlog's additions to windows that no longer count.
+// forgetEnded forgets a backlog's additions to windows that no longer count.
 // It forgets them all once the cell's count is final (step.Cell.FinalAt).
-func (t *table) dropEnded(b *backlog, now int64) {
+func (t *table) forgetEnded(b *backlog, now int64) {
 	if b.cell.FinalAt != 0 && b.cell.FinalAt <= now {
 		for _, late := range b.additions {
 			t.tooLate += uint64(max(late.amount, -late.amount))
@@ -70,8 +70,8 @@ func (b *backlog) addedTo(cell *step.Cell, state step.State, now int64) step.Sta
 	return state
 }
 
-// roomForBacklog returns how many backlogs there may be before a cell gets none. The last of the room is for the cells
-// that are kept, so that a flood of strangers cannot crowd customers' usage out.
+// roomForBacklog returns how many backlogs there may be before a cell gets none. Cells with Kept set have more room, so
+// that a flood of new callers cannot crowd out customers' usage.
 func (t *table) roomForBacklog(cell *step.Cell) int {
 	if cell.Kept {
 		return t.maxCells / 2
@@ -100,17 +100,17 @@ func (t *table) backlogOf(id cellID, program *step.Program, cell *step.Cell) *ba
 	key := owed.cell.Key
 	owed.cell = *cell
 	owed.cell.Key = key
-	t.dropEnded(owed, program.Now)
+	t.forgetEnded(owed, program.Now)
 	return owed
 }
 
-// endsBeforeSync reports whether a cell's window will be over before its next exchange, which is then pointless.
+// endsBeforeSync reports whether a counter's window will end before its next exchange. That exchange is then pointless.
 func endsBeforeSync(cell *step.Cell, now int64) bool {
 	return cell.Kind == step.Counter && cell.End <= now+cell.Sync
 }
 
-// keepInSync sees to it that each cell of a program is read again, whether or not the program adds to it.
-// A cell that Redis has not been asked about is read at once, since the caller may have spent it elsewhere.
+// keepInSync gives a program's cells backlogs, so that each is read again even if the program adds nothing to it. A
+// cell whose state has never come from Redis is due at once, since the caller may have spent through other replicas.
 func (t *table) keepInSync(ids []cellID, program *step.Program) {
 	for i, id := range ids {
 		cell := &program.Cells[i]
@@ -123,8 +123,8 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 	}
 }
 
-// owe puts in the backlogs what brings Redis in line with wanted, the result that was acted on.
-// got is Redis's own result for the program, or nil if it has not run it.
+// owe puts in the backlogs the changes that bring Redis in line with wanted, the copy's result that the request got.
+// got is Redis's own result, or nil if Redis has not run the program.
 //
 // What Redis did for a request that it refused, such as starting a penalty, is left as it is.
 func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Result) {
@@ -142,7 +142,8 @@ func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Resul
 	}
 
 	for i := range program.Writes {
-		// A settlement's refund may have found no window in the copy, and still find one in Redis.
+		// A refund that found no window in the copy may find one in Redis. So if the program Settles, each of its
+		// unconditional writes is owed.
 		wantedWrite := wanted.Ran[i] || program.Settles && program.Writes[i].If == step.If{}
 		gotWrite := got != nil && got.Ran[i]
 		if wantedWrite && !gotWrite {
@@ -153,7 +154,8 @@ func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Resul
 	}
 }
 
-// oweWrite leaves out a Lease and a Clear, which stay with the replica.
+// oweWrite puts one write in its cell's backlog. Redis never gets a Lease or a Clear, and of an AddAndExtend it gets
+// only the amount.
 func (t *table) oweWrite(ids []cellID, program *step.Program, result *step.Result, write step.Write) {
 	switch write.Op {
 	case step.Add, step.AddAndExtend:
@@ -177,8 +179,9 @@ func (t *table) oweUndoing(ids []cellID, program *step.Program, result *step.Res
 	}
 }
 
-// oweFreeing is for a program that Redis may or may not have run. Only freeing a slot by its id can safely be done
-// twice, so it owes just that: for the slots that the program frees, and those that it takes for a refused request.
+// oweFreeing is for a program that Redis may or may not have run. Only freeing a slot by its id is safe to do twice, so
+// nothing else goes in the backlogs. A slot is freed if its Drop ran in wanted, the copy's result, or if its Lease did
+// not run there.
 func (t *table) oweFreeing(ids []cellID, program *step.Program, wanted *step.Result) {
 	for i, write := range program.Writes {
 		frees := write.Op == step.Drop && write.ID != "" && wanted.Ran[i]

@@ -1,17 +1,18 @@
 // Package cache lets a replica keep limiting when Redis cannot help. It holds a bounded copy of the cells that the
-// replica has lately read, and a backlog of the additions that Redis has not yet had.
+// replica has lately read, and for each cell a backlog of the changes that it has not yet sent to Redis.
 //
-// Usually Redis decides, and the copy only learns from its answer. The copy decides, counting the calls in flight too,
-// in four cases, each a step.Basis:
+// A call is one program on its way to Redis and back. Usually Redis decides, and the copy only learns from the answer.
+// When the copy decides, it counts the calls in flight too. It decides in four cases, each a step.Basis:
 //
 //	SyncsLater  all the program's cells have a Sync interval
 //	Repeated    Redis has just refused this caller again and again, and the copy refuses too
 //	Slow        Redis has not answered, and the request's deadline is near
 //	Outage      Redis failed in any other way: it is down or full, or could not run this program
 //
-// The copy holds states and not verdicts, so a raised limit applies at once. Alone, a replica admits at most what it
-// last knew to be left. What it admits reaches Redis afterwards, at most once: a call that may have run is never
-// added again, and so is lost if it did not run. Slots that a replica gives out alone stay with that replica.
+// The copy holds states and not verdicts, so a raised limit applies at once. A replica that decides alone admits at
+// most what it last knew to be left. What it admits reaches Redis afterwards, at most once. So if Redis may have run a
+// call that failed, the call's additions are not sent again, and may be lost. The backlog never carries a new lease, so
+// a slot that is given out during an outage is known only to that replica.
 //
 // An exchange is a job that sends one cell's backlog to Redis, and reads the cell back.
 //
@@ -59,7 +60,7 @@ type Store struct {
 	toCount callsToCount
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
 	decidedByCopy [step.Bases]uint64
-	// tooLateLogged is how much of the table's tooLate the log has told of.
+	// tooLateLogged is how much of table.tooLate has been logged.
 	tooLateLogged uint64
 
 	stopBackground context.CancelFunc
@@ -79,7 +80,7 @@ func New(remote store.Remote, config Config) *Store {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stopBackground = cancel
-	s.background.Go(func() { repeat(ctx, exchangeInterval, func() { s.exchange(ctx, false) }) })
+	s.background.Go(func() { repeat(ctx, exchangeInterval, func() { s.exchangeBacklogs(ctx, false) }) })
 	s.background.Go(func() { repeat(ctx, sweepInterval, s.sweep) })
 	return s
 }
@@ -97,7 +98,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 	}
 }
 
-// Run implements store.Store. Usually Redis decides. Run fails only if Redis gives no answer, and the program's
+// Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
 // CopyMayDecide forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	c := s.newCall()
@@ -134,8 +135,8 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 }
 
 // maxWaitOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
-// for the answer's way back. 0 means no bound of its own: there is no deadline, only Redis may decide,
-// or the remote times out sooner.
+// for the answer's way back. It returns 0, which means until the job ends, if there is no deadline, if only Redis may
+// decide, or if the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline || program.CopyMayDecide == step.Never {
@@ -163,17 +164,17 @@ func (s *Store) Stats() store.Stats {
 	return stats
 }
 
-// closeTimeout bounds the last exchange.
+// closeTimeout is how long Close goes on sending backlogs.
 const closeTimeout = 5 * time.Second
 
-// Close sends Redis what it is owed, if it is up, and closes the remote.
+// Close sends the backlogs if Redis is up, and closes the remote.
 func (s *Store) Close() error {
 	s.stopBackground()
 	s.background.Wait()
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	s.exchange(ctx, true)
+	s.exchangeBacklogs(ctx, true)
 	if unsent := s.Stats().Backlog; unsent > 0 {
 		s.log.Warn("stopping with additions that Redis has not had; they are lost", zap.Int("counts", unsent))
 	}

@@ -30,16 +30,16 @@ type call struct {
 	// program is memory for a program that the call owns: an exchange's, or a clone of the request's. The clone is
 	// made if the request may stop waiting before the job ends, or if an outage changes the tests.
 	program step.Clone
-	// jobs is what to start: an exchange for each cell that has a backlog, so that Redis decides on whole counts,
-	// and then job.
+	// jobs is what to start: an exchange for each cell that has a backlog, and then job. So Redis decides on counts
+	// that include this replica's backlogs.
 	jobs []*store.Job
 	job  store.Job
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// remote is Redis's result, and local is the copy's. While the call is in flight, local is only the copy's forecast,
-	// from which c.takes was worked out. After decideAlone it is what the request was told, or Undecided if the copy
-	// was not allowed to decide.
+	// remote is Redis's result, and local is the copy's. Once the copy has counted the call as in flight, local is the
+	// forecast from which takes was worked out. After decideAlone, local is what the request was told, or has
+	// step.Undecided if the copy was not allowed to decide.
 	remote, local step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
@@ -71,8 +71,8 @@ func (s *Store) newCall() *call {
 
 func (c *call) free() { c.store.calls.Put(c) }
 
-// begin lets the copy decide a program, if it may. It then fills the result and frees the call.
-// Otherwise c.jobs must be started, and the call awaited.
+// begin lets the copy decide a program without asking Redis, if the copy may. In that case begin fills the result,
+// frees the call and reports true. Otherwise c.jobs must be started, and the call awaited.
 func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Duration) (decided bool) {
 	c.identify(program)
 	c.job.Program = program
@@ -107,8 +107,8 @@ func (c *call) cloneProgram() {
 	}
 }
 
-// decideOrEnlist is the part of begin that holds the lock. Unless the copy decides, it enlists the call among those
-// in flight, and puts in c.jobs the exchanges that must go first.
+// decideOrEnlist is the part of begin that holds the lock. Unless the copy decides, decideOrEnlist adds the call to
+// Store.toCount, and puts in c.jobs the exchanges that must go first.
 func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decided bool) {
 	s := c.store
 	s.mu.Lock()
@@ -154,7 +154,7 @@ func (c *call) decideWithoutAsking(program *step.Program, result *step.Result) b
 	return true
 }
 
-// commit makes a result from the copy final, for a program that Redis will not run.
+// commit saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
 func (c *call) commit(program *step.Program, result *step.Result, basis step.Basis) {
 	c.store.table.save(c.ids, program, result)
 	c.store.table.owe(c.ids, program, result, nil)
@@ -219,7 +219,7 @@ func (c *call) giveUp(result *step.Result) (gaveUp bool, err error) {
 }
 
 // decideAlone runs the program on the copy, into c.local, because Redis has given no answer.
-// If the program forbids the copy's answer, it returns cause, and leaves c.local as if nothing had run.
+// If the program forbids the copy's answer, decideAlone returns cause, and leaves c.local as if nothing had run.
 func (c *call) decideAlone(cause error) error {
 	basis := step.Outage
 	if errors.Is(cause, store.ErrSlow) {
@@ -276,7 +276,8 @@ func (c *call) finishWithAnswer() {
 	program := c.job.Program
 	c.err = nil
 
-	// If the request stopped waiting, and only one of the copy and Redis admitted it, Redis's counts must be corrected.
+	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
+	// corrected.
 	if !c.awaited && c.local.Admitted() != c.remote.Admitted() {
 		table.owe(c.ids, program, &c.local, &c.remote)
 	}
@@ -288,13 +289,13 @@ func (c *call) finishWithFailure() {
 	program := c.job.Program
 
 	if !errors.Is(c.job.Err, store.ErrSlow) {
-		table.endStreaks(c.ids) // In an outage, each limit's own setting says whether the copy refuses.
+		table.endStreaks(c.ids) // In an outage, each limit's `outage` setting says whether the copy refuses.
 	}
 	if c.awaited {
 		c.err = c.decideAlone(c.job.Err)
 		table.save(c.ids, program, &c.local)
 	} else {
-		// The copy may have changed since c.local was worked out, so only what that took is added.
+		// The copy may have changed since c.local was worked out. So add c.takes, and do not save c.local's states.
 		table.add(c.ids, program, c.takes)
 	}
 

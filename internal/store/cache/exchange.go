@@ -15,16 +15,16 @@ import (
 const (
 	// exchangeInterval is how often the backlogs are looked through for those that are due.
 	exchangeInterval = 100 * time.Millisecond
-	// exchangesAtOnce is how many exchanges are in flight at once, so that they do not crowd out requests.
+	// exchangesAtOnce is the most background exchanges in flight, so that they do not crowd out requests.
 	exchangesAtOnce = 256
 	// dropsPerExchange keeps one exchange short.
 	dropsPerExchange = 256
-	// retryAfter is how long a backlog waits, in milliseconds, once its part of Redis has been found down.
-	retryAfter = 500
+	// postponeFor is how long a backlog waits, in milliseconds, once its part of Redis has been found down.
+	postponeFor = 500
 )
 
-// exchange sends Redis the backlogs that are due, or all of them, and learns each cell's state in return.
-func (s *Store) exchange(ctx context.Context, all bool) {
+// exchangeBacklogs sends Redis the backlogs that are due, or all of them, and learns each cell's state in return.
+func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	var jobs []*store.Job
 	var inFlight sync.WaitGroup
 	send := func() {
@@ -63,14 +63,14 @@ func (s *Store) exchange(ctx context.Context, all bool) {
 	s.logTooLate()
 }
 
-// logTooLate reports any usage that has been dropped since it last did. The lock must be held.
+// logTooLate logs how much table.tooLate has grown since it was last logged. The lock must be held.
 func (s *Store) logTooLate() {
 	const message = "usage is missing from the history, because its period became final before Redis could be told"
 
 	if s.table.tooLate == s.tooLateLogged {
 		return
 	}
-	// Check gives nil while the message is being held back.
+	// Check gives nil if the message has been logged within logInterval.
 	if entry := s.log.Check(zap.ErrorLevel, message); entry != nil {
 		entry.Write(zap.Uint64("amount", s.table.tooLate-s.tooLateLogged))
 		s.tooLateLogged = s.table.tooLate
@@ -87,8 +87,8 @@ func (s *Store) yieldLock() {
 // postpone puts off a backlog that cannot be sent, and drops it if nothing in it matters any more.
 func (t *table) postpone(id cellID, now int64) {
 	owed := t.backlogs[id]
-	owed.due = now + retryAfter
-	t.dropEnded(owed, now)
+	owed.due = now + postponeFor
+	t.forgetEnded(owed, now)
 
 	refilled := owed.cell.Kind == step.Bucket && t.entries[id].expiry <= now
 	if refilled || len(owed.additions) == 0 && len(owed.drops) == 0 {
@@ -98,8 +98,8 @@ func (t *table) postpone(id cellID, now int64) {
 
 // appendExchange takes a cell's backlog, if it has one, and appends the job that sends it. The lock must be held.
 //
-// An exchange is a call whose result has been acted on already. Its additions count as in flight from the start,
-// and they return to the backlog if Redis surely did not run it.
+// An exchange is a call that no request waits for. Its additions count as in flight from the start. They return to the
+// backlog if Redis surely did not run the exchange.
 func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
@@ -112,7 +112,7 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 	c.identify(program)
 	t.run(c.ids, program, &c.local, c.takes)
 
-	// The entry's state has the additions, and must not count them a second time while they are in flight.
+	// The entry's state includes the additions already. Move them from there to inFlight, so that they count only once.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
 	c.takes[0] = min(c.takes[0], state.Used)
@@ -131,7 +131,7 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 // takeBacklog empties a cell's backlog into a program. It leaves the drops that one exchange has no room for.
 func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	owed := t.backlogs[id]
-	t.dropEnded(owed, now)
+	t.forgetEnded(owed, now)
 	program.Reset(owed.domain, now)
 	program.Partition = owed.partition
 	program.Settles = true
@@ -155,7 +155,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 			e := t.entries[id]
 			write.N = min(write.N, e.stateAt(&cell, now, 0).Used)
 		case cell.Kind == step.Counter && write.N > 0:
-			// Redis may have no window open.
+			// Redis may have no window open, so let the write open one with the same end.
 			write.OnlyWindow = 0
 			cell.End = next.window
 		}

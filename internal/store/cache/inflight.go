@@ -7,8 +7,9 @@ const notListed = -1
 
 // callsToCount lists, oldest first, the calls in flight that no entry.inFlight counts yet.
 //
-// The copy must count the calls in flight before it decides, or it would give their room to others too. But it seldom
-// decides, so a call that starts only joins this list. The list is counted when the copy is next about to decide.
+// The copy must count the calls in flight before it decides, or it would give out the same room twice. But the copy
+// seldom decides, so a new call only joins this list, which is cheap. The list is counted when the copy is next about
+// to decide.
 type callsToCount struct {
 	// calls has nil in place of each call that has finished.
 	calls []*call
@@ -16,8 +17,8 @@ type callsToCount struct {
 }
 
 func (l *callsToCount) add(c *call) {
-	const slack = 64
-	if len(l.calls) > 4*l.count+slack {
+	const spareGaps = 64
+	if len(l.calls) > 4*l.count+spareGaps {
 		l.closeGaps()
 	}
 	c.place = len(l.calls)
@@ -42,7 +43,7 @@ func (l *callsToCount) remove(c *call) {
 }
 
 // countCallsInFlight adds what each listed call would take to its cells' inFlight, and empties the list.
-// It overwrites each one's local. The lock must be held.
+// It overwrites each listed call's local and takes. The lock must be held.
 func (s *Store) countCallsInFlight() {
 	for _, c := range s.toCount.calls {
 		if c != nil {

@@ -6,15 +6,15 @@ import "github.com/turnike/turnike/internal/step"
 const (
 	// repeatedRefusals is how many refusals in a streak Redis must give before the copy gives them.
 	repeatedRefusals = 16
-	// longestGap is the most time between two refusals of one streak. A caller that obeys Retry-After leaves more.
+	// longestGap is the most time between two refusals of one streak. A client that obeys Retry-After waits longer.
 	longestGap = 750
 	// askAgainAfter is how long the copy refuses before it lets one call through to Redis.
 	askAgainAfter = 250
-	// maxStreaks is how many streaks are followed at once. Redis refuses any further callers itself.
+	// maxStreaks is how many streaks are followed at once. Any further caller's refusals all come from Redis.
 	maxStreaks = 64 << 10
 )
 
-// refusalStreak is Redis's refusals by one cell, with no long gap between them.
+// refusalStreak counts the refusals that Redis has given because of one cell, each within longestGap of askedAt.
 type refusalStreak struct {
 	count int
 	// askedAt is when Redis was last asked: for the latest refusal, or by the call that was last let through.
@@ -40,8 +40,9 @@ func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Re
 	t.streaks[id] = refusalStreak{count: streak.count + 1, askedAt: max(streak.askedAt, program.Now)}
 }
 
-// refusingCell returns the cell by which a program was refused. A denial has no cell, so the program's first
-// cell stands in. It reports false for a refusal by slots, since another replica may free one at any moment.
+// refusingCell returns the cell of the test that refused a program. If that test has no cell, as with `deny`, the
+// program's first cell stands in. refusingCell reports false for an admission. It also reports false for a Leases cell,
+// since another replica may free a slot at any moment.
 func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id cellID, refused bool) {
 	if result.Admitted() {
 		return 0, false
@@ -53,7 +54,7 @@ func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id 
 	return ids[cell], program.Cells[cell].Kind != step.Leases
 }
 
-// anyRefusesOften reports whether one of some cells has a long streak.
+// anyRefusesOften reports whether any of the cells has a streak of at least repeatedRefusals.
 func (t *table) anyRefusesOften(ids []cellID) bool {
 	for _, id := range ids {
 		if t.streaks[id].count >= repeatedRefusals {
@@ -64,7 +65,8 @@ func (t *table) anyRefusesOften(ids []cellID) bool {
 }
 
 // isRepeatedRefusal reports whether a refusal from the copy can stand without asking Redis.
-// When it is time to ask again it reports false for one call, and goes on refusing while that one is in flight.
+// Once in askAgainAfter it reports false for one call, so that Redis is asked again. The copy goes on refusing the
+// others.
 func (t *table) isRepeatedRefusal(ids []cellID, program *step.Program, result *step.Result) bool {
 	id, refused := refusingCell(ids, program, result)
 	if !refused || !onlyAdds(program, result) {
@@ -82,14 +84,15 @@ func (t *table) isRepeatedRefusal(ids []cellID, program *step.Program, result *s
 	return false
 }
 
-// endStreaks has the next refusals by some cells come from Redis again.
+// endStreaks forgets the cells' streaks, so that their next calls go to Redis.
 func (t *table) endStreaks(ids []cellID) {
 	for _, id := range ids {
 		delete(t.streaks, id)
 	}
 }
 
-// onlyAdds reports whether a backlog can carry all that a program did. It cannot carry a step of an escalation.
+// onlyAdds reports whether every write that ran is a step.Add, which a backlog can carry in full. A backlog cannot
+// clear a cell or extend a window, as an escalation does.
 func onlyAdds(program *step.Program, result *step.Result) bool {
 	for i := range program.Writes {
 		if result.Ran[i] && program.Writes[i].Op != step.Add {

@@ -28,11 +28,12 @@ type entry struct {
 	// state is what Redis last said, with the changes that the replica has made alone since.
 	// For leases it is only their number.
 	state step.State
-	// expiry is when state reads as empty.
+	// expiry is the time from which state reads as empty.
 	expiry int64
-	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out Store.toCount.
+	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out the calls that are
+	// still in Store.toCount.
 	inFlight int64
-	// order is the store.Job.Order of the result that state came from, or 0 if Redis has not been heard.
+	// order is the store.Job.Order of the result that state came from, or 0 if none has come from Redis.
 	order uint64
 	// exhausted keeps the entry from being evicted. It is set if the cell had no room for another request.
 	exhausted bool
@@ -41,8 +42,8 @@ type entry struct {
 // table is the copy. It is not safe for concurrent use.
 //
 // New callers never push out a cell that is exhausted or has a backlog. So that there is always something to evict,
-// at most a third of maxCells are marked as exhausted, and at most a third have a backlog. Cells that come later get no
-// mark, or no backlog. Cells with step.Cell.Kept have room for backlogs in a further sixth.
+// at most a third of maxCells are marked as exhausted, and at most a third have a backlog. Beyond that, a cell gets no
+// mark, or no backlog. But a cell with step.Cell.Kept gets a backlog until half of maxCells have one.
 type table struct {
 	maxCells int
 	entries  map[cellID]entry
@@ -51,15 +52,16 @@ type table struct {
 	// exhaustedCount is how many entries are marked as exhausted.
 	exhaustedCount int
 
-	// streaks has the cells by which Redis has lately refused.
+	// streaks has the cells that have lately caused refusals in Redis.
 	streaks map[cellID]refusalStreak
 
 	backlogs map[cellID]*backlog
-	// dropCount is how many leases the backlogs have to drop.
+	// dropCount is how many step.Drop writes the backlogs hold.
 	dropCount int
 	// overflows counts the changes that found no room in a backlog.
 	overflows uint64
-	// tooLate is the sum of the additions that were dropped because their count was final (step.Cell.FinalAt).
+	// tooLate is the sum of the amounts, without their signs, that were never sent because their count was final
+	// (step.Cell.FinalAt).
 	tooLate uint64
 }
 
@@ -135,7 +137,8 @@ func (t *table) changeInFlight(ids []cellID, amounts []int64, sign int64) {
 	}
 }
 
-// save keeps the changes of a result that run has just given.
+// save stores the cells that changed in a result that table.run has just given. It subtracts the calls in flight, which
+// table.run added.
 func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 	for i, id := range ids {
 		cell := &program.Cells[i]
@@ -171,9 +174,10 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 	}
 }
 
-// learn takes in a result from Redis, unless a later one has overtaken it.
+// learn updates the copy from Redis's result. It skips each cell whose state came from a later batch.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, order uint64) {
-	// An export or an import would fill the copy with callers who are not calling, so it only updates what is there.
+	// An operator's export or import would fill the copy with idle callers, so such a program adds no entries.
+	// An exchange is step.Never too, but appendExchange has made its entry.
 	byOperator := program.CopyMayDecide == step.Never
 	for i, id := range ids {
 		e, known := t.entries[id]
@@ -196,7 +200,7 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 	t.noteRefusal(ids, program, result)
 }
 
-// markExhausted marks the cells that have no room for the same program again. The mark lasts until the entry expires.
+// markExhausted marks the cells that have no room for the same program again. Only sweep removes a mark.
 func (t *table) markExhausted(ids []cellID, program *step.Program, result *step.Result) {
 	for i := range program.Tests {
 		test := &program.Tests[i]
@@ -236,14 +240,14 @@ const (
 	itemsPerLock = 512
 )
 
-// sweep drops the entries that have nothing left to tell.
+// sweep drops the streaks that have ended, and the entries that have expired and have no call in flight.
 func (s *Store) sweep() {
 	now := s.now()
 	t := &s.table
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	maps.DeleteFunc(t.streaks, func(_ cellID, run refusalStreak) bool { return run.hasEnded(now) })
+	maps.DeleteFunc(t.streaks, func(_ cellID, streak refusalStreak) bool { return streak.hasEnded(now) })
 
 	defer t.shrink()
 	t.peak = max(t.peak, len(t.entries))

@@ -15,8 +15,8 @@
 //  5. From the reply, the script.Call works out each job's result.
 //  6. The batch's goroutine calls each job's Done.
 //
-// A job is sent again only if Redis's reply proves that it did not run, as MOVED does. It then goes alone, through
-// the router (router.go), which also carries every command that is not a program.
+// A job is sent again only if it surely did not run, as after MOVED. It then goes alone, through the router
+// (router.go), which also carries the commands for rows, sets, values and boards.
 //
 // # In the background
 //

@@ -11,14 +11,14 @@ import (
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
-// endpointKind says what is behind a shard's address. Shards can hide behind an address that says "standalone".
+// endpointKind says what is behind a shard's address. An address that says "standalone" can hide several servers.
 type endpointKind int32
 
 const (
 	// maybeProxy may pass each command to the server of its first key, as Envoy's redis_proxy does. Its SCAN cannot
 	// be trusted. Every endpoint is of this kind until it has proved otherwise.
 	maybeProxy endpointKind = iota
-	// slotted refuses a command with keys in two slots, as a Cluster's node and a sharded Redis Enterprise do.
+	// slotted refuses a command with keys in two hash slots, as a Cluster's node and a sharded Redis Enterprise do.
 	slotted
 	// oneServer holds every key itself. Only there may a script call mix hash tags.
 	oneServer
@@ -46,7 +46,7 @@ func (s *Store) identify(ctx context.Context, client rueidis.Client) endpointKin
 		return slotted
 	}
 
-	// Redis Enterprise allows MGET and EXISTS across slots, but not this.
+	// Redis Enterprise allows MGET and EXISTS across hash slots, but not ZINTER.
 	keys := s.keysWithManyTags()
 	acrossSlots := client.B().Arbitrary("ZINTER", strconv.Itoa(len(keys))).Args(keys...).Build()
 	err := client.Do(ctx, acrossSlots).Error()
@@ -57,7 +57,7 @@ func (s *Store) identify(ctx context.Context, client rueidis.Client) endpointKin
 		return maybeProxy
 	}
 
-	// A proxy that has one server today may have two tomorrow.
+	// A proxy with one server today may have two tomorrow, so the endpoint must call itself Redis or Valkey.
 	name, _ := s.target.HelloField(ctx, client, "server")
 	if name != "redis" && name != "valkey" {
 		return maybeProxy
@@ -68,7 +68,7 @@ func (s *Store) identify(ctx context.Context, client rueidis.Client) endpointKin
 	return oneServer
 }
 
-// checkHashTags fails if a proxy would part the keys of one program.
+// checkHashTags fails if a proxy would send the keys of one program to different servers.
 func (s *Store) checkHashTags(ctx context.Context, client rueidis.Client) error {
 	keys := make([]string, sampleSize)
 	for i := range keys {

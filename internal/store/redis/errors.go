@@ -16,16 +16,16 @@ var errDown = errors.New("is down")
 
 // These are the codes of the error replies that the store tells apart.
 const (
-	codeAsk         = "ASK"         // The key's slot is migrating, and the key is not on this master.
+	codeAsk         = "ASK"         // The key's hash slot is migrating, and the key is not on this master.
 	codeBusy        = "BUSY"        // Another client's script is running for too long.
 	codeClusterDown = "CLUSTERDOWN" // The Cluster serves no keys at present.
-	codeCrossSlot   = "CROSSSLOT"   // The command has keys in more than one slot.
+	codeCrossSlot   = "CROSSSLOT"   // The command has keys in more than one hash slot.
 	codeLoading     = "LOADING"     // The server is loading its data from disk.
-	codeMoved       = "MOVED"       // The key's slot belongs to another master.
+	codeMoved       = "MOVED"       // The key's hash slot belongs to another master.
 	codeNoScript    = "NOSCRIPT"    // The server has no script with this SHA-1.
 	codeOutOfMemory = "OOM"         // The server has reached maxmemory.
-	codeReadOnly    = "READONLY"    // The server is a replica. A script gets this at its first write.
-	codeTryAgain    = "TRYAGAIN"    // The keys' slot is migrating, and only some of the keys are on this master.
+	codeReadOnly    = "READONLY"    // The server is not a master. A script gets this at its first write.
+	codeTryAgain    = "TRYAGAIN"    // The keys' hash slot is migrating, and only some keys are on this master.
 )
 
 // didNotRun reports whether a command was turned away before it changed anything, for a reason that will pass.
@@ -67,7 +67,8 @@ func remedy(err error) string {
 	}
 }
 
-// wrapError adds Redis's address to an error. It returns nil for nil.
+// wrapError adds Redis's address to an error, and store.ErrSlow to a timeout unless the shard is down. It returns nil
+// for nil.
 func (s *Store) wrapError(err error) error {
 	if err == nil {
 		return nil

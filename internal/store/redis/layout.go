@@ -19,25 +19,25 @@ var (
 // when the masters change, the store swaps in another.
 type layout struct {
 	cluster bool
-	// ranges are in the order of their slots. Without a Cluster, one range has every slot.
+	// ranges are in the order of their hash slots. Without a Cluster, one range has every hash slot.
 	ranges []ownedRange
 	shards map[string]*shard // by address
-	// gapErr is the error for a slot that is in no range. It is nil if the ranges cover every slot.
+	// gapErr is the error for a hash slot that is in no range. It is nil if the ranges cover every hash slot.
 	gapErr error
 }
 
-// ownedRange is a run of slots and the shard that serves them.
+// ownedRange is a run of hash slots and the shard that serves them.
 type ownedRange struct {
 	topology.SlotRange
 	owner *shard
 }
 
-// emptyLayout returns a layout in which looking up any slot fails with cause.
+// emptyLayout returns a layout in which looking up any hash slot fails with cause.
 func emptyLayout(cause error) *layout {
 	return &layout{gapErr: cause}
 }
 
-// slotOf returns the hash slot of a partition's keys. Without a Cluster slots do not matter, and it returns 0.
+// slotOf returns the hash slot of a partition's keys. Without a Cluster it returns 0.
 func (l *layout) slotOf(domain string, partition uint8) uint16 {
 	if !l.cluster {
 		return 0
@@ -45,7 +45,7 @@ func (l *layout) slotOf(domain string, partition uint8) uint16 {
 	return topology.Slot(hashtag.Of(domain, partition))
 }
 
-// owner returns the shard that serves a slot, whether it is up or down. It returns nil if there is none.
+// owner returns the shard that serves a hash slot, whether it is up or down. It returns nil if there is none.
 func (l *layout) owner(slot uint16) *shard {
 	i := sort.Search(len(l.ranges), func(i int) bool { return l.ranges[i].Last >= slot })
 	if i == len(l.ranges) || l.ranges[i].First > slot {
@@ -54,7 +54,7 @@ func (l *layout) owner(slot uint16) *shard {
 	return l.ranges[i].owner
 }
 
-// liveOwner returns the shard that serves a slot. It fails if there is none, or if that shard is down.
+// liveOwner returns the shard that serves a hash slot. It fails if there is none, or if that shard is down.
 func (l *layout) liveOwner(slot uint16) (*shard, error) {
 	owner := l.owner(slot)
 	if owner == nil {
@@ -66,13 +66,13 @@ func (l *layout) liveOwner(slot uint16) (*shard, error) {
 	return owner, nil
 }
 
-// allUp reports whether every slot has a shard that is not down.
+// allUp reports whether every hash slot has a shard that is not down.
 func (l *layout) allUp() bool {
 	isDown := func(slots ownedRange) bool { return slots.owner.outage() != nil }
 	return l.gapErr == nil && !slices.ContainsFunc(l.ranges, isDown)
 }
 
-// contains reports whether a shard serves any slot.
+// contains reports whether a shard serves any hash slot.
 func (l *layout) contains(sh *shard) bool {
 	return l.shards[sh.addr] == sh
 }

@@ -28,9 +28,10 @@ var emptyValues = [...]string{step.Counter: "1 0", step.Sliding: "0 0 0", step.B
 
 // runDuringMigration runs a call of one job that has just failed with TRYAGAIN, and leaves the outcome in the job.
 //
-// While a Cluster slot migrates, Redis runs a script of several keys only on a master where all of them exist.
+// While a hash slot migrates, Redis runs a script of several keys only on a master where all of them exist.
 // So the missing keys are first created empty, which puts them on the new master. If other keys are still on the old
-// master, the job waits for them to move. It does not wait if another job has lately waited in vain.
+// master, the job waits for them to move. The job does not wait if another has lately timed out that way
+// (Store.migrationStalled).
 func (s *Store) runDuringMigration(ctx context.Context, call *script.Call, job *job) {
 	tryAgain := job.Err
 	if err := s.createMissingKeys(ctx, call.Keys(), job.Program.Cells); err != nil {
@@ -60,7 +61,7 @@ func (s *Store) runDuringMigration(ctx context.Context, call *script.Call, job *
 	}
 }
 
-// createMissingKeys makes sure that the key of each cell exists. The two slices run in parallel.
+// createMissingKeys makes sure that the key of each cell exists. keys[i] is the key of cells[i].
 func (s *Store) createMissingKeys(ctx context.Context, keys []string, cells []step.Cell) error {
 	for i, key := range keys {
 		args := []string{emptyValues[cells[i].Kind], decimal(store.Slack)}

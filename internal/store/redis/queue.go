@@ -35,13 +35,14 @@ var nextOrder atomic.Uint64
 // arrives or when another batch returns.
 //
 // Each batch has a fixed cost in Redis, so a larger one costs less for each program. But a submission that waits for
-// the last batch to return waits two round trips. So the queue aims for a number of batches to be out at once, which
-// grows with the distance to Redis. With a target of n, a batch leaves as soon as it has 1/n of the unanswered
-// submissions, both those waiting and those sent. With a target of 16, each submission leaves at once while fewer than
-// 16 are out, and with 300 out they leave in twenties. With a target of 1, one batch is out at a time.
+// the previous batch to return takes up to two round trips. So the queue has a target for how many batches are out
+// (sent, and not yet answered). The target grows with the distance to Redis. With a target of n, a batch leaves as soon
+// as it has 1/n of the unanswered submissions, both those waiting and those sent. With a target of 16, each submission
+// leaves at once while fewer than 16 are out, and with 300 out they leave in twenties. With a target of 1, one batch is
+// out at a time.
 //
 // A submission waits in line for about the timeout at most. Its batch then has the whole timeout again,
-// so a Redis that is slow, but fast enough to pass the probe, still decides it.
+// so a Redis that is slow, but fast enough to pass the probe, still runs the submission's jobs.
 type queue struct {
 	timeout time.Duration
 	// roundTrip sends a batch to Redis, and gives each job a result or an error. finish then hands the jobs back.
@@ -112,7 +113,7 @@ func (q *queue) startSenderIfDue() {
 	}
 }
 
-// send sends one batch after another, for as long as each that returns finds submissions waiting.
+// send sends one batch after another, until a batch returns and this goroutine is not needed for the next.
 func (q *queue) send() {
 	current := batchPool.Get().(*batch)
 	defer batchPool.Put(current)

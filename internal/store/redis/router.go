@@ -16,7 +16,7 @@ const (
 )
 
 // router sends a single command to the master of its first key. It follows redirects, and tries again until the
-// context's deadline, but only after a reply which proves that the command did not run.
+// context's deadline, but only if the command surely did not run.
 //
 // It is a rueidis.Client so that rueidis.Lua.Exec can use it. Only its methods B and Do work.
 type router struct {
@@ -48,7 +48,7 @@ func (r router) Do(ctx context.Context, command rueidis.Completed) rueidis.Redis
 	return r.doWithRetries(ctx, command.Pin(), slot) // Pin keeps rueidis from recycling the command after one try.
 }
 
-// doWithRetries looks up the slot's owner anew for each try, so a command can wait out a failover.
+// doWithRetries looks up the hash slot's owner anew for each try, so a command can wait out a failover.
 func (r router) doWithRetries(ctx context.Context, command rueidis.Completed, slot uint16) rueidis.RedisResult {
 	var pause backoff
 	for {

@@ -72,8 +72,8 @@ func (s *Store) Start(jobs ...*store.Job) {
 	}
 }
 
-// Timeout implements store.Remote. A job can wait in line for the timeout in the store's Redis URL, and its batch
-// has as long again.
+// Timeout implements store.Remote. A job can wait in the queue for the store's timeout, which the Redis URL may set.
+// Its batch then has the same time again.
 func (s *Store) Timeout() time.Duration { return 2 * s.target.Timeout }
 
 // Serves implements store.Remote.
@@ -95,7 +95,7 @@ func (sh *shard) submit(sub *submission) {
 }
 
 // finishBatch hands back the jobs of a batch that has returned. A submission that Redis did not run in full
-// is finished in the background, so that a hash slot that is moving holds up no other.
+// is finished in the background, so that a hash slot that is moving holds up no other submission.
 func (sh *shard) finishBatch(sent *batch) {
 	for _, sub := range sent.submissions {
 		if slices.ContainsFunc(sub.jobs, func(j job) bool { return didNotRun(j.Err) }) {

@@ -41,8 +41,8 @@ func (sh *shard) roundTrip(b *batch) {
 }
 
 // encodeCalls returns one script call for each hash tag in a batch, or a single call if Redis is known to be
-// neither a Cluster nor a proxy. Sharing a Cluster slot is not enough, since a proxy hashes tags in its own way.
-// It reorders the batch's jobs, but those of each hash tag keep their order.
+// neither a Cluster nor a proxy. Two tags in the same hash slot still get separate calls, since a proxy hashes tags in
+// its own way. encodeCalls may reorder the batch's jobs, but those of each hash tag keep their order.
 func (sh *shard) encodeCalls(b *batch) []script.Call {
 	jobs := b.jobs
 	mixTags := sh.kind() == oneServer
@@ -66,7 +66,7 @@ func (sh *shard) encodeCalls(b *batch) []script.Call {
 	return b.scriptCalls[:count]
 }
 
-// encode makes call the one that runs some jobs.
+// encode resets call, and encodes the jobs into it.
 func (s *Store) encode(call *script.Call, jobs []*job) {
 	call.Reset(s.prefix, s.fixedTTL)
 	for _, job := range jobs {
@@ -110,7 +110,7 @@ func (sh *shard) finishCall(call *script.Call, reply rueidis.RedisResult) error 
 }
 
 // resend runs a job that its batch did not run, and leaves the outcome in the job.
-// The job goes alone and outside the queue, so that a hash slot that is moving holds up no other.
+// The job goes alone and outside the queue, so that a hash slot that is moving holds up no other job.
 func (s *Store) resend(lone *job, deadline time.Time) {
 	began := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)

@@ -13,8 +13,8 @@ import (
 // shard is the store's side of one master: the connections to it, the queue of programs for it, and its health.
 //
 // A shard is up, suspect or down. A failed or slow command makes it suspect, and it goes on taking commands.
-// Only the prober can put it down, when a probe that began while the shard was suspect fails too. Commands then fail
-// at once, until a probe passes and the shard is up again.
+// Only the prober can mark it as down: when the first probe fails, or a probe that began while the shard was suspect.
+// Commands then fail at once, until a probe passes and the shard is up again.
 type shard struct {
 	store   *Store
 	addr    string
@@ -29,7 +29,7 @@ type shard struct {
 
 	// suspect is set from a sign of trouble until the next probe that passes.
 	suspect atomic.Bool
-	// down holds the error for callers while the shard is down, and is otherwise nil.
+	// down holds the error that commands get while the shard is down, and is otherwise nil.
 	down atomic.Pointer[error]
 	// needsReconnect is set if the clients' connections may be broken, or may lead to a former master.
 	needsReconnect atomic.Bool
@@ -42,7 +42,7 @@ type shard struct {
 	close context.CancelFunc
 }
 
-// clients are a shard's two connections for callers.
+// clients are a shard's two connections, apart from the prober's own.
 type clients struct {
 	// batches carries the queue's batches and nothing else, so that no slow command holds them up.
 	batches rueidis.Client
@@ -83,7 +83,8 @@ func (sh *shard) do(ctx context.Context, command rueidis.Completed) rueidis.Redi
 	return reply
 }
 
-// doAsking is do for a command that an ASK redirect sent here. ASKING lets it use a slot that is still being imported.
+// doAsking is do for a command that an ASK redirect sent here. ASKING lets the command use a hash slot that the master
+// is still importing.
 func (sh *shard) doAsking(ctx context.Context, command rueidis.Completed) rueidis.RedisResult {
 	client := sh.clients.Load().commands
 	reply := client.DoMulti(ctx, client.B().Asking().Build(), command)[1]

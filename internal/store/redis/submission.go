@@ -10,7 +10,7 @@ import (
 // job is one program on its way to Redis. It ends with its Result filled in, or with Err set.
 type job struct {
 	*store.Job
-	// hashSlot is that of the program's keys, or 0 if Redis is not a Cluster.
+	// hashSlot is the hash slot of the program's keys, or 0 if Redis is not a Cluster.
 	hashSlot uint16
 }
 
@@ -65,7 +65,7 @@ func (sub *submission) fail(err error) {
 	sub.finish(false)
 }
 
-// finish hands each job back to its owner, and frees the submission. sent says whether the jobs went to Redis.
+// finish calls each job's Done, and frees the submission. sent says whether the jobs went to Redis.
 func (sub *submission) finish(sent bool) {
 	for i := range sub.jobs {
 		job := sub.jobs[i].Job

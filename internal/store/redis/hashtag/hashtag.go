@@ -1,5 +1,5 @@
 // Package hashtag writes the part of a Redis key that names its domain and partition, such as "{shop/01bejj}:".
-// A Cluster hashes only what is between the braces, so all the keys of a program are in one slot.
+// A Cluster hashes only what is between the braces, so all the keys of a program are in one hash slot.
 //
 // Tags are a stored format, which docs/formats.md describes. A change here resets users' counts.
 package hashtag
@@ -11,8 +11,9 @@ const End = "}:"
 
 // PartitionSuffixes end the hash tag of each partition. A domain with no partitions uses the first.
 //
-// They were chosen to spread a domain evenly over a Cluster. They are all of one length, and alone they hash to the
-// slots 0, 1024, 2048 and so on. CRC16 is linear, so after any domain they still land 1024 slots apart.
+// They were chosen to spread a domain evenly over a Cluster. The 16 that are not empty have the same length, and by
+// themselves they hash to the hash slots 0, 1024, 2048 and so on. CRC16 is linear, so with any domain in front they
+// still land 1024 hash slots apart.
 var PartitionSuffixes = [1 + step.Partitions]string{
 	"",
 	"/01bejj", "/02besr", "/03bjut", "/04anic", "/05axuo", "/06aing", "/07afha", "/08aeps",

@@ -2,7 +2,7 @@
 //
 // The script replies with only the values that it read. From those, [Call.Finish] runs the same programs with step.Run,
 // which gives each job its result. Redis thus spends no time on reporting results, but run.lua and step.Run must agree
-// exactly. The tests of package redis hold them equal.
+// exactly. The tests of package redis compare the two.
 package script
 
 import (
@@ -43,13 +43,15 @@ var (
 //	[store.Slack, fixed TTL or 0, [kind of each key…], position of the first program, 1 if all are plain,
 //	 templates…, programs…]
 //
-// The list of kinds stops after the last key that is not a counter. template.go describes templates. A program is
-// a run of numbers: the position of its template in the JSON, and then the position of each cell's key in KEYS.
-// Positions count from 1. So two callers, each with a counter of their own and one that they share, are 6,1,2, 6,3,2.
+// The list of kinds stops after the last key that is not a counter. template.go describes templates and plain programs.
+// A program is a run of numbers: the position of its template in the JSON, and then the position of each cell's key in
+// KEYS. Positions count from 1. For example, 6,1,2, 6,3,2 is two programs with the template at 6. One has the keys 1
+// and 2, and the other has 3 and 2.
 //
 // The reply is text with commas between its items. First comes the value that each key had before the call: empty if
-// there was none, and "!" if it is unreadable. Then, for each cell of leases in each program, comes the number of live
-// leases that the program found. A program with an unreadable key is not run, and has no such numbers.
+// there was none or the key holds leases, and "!" if it is unreadable. Then, for each Leases cell of each program,
+// comes the number of unexpired leases that the program found. A program with an unreadable key is not run, and has no
+// such numbers.
 type Call struct {
 	prefix   string
 	fixedTTL int64
@@ -90,7 +92,8 @@ func (c *Call) Reset(prefix string, fixedTTL int64) {
 	c.jobs = c.jobs[:0]
 }
 
-// Add adds a job, to run after the earlier ones. All must have their keys on one server.
+// Add adds a job, to run after the earlier ones. All the jobs' keys must be on one server, and in a Cluster they must
+// be in one hash slot.
 func (c *Call) Add(job *store.Job) {
 	c.jobs = append(c.jobs, job)
 }
@@ -213,7 +216,7 @@ func (c *Call) Exec(ctx context.Context, client rueidis.Client) rueidis.RedisRes
 	return runScript.Exec(ctx, client, c.keys, c.args)
 }
 
-// Evalsha returns the call as a command, for a pipeline. The caller must handle NOSCRIPT.
+// Evalsha returns the call as a command, for a pipeline. Unlike Exec, it does not handle NOSCRIPT.
 func (c *Call) Evalsha(client rueidis.Client) rueidis.Completed {
 	return client.B().Evalsha().Sha1(runSHA).Numkeys(int64(len(c.keys))).Key(c.keys...).Arg(c.args...).Build()
 }

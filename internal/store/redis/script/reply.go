@@ -132,7 +132,7 @@ func (r *replyReader) nextValue() (keyValue, error) {
 	return keyValue{state: state}, nil
 }
 
-// nextCount reads a number of live leases.
+// nextCount reads a number of unexpired leases.
 func (r *replyReader) nextCount() (int64, error) {
 	item, err := r.next()
 	if err != nil {

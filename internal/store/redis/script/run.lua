@@ -1,12 +1,12 @@
 -- Runs a batch of programs, and makes the changes that step.Run makes.
 --
--- It reads and checks every key, runs the programs in order on that copy, and then writes the keys that changed.
+-- It reads and checks every key, runs the programs in order on those values, and then writes the keys that changed.
 -- Leases are the exception: each program counts and changes them in Redis directly.
 --
 -- It replies with only the values that it read, from which Go works out the results. So the arithmetic here must
 -- follow package step operation for operation, and most functions are named as their counterparts there.
 --
--- call.go describes the arguments and the reply, and template.go the lists that cells, tests and writes come as.
+-- call.go describes the arguments and the reply, and template.go the encoding of cells, tests and writes.
 --
 -- Redis creates every table and function here anew for each batch, and each costs about as much as a command.
 -- That is why the state of the keys is in parallel lists, and why a batch of plain programs creates few functions.
@@ -20,7 +20,7 @@ local ADD, ADD_AND_EXTEND, CLEAR, LEASE, DROP = 0, 1, 2, 3, 4 -- step.Op
 local NO_TEST = 0 -- step.NoTest
 local PLAIN = 0 -- A plain program's template has this marker where a general one has its list of steps.
 local MAX_UNPACK = 1000 -- unpack fails on many thousands of values.
-local MAX_FORGOTTEN = 2000 -- A call deletes no more lapsed leases than this, so that it stays short.
+local MAX_DELETED = 2000 -- A call deletes no more expired leases than this, so that it stays short.
 local MISSING, UNREADABLE = '', '!' -- These stand for a key's value in the reply.
 local KEEP_TTL = 'keep' -- This is the lifetime of a counter whose count has changed, and whose end has not.
 
@@ -31,7 +31,7 @@ local firstProgramAt, allPlain = batch[4], batch[5] == 1
 
 ---------------------------------------------------------------------------------------------------- Reading
 
--- reply holds the value of each key, and then the number of live leases each time a program counts them.
+-- reply holds the value of each key, and then the number of unexpired leases each time a program counts them.
 local firstMGETCount = min(#KEYS, MAX_UNPACK)
 local reply = call('MGET', unpack(KEYS, 1, firstMGETCount))
 for k = firstMGETCount + 1, #KEYS do
@@ -45,8 +45,8 @@ local useds = {unpack(reply, 1, firstMGETCount)}
 local extras = {} -- only for sliding counters and buckets
 -- A lifetime is false until the key changes. Then it is the milliseconds for which the key matters, or KEEP_TTL.
 local lifetimes = {unpack(reply, 1, firstMGETCount)}
--- For leases that have changed, this is the time up to which lapsed ones are deleted.
-local forgetUpTo = {}
+-- For leases that have changed, this is the time up to which expired ones are deleted.
+local deleteUpTo = {}
 
 -- Every unreadable key is found before any program runs, so that no program can fail halfway.
 local anyUnreadable = false
@@ -195,7 +195,7 @@ if not allPlain then
     draft.time, draft.used, draft.extra, draft.changed = time, used, extra, false
   end
 
-  -- slidingUse is a sliding counter's count, plus the share of the previous window's count that still weighs in.
+  -- slidingUse is a sliding counter's count, plus the share of the previous window's count that has not yet faded.
   local function slidingUse(draft)
     local span = draft.cell[3]
     return min(draft.used + ceil(draft.extra * min(draft.time - now, span) / span), MAX)
@@ -261,17 +261,18 @@ if not allPlain then
     end
   end
 
-  -- Leases are too many to read, so they are changed in Redis at once. Their TTL and clean-up are left to the end.
+  -- A key can hold too many leases to read, so lease and drop change them in Redis directly. The section Writing sets
+  -- the key's TTL and deletes expired leases.
   local function lease(draft, id)
     local k, leaseEnd = draft.k, draft.cell[2]
     call('ZADD', KEYS[k], format('%d', leaseEnd), id)
     lifetimes[k] = max(lifetimes[k] or 0, leaseEnd - now)
-    forgetUpTo[k] = max(now - slack, 0)
+    deleteUpTo[k] = max(now - slack, 0)
   end
 
-  -- drop ends the lease of an id or, if that is '', the n leases that would lapse first. It only makes them lapse,
-  -- and they are deleted at the end: while a Cluster moves a key's hash slot, a script cannot touch that key again
-  -- once it has emptied.
+  -- drop ends the lease of an id or, if that is '', the n leases that would expire first. It only marks them as
+  -- expired, and the section Writing deletes them. Deleting them here could empty the key, and while a Cluster moves a
+  -- key's hash slot, a script cannot touch a key that it has emptied.
   local function drop(draft, id, n)
     local key = KEYS[draft.k]
     local ids = {id}
@@ -281,7 +282,7 @@ if not allPlain then
     for i = 1, #ids do
       call('ZADD', key, 'XX', '0', ids[i])
     end
-    forgetUpTo[draft.k] = forgetUpTo[draft.k] or 0
+    deleteUpTo[draft.k] = deleteUpTo[draft.k] or 0
   end
 
   -- apply carries out one write. The id is for LEASE and DROP.
@@ -406,7 +407,7 @@ local function decimal(n)
   return text
 end
 
-local forgotten = 0
+local deleted = 0
 for k = 1, #KEYS do
   local key, kind, lifetime = KEYS[k], kinds[k] or COUNTER, lifetimes[k]
   if lifetime == KEEP_TTL then
@@ -432,10 +433,10 @@ for k = 1, #KEYS do
       call('SET', key, format('%d %d %d', times[k], useds[k], extras[k]), 'PX', decimal(ttl))
     end
   end
-  if forgetUpTo[k] then
-    local lapsed = min(call('ZCOUNT', key, '-inf', decimal(forgetUpTo[k])), MAX_FORGOTTEN - forgotten)
-    if lapsed > 0 then call('ZREMRANGEBYRANK', key, '0', decimal(lapsed - 1)) end
-    forgotten = forgotten + lapsed
+  if deleteUpTo[k] then
+    local expired = min(call('ZCOUNT', key, '-inf', decimal(deleteUpTo[k])), MAX_DELETED - deleted)
+    if expired > 0 then call('ZREMRANGEBYRANK', key, '0', decimal(expired - 1)) end
+    deleted = deleted + expired
   end
 end
 

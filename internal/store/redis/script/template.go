@@ -10,7 +10,7 @@ import (
 // A template is a program without its keys and lease ids. Most programs of a batch differ only in those, since they
 // apply the same limits to different callers. A template is sent once for them all, which spares Redis much parsing.
 //
-// A template is not a list of its own, since each list costs Redis as much as several numbers. It is a run of items:
+// A template is not a JSON list of its own, since a list costs Redis as much as several numbers. It is a run of items:
 //
 //	plain:    now, number of cells, plainMarker, and three items for each cell
 //	general:  now, number of cells, [[cell…], [test…], [write…], number of lease ids]
@@ -20,7 +20,7 @@ const (
 	plainCellItems    = 3
 )
 
-// sameTemplate reports whether two programs differ in nothing that appendTemplate writes.
+// sameTemplate reports whether two programs can share a template. It must compare all that appendTemplate writes.
 func sameTemplate(p, q *step.Program) bool {
 	sameCell := func(a, b step.Cell) bool {
 		return a.Kind == b.Kind && a.End == b.End && a.Span == b.Span && a.Rate == b.Rate && a.Scale == b.Scale
@@ -35,8 +35,9 @@ func sameTemplate(p, q *step.Program) bool {
 		slices.EqualFunc(p.Writes, q.Writes, sameWrite)
 }
 
-// isPlain reports whether a program does nothing but take from each of its counters and buckets if all have room,
-// with one test or write for each cell, in order. Most programs are plain, and run.lua has a fast path for them.
+// isPlain reports whether a program only adds to each of its cells if all have room. The cells must be counters or
+// buckets, and each must have exactly one test or write, in the cells' order.
+// Most programs are plain, and run.lua has a fast path for them.
 func isPlain(program *step.Program) bool {
 	if len(program.Tests)+len(program.Writes) != len(program.Cells) {
 		return false
