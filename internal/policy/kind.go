@@ -40,7 +40,7 @@ var kindNames = []string{
 // String returns the kind as a message names it, such as "a clock window".
 func (k Kind) String() string { return kindNames[k] }
 
-// IsWindow reports whether a limit of this kind allows so much in each period.
+// IsWindow reports whether a limit of this kind has an allowance for each period, such as 60/minute.
 func (k Kind) IsWindow() bool { return k == ClockWindow || k == FirstUseWindow || k == SlidingWindow }
 
 // IsBudget reports whether a request spends its cost from a limit of this kind.
@@ -49,8 +49,8 @@ func (k Kind) IsBudget() bool { return k.IsWindow() || k == Bucket || k == Balan
 // HasSlots reports whether a request holds a slot in a limit of this kind.
 func (k Kind) HasSlots() bool { return k == Concurrent || k == Open }
 
-// IsPause reports whether a limit of this kind refuses for a length of time.
-// It is stored as a counter of limit 1.
+// IsPause reports whether a limit of this kind, once started, refuses for a length of time.
+// Such a limit is stored as a counter with an allowance of 1.
 func (k Kind) IsPause() bool { return k == Cooldown || k == Penalty }
 
 var (
@@ -59,7 +59,7 @@ var (
 	budgetKinds    = []Kind{ClockWindow, FirstUseWindow, SlidingWindow, Bucket, Balance}
 )
 
-// limitKey is one key of a limit, and the kinds of limit that have a use for it.
+// limitKey is one YAML key of a limit, with its value and the kinds of limit that can have the key.
 type limitKey struct {
 	name  string
 	value value
@@ -84,7 +84,7 @@ func kindKeys(r *syntax.Rule) []limitKey {
 	}
 }
 
-// ownKeys lists the keys that suit only some kinds, and that a block cannot hand down.
+// ownKeys lists the keys that suit only some kinds, and that a limit cannot inherit from a block.
 func ownKeys(r *syntax.Rule) []limitKey {
 	var escalate, otherwise, notify value
 	if len(r.Notify) > 0 {
@@ -106,7 +106,8 @@ func ownKeys(r *syntax.Rule) []limitKey {
 	}
 }
 
-// inheritedKeys lists the settings that suit only some kinds. The other kinds ignore them if a block hands them down.
+// inheritedKeys lists the keys that suit only some kinds, and that a limit can inherit from a block.
+// A limit ignores an inherited key that does not suit its kind.
 func inheritedKeys(s *syntax.Settings) []limitKey {
 	return []limitKey{
 		{"window", s.Window, windowKinds},
@@ -124,7 +125,7 @@ func inheritedKeys(s *syntax.Settings) []limitKey {
 	}
 }
 
-// checkBlockKeys refuses the keys of a block that only a limit can have.
+// checkBlockKeys reports a mistake for each key of a block that only a limit can have.
 func (c *compiler) checkBlockKeys(spec *syntax.Rule) {
 	names := []limitKey{{name: "name", value: spec.Name}, {name: "was", value: spec.Was}}
 	for _, key := range slices.Concat(kindKeys(spec), ownKeys(spec), names) {
@@ -134,7 +135,7 @@ func (c *compiler) checkBlockKeys(spec *syntax.Rule) {
 	}
 }
 
-// kindOf works out a limit's kind, and checks that its keys suit that. ok is false if no key gives it a kind.
+// kindOf works out a limit's kind, and checks that the limit's keys suit the kind. ok is false if no key gives a kind.
 func (c *compiler) kindOf(spec *syntax.Rule, settings *syntax.Settings) (kind Kind, ok bool) {
 	given := slices.DeleteFunc(kindKeys(spec), func(key limitKey) bool { return !key.value.Set() })
 	if len(given) == 0 {

@@ -23,11 +23,12 @@ const (
 	SpendAlways
 )
 
-// Outage says what a limit does while the store is down.
+// Outage says what a limit does while the store is down. OutagePass and OutageRefuse also apply when the limit lacks
+// a fact or a table.
 type Outage uint8
 
 const (
-	// OutageLocal is the default: each replica decides from what it knows.
+	// OutageLocal is the default: each replica decides alone, from its copy of the counts.
 	OutageLocal Outage = iota
 	// OutagePass admits the request.
 	OutagePass
@@ -50,10 +51,10 @@ func outageOf(v value) Outage {
 type Limit struct {
 	Name string
 	Kind Kind
-	// ID starts the limit's stored keys, as in "per-ip:c1m". It is made of the name, the kind and the window alone,
-	// so that any other edit keeps the counts. It may keep an earlier name or spelling: see Policy.StoreUnder.
+	// ID starts the limit's stored keys, as in "per-ip:c1m". It is made of only the name, the kind and the window, so
+	// other edits do not change it. After `was` or Policy.StoreUnder, it can be the ID that the limit had before an edit.
 	ID string
-	// WrittenID is the ID as the file alone gives it.
+	// WrittenID is the ID that the file gives. Policy.StoreUnder does not change it.
 	WrittenID string
 	// Index is the limit's place in Policy.AllLimits.
 	Index int
@@ -74,7 +75,7 @@ type Limit struct {
 	Unlimited bool
 	// Clock has a window's period, or that of a bucket's rate.
 	Clock window.Clock
-	// Renews gives the time at which a caller's days, weeks or months begin.
+	// Renews gives a date, or a day of the month, on which a caller's days, weeks or months begin.
 	Renews *expr.Expr
 	// Rate is how many tokens a bucket gains in each period.
 	Rate *expr.Expr
@@ -85,10 +86,10 @@ type Limit struct {
 
 	Cost  *expr.Expr
 	Spend Spend
-	// ContentLengthExprs are the limit's numbers that a request could change by leaving out Content-Length.
-	// Cost is not among them if a charge makes up for that.
+	// ContentLengthExprs are those of Amount, Rate, Cost and Reserve that read Content-Length, which a request can
+	// leave out. Cost is not listed if the policy's `charge` reads the body's real size.
 	ContentLengthExprs []*expr.Expr
-	// Reserve is what a request holds of the allowance until its Charge is known. It is nil if that is nothing.
+	// Reserve is what a request holds of the allowance until its Charge is known. It is nil if requests hold nothing.
 	Reserve *expr.Expr
 	// Borrow admits a cost above the whole allowance, which later windows pay off.
 	Borrow     bool
@@ -103,7 +104,7 @@ type Limit struct {
 
 	// Otherwise has the limits that decide when this one has no room.
 	Otherwise RuleList
-	// Primary is the limit whose Otherwise has this one, or nil.
+	// Primary is the limit whose Otherwise has this one, or nil. This limit is then a fallback of its primary.
 	Primary *Limit
 
 	// Shadow is the condition under which the limit still counts, but refuses nobody.
@@ -119,12 +120,13 @@ type Limit struct {
 	With map[string]string
 	// HeaderSets has bit i set if Policy.HeaderSets[i] reports the limit.
 	HeaderSets uint64
-	// QuotaUnit is the parameter that the IETF headers give for what the limit counts, or "" for requests.
+	// QuotaUnit is the parameter of RateLimit-Policy that says what the limit counts, such as `;qu="content-bytes"`.
+	// It is "" for the default unit, requests.
 	QuotaUnit string
 
 	// canStart is set on a penalty that some escalation starts.
 	canStart bool
-	// statesReserve is set if the policy gives `reserve`. If not, Reserve is worked out from the charge.
+	// statesReserve is set if the limit has or inherits `reserve`. If not, Reserve is worked out from the charge.
 	statesReserve bool
 	// namesOptions is set if a route of the limit, or of a block around it, has the method OPTIONS.
 	namesOptions bool
@@ -195,7 +197,7 @@ func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 	return limit
 }
 
-// register gives a limit its place among all of them, and checks that it has a name of its own.
+// register adds a limit to AllLimits, and checks that the limit has a name that no earlier limit has.
 func (c *compiler) register(limit *Limit, spec *syntax.Rule) {
 	earlier := c.limitsByName[limit.Name]
 	if !spec.Name.Set() && !c.HasUnknownKey(spec.At) {
@@ -209,7 +211,8 @@ func (c *compiler) register(limit *Limit, spec *syntax.Rule) {
 	c.limitsByName[limit.Name] = limit
 }
 
-// compilePer returns what a limit counts per: its `per` or, without one, the bare keys of its `descriptor`.
+// compilePer returns what a limit counts per: its `per` or, without one, the keys of its `descriptor` that match
+// any value.
 func (c *compiler) compilePer(spec *syntax.Rule, own *block) []*expr.Expr {
 	var parts []*expr.Expr
 	if own.settings.Per != nil {
@@ -226,7 +229,7 @@ func (c *compiler) compilePer(spec *syntax.Rule, own *block) []*expr.Expr {
 	return parts
 }
 
-// callerOfEntry returns the expression that a limit on a descriptor's entry counts per, unless it has a `per`.
+// callerOfEntry returns the expression that reads a descriptor's entry as a caller, for a limit with no `per`.
 func callerOfEntry(key string) string {
 	if key == "remote_address" {
 		return "address(entries.remote_address)"
@@ -266,10 +269,10 @@ func (c *compiler) compileSync(limit *Limit, sync value) {
 
 func (c *compiler) compileOtherwise(limit *Limit, spec *syntax.Rule, own *block) {
 	limit.Otherwise = c.compileRules(spec.Otherwise, own)
-	for _, alternative := range limit.Otherwise.limits() {
-		// An alternative's own alternatives already have it as their primary.
-		if alternative.Primary == nil {
-			alternative.Primary = limit
+	for _, fallback := range limit.Otherwise.limits() {
+		// A limit in a nested `otherwise` has its primary already.
+		if fallback.Primary == nil {
+			fallback.Primary = limit
 		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/turnike/turnike/internal/yamlsrc"
 )
 
-// Policy is a compiled policy. It is safe for concurrent use, and only its directory's rows ever change.
+// Policy is a compiled policy. Once it decides requests, only its directory's rows change, and it is safe for
+// concurrent use.
 // An expression that the file leaves out is nil, here and in every type of this package.
 type Policy struct {
 	// Env has the names that the policy's expressions can read.
@@ -23,7 +24,7 @@ type Policy struct {
 
 	// Rules is the tree of blocks and limits, as the file has it.
 	Rules RuleList
-	// AllLimits lists the limits of that tree in the file's order, and then that of CORS.
+	// AllLimits lists the limits in Rules, in the file's order, and then any built-in limit on CORS preflights.
 	// A limit's Index is its place here.
 	AllLimits []*Limit
 	// LimitsByID finds the limits that a receipt or a stored key names.
@@ -36,7 +37,7 @@ type Policy struct {
 
 	// Shadow is the condition under which the whole policy refuses nobody.
 	Shadow *expr.Expr
-	// Partition is what every limit counts per, so that its value can choose a shard of the store.
+	// Partition is the expression whose value chooses a shard of the store. Every limit but a denial has it in its Per.
 	Partition *expr.Expr
 	// AcceptReset is a number that the author raises to accept an edit that loses counts.
 	AcceptReset int
@@ -45,12 +46,12 @@ type Policy struct {
 
 	// ReadsPath is set if a route or an expression looks at the request's path.
 	ReadsPath bool
-	// RouteFacts are the facts that Envoy must send for routes to be matched.
+	// RouteFacts are the facts that Envoy must send for routes to be matched, as indexes into Env.Facts.
 	RouteFacts []int
-	// ClientParts are the expressions, in any limit's Per, whose value is the client's own text.
+	// ClientParts are the expressions, in any limit's Per, whose value can hold text that the client sent.
 	ClientParts []*expr.Expr
 
-	// KeepsHistory is set if any limit does.
+	// KeepsHistory is set if any limit keeps history.
 	KeepsHistory bool
 
 	// CORS is nil if the policy has no `cors`.
@@ -64,7 +65,7 @@ type Policy struct {
 	BodyTooLarge *Limit
 
 	PageText PageText
-	// ChangedDefaults names the upgrade steps that concern the policy.
+	// ChangedDefaults names the upgrade steps in CHANGELOG.md that concern the policy.
 	ChangedDefaults []string
 
 	needs         model.Needs
@@ -125,5 +126,5 @@ func (p *Policy) Clash(others []*Policy) error {
 	return nil
 }
 
-// Enforce drops the top-level `shadow`, so that a test sees what clients will. It must come before the first request.
+// Enforce drops the top-level `shadow`, so that a test sees the policy's refusals. Call it before the first request.
 func (p *Policy) Enforce() { p.Shadow = nil }

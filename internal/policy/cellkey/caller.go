@@ -18,7 +18,7 @@ import (
 const (
 	// maxClearPart is the length of the longest part that is stored in the clear. A longer one is hashed.
 	maxClearPart = 80
-	// hashSize is how many bytes of its SHA-256 stand for a hashed part.
+	// hashSize is how many bytes of a hashed part's SHA-256 are stored.
 	hashSize = 12
 )
 
@@ -32,7 +32,7 @@ var listHeaders = []string{
 }
 
 // AppendCaller evaluates a limit's `per`, and appends the caller to buf.
-// It returns false if one of its expressions gives an empty CEL optional, as x.?y can. The limit then does not apply.
+// It returns false if an expression in `per` gives an empty CEL optional, as x.?y can. The limit then does not apply.
 func AppendCaller(buf []byte, p *policy.Policy, limit *policy.Limit, frame *expr.Frame) ([]byte, bool, error) {
 	for i, part := range limit.Per {
 		if i > 0 {
@@ -47,7 +47,7 @@ func AppendCaller(buf []byte, p *policy.Policy, limit *policy.Limit, frame *expr
 	return buf, true, nil
 }
 
-// AppendPart evaluates one expression of a per, and appends its value to buf.
+// AppendPart evaluates one expression of a `per`, and appends its value to buf.
 // It returns false for an optional with no value.
 func AppendPart(buf []byte, p *policy.Policy, part *expr.Expr, frame *expr.Frame) ([]byte, bool, error) {
 	for _, header := range part.Headers {
@@ -83,7 +83,7 @@ func appendClientText(buf []byte, text string, frame *expr.Frame) []byte {
 		return buf
 	}
 	if hash, isStandIn := frame.Request.SecretHash(text); isStandIn {
-		// In a replay, a stand-in counts under the key of the text that it stands for.
+		// A recording has a stand-in in place of the client's text. Use the hash of the original text.
 		digest, _ := hex.DecodeString(strings.TrimPrefix(hash, "sha256:"))
 		if len(digest) == sha256.Size {
 			return appendDigest(buf, digest)
@@ -110,7 +110,7 @@ func AppendText(buf []byte, text string) []byte {
 	return buf
 }
 
-// isPlain reports whether a key holds a byte as it is.
+// isPlain reports whether a byte goes into a key without percent-encoding.
 func isPlain(char byte) bool {
 	isLetter := 'a' <= char && char <= 'z' || 'A' <= char && char <= 'Z'
 	isDigit := '0' <= char && char <= '9'
@@ -139,7 +139,7 @@ func CallerValues(limit *policy.Limit, caller string) []string {
 	return SplitCaller(caller, len(limit.Per))
 }
 
-// SplitCaller is CallerValues for a limit whose per has so many parts.
+// SplitCaller is like CallerValues, but takes the number of parts in place of the limit.
 func SplitCaller(caller string, parts int) []string {
 	values := strings.SplitN(caller, ",", parts)
 	for i, encoded := range values {
@@ -150,7 +150,8 @@ func SplitCaller(caller string, parts int) []string {
 	return values
 }
 
-// SplitOverrideID undoes OverrideID. It returns the caller as CallerValues does.
+// SplitOverrideID undoes OverrideID. It returns the limit's stored name, and the caller's parts without their
+// percent-encoding. A part whose encoding is invalid is left out.
 func SplitOverrideID(id string) (limitName string, values []string) {
 	limitName, caller, _ := strings.Cut(id, ":")
 	if caller == "" {

@@ -1,8 +1,9 @@
 // Package cellkey builds and parses the keys under which a policy's counts are stored.
 //
-// A key is NAME:KIND[.SUFFIX]:CALLER, such as "per-org:c1m:acme". NAME:KIND is the limit's ID. KIND is a letter and
-// any window: "c1m" is a clock window of one minute (see format.go). A suffix names one of the helper cells that some
-// limits keep beside their count. The caller has one part for each expression in the limit's per, joined with commas.
+// A key is NAME:KIND[.SUFFIX]:CALLER, such as "per-org:c1m:acme". NAME:KIND is the limit's ID. KIND is a letter and,
+// for a window, its period: "c1m" is a clock window of one minute. A suffix names one of the helper cells that some
+// limits keep beside their own count. CALLER has one part for each expression in the limit's `per`, joined with commas.
+// format.go has the whole format.
 //
 // Users' counts are stored under these keys, so the output of this package must never change.
 package cellkey
@@ -25,18 +26,18 @@ import (
 const (
 	// Own is the suffix of the limit's own count.
 	Own = ""
-	// Hold is set while a caller pays off what it has borrowed.
+	// Hold names the cell that is set while a caller pays off what it has borrowed.
 	Hold = "hold"
-	// Over is set once an escalating limit has refused the caller in the present window.
+	// Over names the cell that is set once an escalating limit has refused the caller in the present window.
 	Over = "over"
-	// Credit holds all that has been added to a balance, whose own count is all that has been spent.
+	// Credit names the cell with all that has been added to a balance. The balance's own count is all that was spent.
 	Credit = "credit"
-	// Reserved is the part of a count with `notify` that requests in flight hold. It is no count of its own to Parse.
+	// Reserved names the cell that totals the reserves of requests in flight, in a limit with `notify`.
 	Reserved = "reserved"
 )
 
 // Stage is the suffix of the cell that is set while a stage of an escalation is in force.
-// Stages are indexed from 0, and stored from step1 on.
+// Index 0 gives "step1".
 func Stage(index int) string { return "step" + strconv.Itoa(index+1) }
 
 // Run is the suffix of the cell that counts windows in a row with a refusal, towards a stage of an escalation.
@@ -50,7 +51,7 @@ func TopUp(id string) string {
 
 var topUpSuffix = regexp.MustCompile(`^topup-[0-9a-f]{32}$`)
 
-// HasSuffix reports whether a limit can have a cell with a suffix.
+// HasSuffix reports whether suffix is one of a limit's Suffixes or, for a balance, that of its credit or a top-up.
 func HasSuffix(limit *policy.Limit, suffix string) bool {
 	if limit.Kind == policy.Balance && (suffix == Credit || topUpSuffix.MatchString(suffix)) {
 		return true
@@ -58,7 +59,7 @@ func HasSuffix(limit *policy.Limit, suffix string) bool {
 	return slices.Contains(Suffixes(limit), suffix)
 }
 
-// Suffixes lists the cells that a limit keeps for each caller, apart from a balance's credit and top-ups.
+// Suffixes lists the suffixes of a limit's own count, and of its cells for `borrow` and `escalate`.
 func Suffixes(limit *policy.Limit) []string {
 	suffixes := []string{Own}
 	if limit.Borrow {
@@ -67,9 +68,9 @@ func Suffixes(limit *policy.Limit) []string {
 	if limit.Escalation == nil {
 		return suffixes
 	}
-	for i, escalationStep := range limit.Escalation.Stages {
-		// A step that starts a penalty uses the penalty's own cell.
-		if escalationStep.Start == nil {
+	for i, stage := range limit.Escalation.Stages {
+		// A stage that starts a penalty uses the penalty's own cell.
+		if stage.Start == nil {
 			suffixes = append(suffixes, Stage(i))
 		}
 		suffixes = append(suffixes, Run(i))
@@ -103,7 +104,8 @@ type Key struct {
 	Caller string
 }
 
-// Parse reads a stored key. It returns false for one that the policy would not write, a history's, or a tally's.
+// Parse reads a stored key. It returns false for a key that the policy would not write, and for the key of
+// a history counter, a tally or a Reserved cell.
 func Parse(p *policy.Policy, stored string) (Key, bool) {
 	name, rest, _ := strings.Cut(stored, ":")
 	kindAndSuffix, caller, _ := strings.Cut(rest, ":")

@@ -1,21 +1,26 @@
 package cellkey
 
-// A count is stored under its domain, its partition and NAME:KIND[.SUFFIX]:CALLER, where NAME is the limit's. KIND is
-// one of these:
+// A count is stored under its domain, its partition and NAME:KIND[.SUFFIX]:CALLER. NAME is the limit's stored name,
+// which after a rename is the old name. KIND is one of these:
 //
 //   - c, f or s, and the period, such as c1m or f1d: A clock, first-use or sliding window. @ZONE follows if it has a
 //     zone, and + if it renews.
 //   - b: A bucket.
 //   - n, o: concurrent and open slots.
 //   - d, p: A cooldown, a penalty.
-//   - w: A balance: all that was spent. Its suffix credit has all that was added, and topup-HASH what one id added, by
-//     the first 16 bytes of its SHA-256, in hex. All three end at 2^53 − 1.
+//   - w: A balance. Its count is all that was spent.
 //
-// SUFFIX names a limit's further counts: hold, over, runN and stepN. A period of its history has the counters usedEND,
-// backEND (refunds) and carriedEND (the part of used that was copied from the limit's count), where END is the period's
-// end. They only grow, and last until keep after it. A clock window with notify copies its count to tallyEND-ALLOW,
-// where ALLOW is the allowance, which lasts for up to an hour after END. With notify and reserve, the suffix
-// reserved has what requests in flight hold of the count.
+// SUFFIX names one of a limit's helper cells. END is the end of a period, in Unix milliseconds.
+//
+//   - hold: For borrow.
+//   - over, runN, stepN: For escalate. N counts the stages from 1.
+//   - credit, topup-HASH: All that was added to a balance, and what one top-up added. HASH is the first 16 bytes of
+//     the SHA-256 of the top-up's id, in hex. These and the balance's count never expire: their end is 2^53 − 1.
+//   - usedEND, backEND, carriedEND: A period of history: what was served, what was refunded, and the part of used that
+//     was copied from the limit's count. These counters only grow, and last for the limit's keep after END.
+//   - tallyEND-ALLOW: A second counter of a clock window with notify. ALLOW is the allowance. The counter lasts for up
+//     to an hour after END.
+//   - reserved: What requests in flight hold of the count, in a limit with notify and reserve.
 //
 // CALLER is the values of per, joined with commas:
 //
@@ -25,4 +30,5 @@ package cellkey
 //   - A row of a secret table: sha256: and its id's hash, in hex.
 //   - Other text: Itself, with each byte outside A-Z a-z 0-9 - _ . : / @ + = as %XX.
 //
-// The partition is 0 or, if the policy has a partition, 1 plus the CRC-32 of that value as it is written, modulo 16.
+// The partition is 0 if the policy has no partition key. Otherwise it is 1 + (CRC-32 of PART) % 16, where PART is
+// the partition's value as CALLER holds it.

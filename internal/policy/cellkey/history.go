@@ -8,11 +8,11 @@ import (
 )
 
 // A caller's history has up to three counters for each period. Their suffix is one of these, and then the period's end.
-// They only ever grow, so that additions from several replicas can arrive in any order.
+// The counters only grow, so that additions from several replicas can arrive in any order.
 const (
 	// Served is what was spent and charged.
 	Served = "used"
-	// Refunded is what was given back of that.
+	// Refunded is the part of Served that was given back.
 	Refunded = "back"
 	// Carried is the part of Served that was copied from the limit's own count, when the limit began to keep history.
 	Carried = "carried"
@@ -48,10 +48,10 @@ func ParseServed(stored string) (Period, bool) {
 	return Period{LimitID: id, End: end, Caller: caller}, err == nil
 }
 
-// Fits reports whether the period's caller has one part for each of a limit's per.
+// Fits reports whether the period's caller has one part for each expression in a limit's `per`.
 func (p Period) Fits(limit *policy.Limit) bool { return hasParts(p.Caller, len(limit.Per)) }
 
-// CallerValues is as the function of that name, but needs no limit.
+// CallerValues splits the period's caller into its parts, like the function CallerValues, but needs no limit.
 func (p Period) CallerValues() []string {
 	if p.Caller == "" {
 		return []string{}

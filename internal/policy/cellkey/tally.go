@@ -10,9 +10,10 @@ import (
 // tallySuffix is followed by the window's end, a hyphen and the allowance.
 const tallySuffix = ".tally"
 
-// Tally names a copy of a caller's count in one window, under one allowance. A limit keeps it for its `notify`.
+// Tally names a second counter of what a caller used in one window, under one allowance. A clock window with `notify`
+// keeps tallies, which outlive their window so that no notice is lost.
 type Tally struct {
-	// Key is that of the count.
+	// Key is the key of the limit's own count.
 	Key
 	End, Allowance int64
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/turnike/turnike/internal/policy/route"
 )
 
-// This file finds requests that an upstream may read otherwise than Turnike does: those with a method override, and
-// those whose content type says that a JSON body is something else.
+// This file finds requests that an upstream and Turnike may read differently: those that name a second method, as in
+// X-HTTP-Method-Override, and those whose content type says that a JSON body is something else.
 
 // methodOverrideChangesRoutes reports whether a request names another method, under which it would match other enforced
-// routes.
+// routes. It also reports true if the request names too many methods to check.
 func (p *plan) methodOverrideChangesRoutes() bool {
 	if !p.policy.Needs().MethodOverrides {
 		return false
@@ -29,8 +29,8 @@ func (p *plan) methodOverrideChangesRoutes() bool {
 	return len(methods) > route.MaxOverrides
 }
 
-// isMislabelled reports whether a body is JSON in which an upstream that believes its content type finds other keys.
-// Reading a key of any other body fails anyway.
+// isMislabelled reports whether a body is valid JSON, while an upstream that goes by the content type could find other
+// keys in it. A body that is not JSON needs no such check, since an expression that reads a key of it fails.
 func (p *plan) isMislabelled(contentType, body string) bool {
 	isForm := model.MediaType(contentType) == "application/x-www-form-urlencoded"
 	suspect := hasForeignCharset(contentType) || isForm && p.hasFormField(body)
@@ -55,7 +55,7 @@ func hasForeignCharset(contentType string) bool {
 }
 
 // hasFormField reports whether a body, read as a form, has a key that the policy reads, as {"a":"&to=1&"} has "to".
-// The label alone proves nothing, since `curl -d` puts it on JSON.
+// A form's content type alone proves nothing, since `curl -d` sends JSON with that type.
 func (p *plan) hasFormField(body string) bool {
 	for pair := range strings.SplitSeq(body, "&") {
 		key, _, hasValue := strings.Cut(pair, "=")

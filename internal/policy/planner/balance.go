@@ -7,7 +7,7 @@ import (
 )
 
 // A balance is two counters that never end. Its own cell has all that the caller has spent, and its credit cell all
-// that has been added. A request fits if the first, with its cost, is at most the second.
+// that has been added. A request fits if the amount spent plus the request's cost is at most the credit.
 
 // BalanceCell returns any of a balance's cells, without its key.
 func BalanceCell() step.Cell {

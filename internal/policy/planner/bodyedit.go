@@ -15,7 +15,7 @@ import (
 // setBodyFields sets some fields in the body that the upstream gets. It leaves alone a body that is no JSON object.
 func (p *plan) setBodyFields(d *model.Decision, fields []policy.BodyField) {
 	if len(fields) == 0 || p.policyInShadow {
-		return // In shadow, the client would see the change in its response.
+		return // A policy in shadow edits no body, since the edit could change the client's response.
 	}
 	if wiring := p.frame.Request.Wiring; !wiring.Sends(model.Fact{Kind: model.FactBodyEdit}) {
 		if !wiring.Replayed {

@@ -18,7 +18,7 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// end is when the cooldown, the slot, or the window that the cost was spent in ends.
+	// end is the end of the cooldown, of the slot, or of the window that the cost was spent in. It is set for a receipt.
 	// For a bucket it is the time of the last refill, and for a balance it is step.Forever.
 	// It is 0 if nothing can be given back.
 	end int64
@@ -26,21 +26,23 @@ type claim struct {
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.
 	anchor window.Anchor
-	// mayNotify is set if the request's end changes a count that has notices.
+	// mayNotify is set if the limit sends notices for this request. See plan.sendsNotices.
 	mayNotify bool
-	// periodEnd is the end of the period whose history has the request. It is 0 if none has.
+	// periodEnd is the end of the period of history that counts the request. It is 0 if no period does.
 	periodEnd int64
-	// onlyHistory is set if the request was served and took nothing from the limit's own count, as in shadow.
+	// onlyHistory is set if the request is in the history but took nothing from the limit's own count, as when a limit
+	// in shadow has no room.
 	onlyHistory bool
 }
 
-// setPause makes the claim one on a cooldown or a penalty of some length.
+// setPause sets the length of a cooldown or a penalty, and the cost that goes with that length.
 func (c *claim) setPause(millis int64) {
 	c.pauseMillis = millis
 	c.cost = min(millis, 1)
 }
 
-// cellAt returns the settings of the claim's cell at a time, all but its key, and the span of time that it covers.
+// cellAt returns the claim's cell at a time, without its key, and the span of time that the cell covers.
+// The span is zero for a bucket and a balance.
 func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	limit := c.limit
 	cell := step.Cell{Kind: step.Counter}
@@ -74,7 +76,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	return cell, span
 }
 
-// inCellUnits converts an amount to what the claim's cell counts in: parts of a token for a bucket, else the same.
+// inCellUnits converts an amount of tokens to parts of a token, for a bucket. Other kinds' amounts stay as they are.
 func (c *claim) inCellUnits(amount int64) int64 {
 	if c.limit.Kind != policy.Bucket {
 		return amount

@@ -22,14 +22,15 @@ func (p *plan) readOrigin() {
 	}
 }
 
-// hasCredential reports whether an auth filter knows the caller, or the request has text to look up in a secret table.
+// hasCredential reports whether the request has an identity from an auth filter, or text to look up in a secret table.
 func (p *plan) hasCredential() bool {
 	identified := slices.ContainsFunc(p.frame.Request.Identity, func(part model.Entry) bool { return part.Value != "" })
 	credentials := p.policy.Env.Credentials(&p.frame)
 	return identified || slices.ContainsFunc(credentials, func(text string) bool { return text != "" })
 }
 
-// planPreflightLimit plans the built-in limit on preflights. It comes last, so that any other chooses the partition.
+// planPreflightLimit plans the built-in limit on preflights. It comes after the policy's rules, so that their limits
+// choose the partition.
 func (p *plan) planPreflightLimit(top branch) {
 	switch cors := p.policy.CORS; {
 	case p.preflight:
@@ -39,13 +40,14 @@ func (p *plan) planPreflightLimit(top branch) {
 	}
 }
 
-// skipsAsPreflight reports whether the request is a preflight that does not meet a limit.
+// skipsAsPreflight reports whether the request is a preflight, and preflights are exempt from a limit.
 func (p *plan) skipsAsPreflight(limit *policy.Limit) bool {
 	return p.preflight && !limit.MeetsPreflights()
 }
 
-// wouldApply reports whether a limit that a preflight is spared has a caller and an allowance for it. The limit then
-// still ends its `first` block, so that the preflight meets no `deny` which is meant for other requests.
+// wouldApply reports whether a limit would apply to a preflight, if preflights were not exempt from it. Such a limit
+// still ends its `first` block, so that a later `deny`, which is meant for other requests, does not refuse the
+// preflight.
 func (p *plan) wouldApply(limit *policy.Limit) bool {
 	caller, applies, err := cellkey.AppendCaller(nil, p.policy, limit, &p.frame)
 	if applies && err == nil {
@@ -78,7 +80,7 @@ func (p *plan) addCORSHeaders(d *model.Decision) {
 	}
 	add("vary", "origin")
 	if p.policy.CORS.AnyOrigin {
-		add("access-control-allow-origin", "*") // Browsers then keep the refusal from a request with cookies.
+		add("access-control-allow-origin", "*") // A page that sent cookies then cannot read the refusal.
 		return
 	}
 	add("access-control-allow-origin", p.frame.Request.Headers.Get("origin"))

@@ -5,8 +5,8 @@ import (
 )
 
 // A bucket with a `delay` lets a request take in advance the tokens that the bucket will gain in that time. The request
-// is admitted, and waits until its tokens have come. Each one takes the tokens after the last one's, so turns are in
-// order on every replica, and nothing but the bucket is stored.
+// is admitted, and waits until its tokens have come. Each request takes the tokens that come after the previous
+// request's. So requests go on in order, whichever replica decides them, and nothing but the bucket is stored.
 
 // longestDelay returns how long the request may wait for a limit.
 func (p *plan) longestDelay(applied *appliedLimit) int64 {
@@ -17,7 +17,7 @@ func (p *plan) longestDelay(applied *appliedLimit) int64 {
 	return min(applied.limit.Delay, max(latestTurn-p.program.Now, 0))
 }
 
-// allowForDelay raises the limit of a bucket's test by what the request may take in advance.
+// allowForDelay raises the Limit of a bucket's test by what the request may take in advance.
 func (p *plan) allowForDelay(applied *appliedLimit, test *step.Test) {
 	if test.Need > test.Limit {
 		return // The request would not fit even in a full bucket.

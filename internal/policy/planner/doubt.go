@@ -14,8 +14,9 @@ import (
 
 // doubt is a limit that may apply to the request, and cannot be judged because a fact, a table or a row is missing.
 // In order of preference, a later rule of a `first` block decides, or the limit counts all callers as one, or the
-// request is refused. The limit lets the request pass in only three cases: it has `outage: pass`, a replayed log
-// lacks the fact, or it is for HTTP requests and the call is only about descriptors.
+// request is refused. An enforced limit lets the request pass in only three cases: the limit has `outage: pass` and
+// lacks a fact or a table, a replayed log lacks the fact, or the limit is for HTTP requests and the call is only about
+// descriptors.
 type doubt struct {
 	limit *policy.Limit
 	at    branch
@@ -34,7 +35,7 @@ const (
 	fallsBack
 	sharesCount
 	refuses
-	// leftToPrimary is for a limit in an `otherwise`, which then gives no room.
+	// leftToPrimary is for a limit in an `otherwise`. Its primary then decides as if it had no `otherwise`.
 	leftToPrimary
 )
 
@@ -59,7 +60,8 @@ func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) boo
 	d := doubt{limit: rule.Limit, at: inherited, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)
 
-	// A log lacks what the live request had, so no other rule may judge the request as, say, a stranger's.
+	// The live request had the fact that a replayed log lacks. So a later rule, such as one for clients with no key,
+	// must not apply in this rule's place.
 	wiring := p.frame.Request.Wiring
 	logLacksFact := d.cause.Kind == model.NoteFactNotSent && wiring != nil && wiring.Replayed
 	if logLacksFact {
@@ -71,7 +73,7 @@ func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) boo
 	return logLacksFact
 }
 
-// immediateAction returns the action for a doubt that no other rule can change, and otherwise undecided.
+// immediateAction returns a doubt's action, or undecided if a later rule or a shared count could still decide.
 func (p *plan) immediateAction(d *doubt) action {
 	limit := d.limit
 	// The limit's `outage` setting also covers a fact or a table that is missing. It does not cover a missing row.
@@ -101,10 +103,12 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// leaveToLaterRule closes the doubts of a `first` block's rules, now that a later rule has applied some limits.
+// leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' undecided doubts.
+// fallback has the limits that the later rule applied.
 func leaveToLaterRule(doubts []doubt, fallback []appliedLimit) {
-	// Only a limit that counts can stand in. One in shadow holds nobody back. A later `deny` is meant for callers that
-	// the earlier rules do not know, and its refusal would mislead a caller whose row could not be read.
+	// For a missing fact or table, only an enforced limit that counts can decide instead. A limit in shadow refuses
+	// nobody. A later `deny` is meant for callers that the earlier rules do not know, and its refusal would mislead
+	// a caller whose row could not be read. For a missing row, any later rule can decide.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
 	for i := range doubts {
 		d := &doubts[i]
@@ -114,15 +118,16 @@ func leaveToLaterRule(doubts []doubt, fallback []appliedLimit) {
 	}
 }
 
-// leaveToPrimary closes the doubts of the limits in an `otherwise`. It reports whether there were any to close.
-func leaveToPrimary(doubts []doubt) (anyClosed bool) {
+// leaveToPrimary takes the doubts of the limits in an `otherwise`, and leaves to the primary each one that is undecided
+// or would refuse. It reports whether there was any such doubt.
+func leaveToPrimary(doubts []doubt) (anyLeft bool) {
 	for i := range doubts {
 		if d := &doubts[i]; d.action == undecided || d.action == refuses {
 			d.action = leftToPrimary
-			anyClosed = true
+			anyLeft = true
 		}
 	}
-	return anyClosed
+	return anyLeft
 }
 
 // resolveDoubts acts on each doubt, and tells the operator of it.
@@ -146,7 +151,8 @@ func (p *plan) resolveDoubts() {
 }
 
 // isHTTPLimitOnDescriptorCall reports whether a doubt's limit is for HTTP requests, while the call is only about its
-// descriptors: it has neither a method nor a path, and a limit on descriptors counts it.
+// descriptors: the call has neither a method nor a path, and a limit on descriptors applies to it.
+// It reports false for a limit with `outage: refuse`.
 func (p *plan) isHTTPLimitOnDescriptorCall(d *doubt) bool {
 	if d.cause.Kind != model.NoteFactNotSent || d.at.descriptor != noDescriptor || d.limit.Outage == policy.OutageRefuse {
 		return false
@@ -156,13 +162,13 @@ func (p *plan) isHTTPLimitOnDescriptorCall(d *doubt) bool {
 	return req.Method == "" && req.Path == "" && slices.ContainsFunc(p.applied, countsDescriptor)
 }
 
-// surelyDenies reports whether a limit refuses the request whatever the others say. Its own refusal is then the answer.
+// surelyDenies reports whether a limit is a denial that refuses the request whatever the other limits say.
 func surelyDenies(applied appliedLimit) bool {
 	return applied.limit.Kind == policy.Deny && !applied.inShadow && applied.primary == noPrimary && !applied.hasFallback
 }
 
-// shareCount plans a limit for all callers together, if it lacks only a fact that its `per` reads.
-// That admits no more of any caller than the limit would. It returns sharesCount, or else refuses.
+// shareCount plans a limit with one count for all callers, if the limit lacks only a fact that its `per` reads.
+// No caller then gets more than the allowance. It returns the action sharesCount, or else the action refuses.
 func (p *plan) shareCount(d *doubt) action {
 	if d.cause.Kind != model.NoteFactNotSent || d.at.unknown != nil || d.limit.Kind == policy.Penalty {
 		return refuses

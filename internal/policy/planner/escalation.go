@@ -9,7 +9,7 @@ import (
 // An escalation takes a caller through levels. Level 0 is the limit's usual allowance, and stage n leads from
 // level n to level n+1. Beside the limit's own count, a caller has these cells:
 //
-//	stage n   is set while the caller is at level n+1; a stage that starts a penalty uses the penalty's cell
+//	stage n  is set while the caller is at level n+1; a stage that starts a penalty uses the penalty's cell
 //	run n    counts the windows in a row that had a refusal at level n, and lapses after a window with none
 //	over     is set by the first refusal in a window, so that each window adds to a run only once
 
@@ -19,7 +19,7 @@ type level struct {
 	after int64
 	// length is how long the level lasts, in milliseconds.
 	length int64
-	// allowance holds during the level, unless the level is a penalty.
+	// allowance is the caller's allowance during the level, unless the level is a penalty.
 	allowance int64
 	// penalty is nil unless the stage starts one, for penaltyCaller.
 	penalty       *policy.Limit
@@ -34,10 +34,11 @@ type penaltyStart struct {
 	length int64
 }
 
-// evalEscalation returns the levels that the request's caller can reach. A caller with an override has none.
+// evalEscalation returns the levels above 0 that the request's caller can reach: levels[n] is level n+1.
+// There are none if an override or a descriptor gives the allowance.
 func (p *plan) evalEscalation(applied *appliedLimit) ([]level, error) {
 	escalation := applied.limit.Escalation
-	if escalation == nil || applied.overridden {
+	if escalation == nil || applied.customAllowance {
 		return nil, nil
 	}
 	escalates, err := evalCondition(escalation.When, &p.frame)
@@ -81,15 +82,17 @@ type escalationCells struct {
 	// stages and runs have the cells of each stage, and over is the "over" cell.
 	stages, runs []int
 	over         int
-	// atLevel has the condition that the caller is at each level, but for a penalty, which tests itself.
+	// atLevel[n] is the condition that the caller is at level n. A level that is a penalty has no entry, since the
+	// penalty is a limit with a test of its own.
 	atLevel []step.If
 	// firstRefusal passes if the caller has not yet been refused in this window.
 	firstRefusal step.Ref
-	// runIsShort passes, for each stage, if one more window would not complete its run.
+	// runIsShort[n] passes if one more window with a refusal would not complete run n.
 	runIsShort []step.Ref
 }
 
-// addEscalation adds one test of the limit's own cell for each level, of which only the caller's level runs.
+// addEscalation adds an escalation's steps. Each level but a penalty gets a test of the limit's own cell, and only
+// the test of the caller's level runs.
 func (p *plan) addEscalation(applied *appliedLimit, test step.Test, levels []level) {
 	var cells escalationCells
 	p.addLevelTests(&cells, applied, levels, test.If)
@@ -101,8 +104,8 @@ func (p *plan) addEscalation(applied *appliedLimit, test step.Test, levels []lev
 		if n > 0 && test.Need > 0 {
 			test.Limit = levels[n-1].allowance
 		}
-		refusal := p.addTestAndSpend(applied, test)
-		p.addRefusalWrites(&cells, applied, levels, n, refusal)
+		levelTest := p.addTestAndSpend(applied, test)
+		p.addRefusalWrites(&cells, applied, levels, n, levelTest)
 	}
 }
 
@@ -114,12 +117,12 @@ func (p *plan) addLevelTests(cells *escalationCells, applied *appliedLimit, leve
 	// noStageSoFar holds if none of the stages that were tested so far is in force.
 	noStageSoFar := condition
 	for n, next := range levels {
-		stepCell := step.Cell{End: p.program.Now + next.length, Penalty: true}
+		stageCell := step.Cell{End: p.program.Now + next.length, Penalty: true}
 		if next.penalty != nil {
-			cells.stages[n] = p.addCell(next.penalty, cellkey.Own, next.penaltyCaller, stepCell)
+			cells.stages[n] = p.addCell(next.penalty, cellkey.Own, next.penaltyCaller, stageCell)
 			break
 		}
-		cells.stages[n] = p.addCell(applied.limit, cellkey.Stage(n), applied.caller, stepCell)
+		cells.stages[n] = p.addCell(applied.limit, cellkey.Stage(n), applied.caller, stageCell)
 		notInForce := p.addBelowTest(cells.stages[n], 1, noStageSoFar)
 		cells.atLevel = append(cells.atLevel, step.If{noStageSoFar[0], -notInForce})
 		noStageSoFar = step.If{notInForce}
@@ -147,14 +150,15 @@ func (p *plan) addBelowTest(cell int, below int64, condition step.If) step.Ref {
 	return p.program.AddTest(step.Test{Cell: cell, Need: 1, Limit: below, If: condition, Rank: neverRefuses})
 }
 
-// addRefusalWrites adds what happens when the test of level n is the first to refuse the caller in a window.
+// addRefusalWrites adds the writes for a caller's first refusal in a window, by levelTest, the test of level n.
 func (p *plan) addRefusalWrites(
-	cells *escalationCells, applied *appliedLimit, levels []level, n int, refusal step.Ref,
+	cells *escalationCells, applied *appliedLimit, levels []level, n int, levelTest step.Ref,
 ) {
 	const always step.Ref = 0
 	write := func(op step.Op, cell int, condition step.Ref) int {
 		return p.program.AddWrite(step.Write{
-			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, condition}, MinRefusedBy: refusal, MaxRefusedBy: refusal,
+			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, condition},
+			MinRefusedBy: levelTest, MaxRefusedBy: levelTest,
 		})
 	}
 
@@ -169,7 +173,7 @@ func (p *plan) addRefusalWrites(
 	write(step.Clear, cells.runs[n], runIsComplete)
 	startsNextLevel := write(step.AddAndExtend, cells.stages[n], runIsComplete)
 
-	// The next level ends this one, unless it is a penalty in shadow, which the client must not notice.
+	// Starting the next level ends level n, unless the next is a penalty in shadow, which the client must not notice.
 	next := levels[n]
 	penaltyInShadow := next.penalty != nil && inShadow(next.penalty, &p.frame)
 	if n > 0 && !penaltyInShadow {

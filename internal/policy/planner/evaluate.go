@@ -36,7 +36,8 @@ func (p *plan) chooseCallerAndPartition(limit *policy.Limit) (caller []byte, app
 	return caller, true, nil
 }
 
-// chooseSharedCaller is chooseCallerAndPartition for the caller whose parts are all empty.
+// chooseSharedCaller is chooseCallerAndPartition for a limit that counts all callers as one.
+// Each part of that one caller is empty.
 func (p *plan) chooseSharedCaller(limit *policy.Limit) []byte {
 	caller := bytes.Repeat([]byte{','}, max(len(limit.Per)-1, 0))
 	p.choosePartition(limit, caller)
@@ -51,8 +52,9 @@ func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	}
 }
 
-// whyNoValue is called after an expression has failed with err, or has given a value that switches its limit off.
-// It returns err, or an error if that value came from a missing row, or nil if the limit is meant to be off.
+// whyNoValue is called after an expression has failed with err, or has given a result that switches its limit off.
+// It returns err if that is not nil. Otherwise it returns an error if the expression read a missing row, and nil if
+// the limit is meant to be off.
 func (p *plan) whyNoValue(err error) error {
 	if err != nil {
 		return err
@@ -123,12 +125,13 @@ func omitsLength(req *model.Request) bool {
 }
 
 // isDescriptorLimitWithoutReport reports whether a limit is on a descriptor, and Envoy's config does not send the end
-// report that it needs. Such config is usually hand-written, and charges or refunds by sending the descriptor again.
+// report that the limit needs. Such config is usually hand-written, and charges or refunds by sending the descriptor
+// again.
 func (p *plan) isDescriptorLimitWithoutReport(applied *appliedLimit) bool {
 	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
 }
 
-// costOf returns what a request spends. It is negative, a refund, only if the descriptor's hits are.
+// costOf returns what a request spends. Only a descriptor with negative hits has a negative cost, which is a refund.
 func costOf(limit *policy.Limit, hits int64, frame *expr.Frame) (int64, error) {
 	if limit.Kind.HasSlots() {
 		return min(hits, 1), nil
@@ -152,7 +155,7 @@ func costOf(limit *policy.Limit, hits int64, frame *expr.Frame) (int64, error) {
 	return cost, nil
 }
 
-// evalAllowance fills in what the caller may use, with a bucket's rate or a month's anchor.
+// evalAllowance fills in the caller's allowance, and also a bucket's rate or the anchor of a window with `renews`.
 // An operator's override comes first, then the descriptor's own limit, then the policy.
 func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 	limit := applied.limit
@@ -165,11 +168,11 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil)
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)
-		applied.overridden = true
+		applied.customAllowance = true
 		applied.blocked = applied.allowance == 0
 	case descriptor != nil && descriptor.Limit != nil && hasPeriodOf(limit, descriptor.Limit):
 		applied.allowance = descriptor.Limit.Requests
-		applied.overridden = true
+		applied.customAllowance = true
 	default:
 		applied.allowance, applies, err = limit.Amount.NonNegativeInt(&p.frame)
 		if !applies {
@@ -203,7 +206,7 @@ func (p *plan) evalRate(applied *appliedLimit, override directory.Row) (applies 
 	var tokensPerPeriod float64
 	if override.Has(directory.OverrideRate) {
 		tokensPerPeriod = override.Double(directory.OverrideRate)
-		applied.overridden = true
+		applied.customAllowance = true
 	} else {
 		tokensPerPeriod, applies, err = applied.limit.Rate.Float(&p.frame)
 		if err != nil || !applies {
@@ -264,7 +267,7 @@ var unitPeriods = [...]window.Period{
 	model.UnitYear:   {Months: 12},
 }
 
-// hasPeriodOf reports whether a limit's window is as long as that of a descriptor's own limit.
+// hasPeriodOf reports whether a limit is a window with the same period as the limit that a descriptor brings.
 func hasPeriodOf(limit *policy.Limit, sent *model.DescriptorLimit) bool {
 	unit := unitPeriods[sent.Unit]
 	units := max(sent.Units, 1)

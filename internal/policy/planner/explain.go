@@ -11,9 +11,9 @@ import (
 type Explanation struct {
 	// Routes are those that match, the most specific first.
 	Routes []string
-	// Values are the route's captures, as params.NAME, and the lets.
+	// Values are the route's captures, as params.NAME, and the policy's `let` variables.
 	Values []model.Entry
-	// Rejection names the built-in refusal that answers before any limit is looked at, if one does.
+	// Rejection names the built-in refusal that answers before the store is asked, if one does.
 	Rejection string
 	// Limits has every limit, in order. One that applies to several descriptors comes once for each.
 	Limits []LimitExplanation
@@ -23,10 +23,10 @@ type Explanation struct {
 type LimitExplanation struct {
 	Name string
 	Line int
-	// Reason says why the limit does not apply. The fields below it are set only if the limit does apply.
+	// Reason says why the limit does not apply. The fields after Reason are set only if the limit does apply.
 	Reason string
 
-	// Kind is such as "a clock window".
+	// Kind names the kind of limit, such as "a clock window".
 	Kind string
 	Rank int
 	// Per has the expressions that the limit counts per, and Caller their values as they are stored.

@@ -7,7 +7,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// UnknownAllowance is an allowance that depends on more than who the caller is.
+// UnknownAllowance stands for an allowance that has no value, or that depends on more than who the caller is.
 const UnknownAllowance = -1
 
 // CallerLimit is a limit as it applies to a caller, as far as that follows from who the caller is.
@@ -16,7 +16,7 @@ type CallerLimit struct {
 	Cell step.Cell
 	// Allowance may be UnknownAllowance.
 	Allowance int64
-	// Overridden is set if the allowance comes from an operator's override.
+	// Overridden is set if the allowance or the rate comes from an operator's override.
 	Overridden bool
 	// Anchor is where the caller's periods begin, or 0 if that is not known.
 	Anchor window.Anchor
@@ -33,7 +33,8 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 	pl.Env.Assume(&p.frame, limit.Per, values)
 	mayApply := conditionsMayHold(limit, &p.frame)
 
-	// A limit may apply at any hour, but its allowance is that of this moment.
+	// The time is set only now, so that a `when` on the time of day cannot rule the limit out.
+	// The allowance is the present one.
 	p.frame.SetNow(now)
 	p.frame.ForgetLets()
 
@@ -54,12 +55,12 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 	cell.EvictionLimit = max(cell.EvictionLimit, 0)
 	policyInShadow, _ := pl.Shadow.BoolOrIfUnset(&p.frame, false)
 	return CallerLimit{
-		Cell: cell, Allowance: applied.allowance, Overridden: applied.overridden, Anchor: applied.anchor, MayApply: mayApply,
-		Shadow: policyInShadow || inShadow(limit, &p.frame),
+		Cell: cell, Allowance: applied.allowance, Overridden: applied.customAllowance, Anchor: applied.anchor,
+		MayApply: mayApply, Shadow: policyInShadow || inShadow(limit, &p.frame),
 	}
 }
 
-// conditionsMayHold is false if a `when` on the way to a limit is surely false.
+// conditionsMayHold reports false if the `when` of a limit, or of a rule around it, is surely false.
 func conditionsMayHold(limit *policy.Limit, frame *expr.Frame) bool {
 	for _, condition := range limit.Conditions {
 		holds, err := condition.BoolOrIfUnset(frame, true)

@@ -38,7 +38,7 @@ func (p *plan) addHeaderSets() {
 // reportedIn reports whether a header set tells the client of the limit.
 func (a *appliedLimit) reportedIn(set int) bool { return a.headerSets&(1<<set) != 0 }
 
-// limitWithLeastLeft chooses among the limits that a header set reports. It returns nil if there are none.
+// limitWithLeastLeft returns the limit with the least left of those that a header set reports, or nil if it has none.
 func (p *plan) limitWithLeastLeft(set int) *appliedLimit {
 	var lowest *appliedLimit
 	for i := range p.applied {
@@ -59,7 +59,7 @@ func (a *appliedLimit) hasLessLeftThan(other *appliedLimit) bool {
 }
 
 // addIETFHeader adds a header of draft-ietf-httpapi-ratelimit-headers, revision 10. It lists each limit once,
-// by its quoted name and what appendParameters adds to that.
+// as its quoted name and then what appendParameters adds.
 func (p *plan) addIETFHeader(name string, appendParameters func([]byte, *appliedLimit) []byte) {
 	buf := p.headers.values
 	separator := ""
@@ -79,8 +79,8 @@ func (p *plan) addIETFHeader(name string, appendParameters func([]byte, *applied
 	p.headers.endValue(name)
 }
 
-// otherDescriptorIsListed reports whether another descriptor met the same limit as p.applied[index], and is listed
-// in its place. The one with the least left is listed, or the first of those that tie.
+// otherDescriptorIsListed reports whether the limit of p.applied[index] is listed for another descriptor instead.
+// A limit is listed for the descriptor with the least left, or for the first of those that tie.
 func (p *plan) otherDescriptorIsListed(index int) bool {
 	applied := &p.applied[index]
 	if applied.descriptor == noDescriptor {
@@ -90,7 +90,7 @@ func (p *plan) otherDescriptorIsListed(index int) bool {
 		return 0 <= i && i < len(p.applied) && p.applied[i].limit == applied.limit && p.applied[i].headerSets != 0
 	}
 
-	// Most descriptors lose to a neighbour, so looking outwards keeps a call with many of them quick.
+	// A descriptor to list instead is usually nearby, so searching outwards keeps a call with many descriptors quick.
 	for distance := 1; distance < len(p.applied); distance++ {
 		if earlier := index - distance; sameLimit(earlier) && !applied.hasLessLeftThan(&p.applied[earlier]) {
 			return true
@@ -120,7 +120,7 @@ func (p *plan) appendQuotaState(buf []byte, applied *appliedLimit) []byte {
 	}
 	reset := applied.state.ResetAfter
 	if applied.state.NoRoom {
-		// The draft says that Retry-After must not be earlier than the reset.
+		// By the draft, Retry-After should not be earlier than the reset.
 		reset = min(reset, p.verdict(p.decidingTest(applied)).Wait)
 	}
 	return appendParameter(buf, ";t=", model.Seconds(reset))

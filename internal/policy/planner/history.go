@@ -7,8 +7,9 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A limit's own count is a quota: operators reset it, and in shadow it stops at the allowance. Its history is what was
-// served. That is a counter of its own for each caller and period, which the same program adds to.
+// A limit's own count can differ from what was served: operators reset the count, and in shadow it stops at the
+// allowance. The limit's history has what was served, in separate counters for each caller and period. The program
+// that decides a request also adds to those counters.
 
 // HistoryCell returns, without its key, a counter of the period that ends at a time.
 func HistoryCell(limit *policy.Limit, end int64) step.Cell {
@@ -59,7 +60,7 @@ func (p *plan) addHistoryWrite(applied *appliedLimit) {
 }
 
 // servesIf is the condition under which a request that is served belongs to this limit's history.
-// What a limit leaves to its `otherwise` belongs to theirs.
+// A request that the limit leaves to its `otherwise` belongs to the history of the limits there.
 func (a *appliedLimit) servesIf() step.If {
 	if a.hasFallback {
 		return step.If{a.ownTest}
@@ -73,27 +74,28 @@ func (p *plan) isInHistory(applied *appliedLimit) bool {
 }
 
 // settleHistory adds an amount, which may be negative, to the period in which a claim's request was admitted.
-// Once that is closed a charge goes to the present period, and a refund is dropped.
+// Once that period is final, a charge goes to the present period, and a refund is dropped.
 func (s *settler) settleHistory(c *claim, amount int64) {
 	program := &s.out.Program
 	end := c.periodEnd
 	if end == 0 && c.limit.Kind == policy.ClockWindow && c.limit.Spend != policy.SpendAlways {
-		// The request came before its limit kept history. That starts from the count, which has its cost and reserve.
+		// The request came before its limit kept history. The history starts from the limit's own count, which
+		// includes this request's cost and reserve.
 		end = min(c.end, step.Max-c.limit.Keep)
 		amount -= c.reserved
 	}
-	isClosed := program.Now >= end+c.limit.Grace
+	isFinal := program.Now >= end+c.limit.Grace
 	switch {
 	case end == 0 || amount == 0:
 		return
-	case isClosed && amount < 0:
+	case isFinal && amount < 0:
 		s.out.Notes = append(s.out.Notes, model.Note{
 			Kind:  model.NoteLateRefund,
 			Limit: c.limit.Name,
 			Text:  "a refund came after its period was final, so the history still has the request",
 		})
 		return
-	case isClosed:
+	case isFinal:
 		end = c.limit.Clock.At(program.Now, c.anchor).End
 	}
 

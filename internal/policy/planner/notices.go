@@ -8,26 +8,28 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// Every request lists all the thresholds that its caller has reached, and not only those that it crossed itself.
-// That makes a notice prompt. What makes it certain is that NoticesOf and NoticesOfTally need no request.
+// A decision lists all the thresholds that the caller has reached, and not only those that this request crossed.
+// So notices go out promptly. If a decision's notices are lost, a scan of the store finds them again with NoticesOf and
+// NoticesOfTally, which need no request.
 
 // standing is where a caller stands in a limit that has `notify`.
 type standing struct {
 	limit  *policy.Limit
 	caller []byte
-	// count is the limit's own cell, and allowance a window's allowance or a balance's credit.
+	// count is the state of the limit's own cell. allowance is a window's allowance or a balance's credit.
 	count     step.State
 	allowance int64
-	// reserved is the part of the count that requests in flight hold. It may yet come back, so it is not used.
+	// reserved is the part of the count that requests in flight hold. It may yet come back, so it does not count as used.
 	reserved int64
-	// noRoom is set if the request did not fit. A balance has then run out, even if a little is left.
+	// noRoom is set if the request did not fit in a balance. Unless some credit is reserved, the balance has then run
+	// out, even if a little is left.
 	noRoom bool
 	basis  step.Basis
 }
 
 // appendNotices appends a notice for each threshold that has been reached.
 func (s *standing) appendNotices(notices []model.Notice) []model.Notice {
-	// Without the store, a replica knows neither a caller's credit nor when its first-use window ends.
+	// Without the store, a replica knows neither a caller's credit nor when the caller's first-use window ends.
 	if s.allowance == 0 || s.basis.StoreGaveNoAnswer() && s.limit.Kind != policy.ClockWindow {
 		return notices
 	}
@@ -56,7 +58,7 @@ func (s *standing) hasReached(threshold int64) bool {
 	return 100*s.used() >= threshold*s.allowance
 }
 
-// sendsNotices reports whether a limit announces what the request does to it. In shadow nobody may learn of that.
+// sendsNotices reports whether the request can cause a limit's notices. It causes none in shadow, or as a peek.
 func (p *plan) sendsNotices(applied *appliedLimit) bool {
 	return applied.limit.Notify != nil && !applied.inShadow && !p.policyInShadow && !p.frame.Request.Peek
 }
@@ -80,8 +82,8 @@ func (p *plan) addNotices(d *model.Decision, applied *appliedLimit) {
 	d.Notices = after.appendNotices(d.Notices)
 }
 
-// NoticesOf returns the notices of a count that was read with no request. It returns none if only a request can tell
-// the allowance, or whether the limit is in shadow. values are as for ForCaller.
+// NoticesOf returns the notices of a count that was read with no request. It returns none if the allowance depends on
+// the request, or if the limit is or may be in shadow. values are as for ForCaller.
 func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usage) []model.Notice {
 	limit := key.Limit
 	if usage.Allow == UnknownAllowance || limit.OnDescriptors && limit.Kind != policy.Balance {
@@ -98,7 +100,7 @@ func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usag
 	var frame expr.Frame
 	pl.Env.Assume(&frame, limit.Per, values)
 	if !conditionsMayHold(limit, &frame) {
-		return nil // The caller has left the limit, as for another plan, and its allowance is that plan's.
+		return nil // The limit no longer applies, as after a change of plan, so usage.Allow may be the new plan's.
 	}
 	for _, shadow := range []*expr.Expr{pl.Shadow, limit.Shadow} {
 		if holds, err := shadow.BoolOrIfUnset(&frame, false); holds || err != nil {

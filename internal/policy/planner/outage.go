@@ -13,7 +13,7 @@ func (p *plan) setOutageRules() {
 		applied := &p.applied[i]
 		outage := applied.limit.Outage
 		// A denial and an allowance of 0 refuse whatever the counts are. So `outage: pass` does not waive them,
-		// and the copy must run the program to give that refusal.
+		// and the replica's copy must run the program to give that refusal.
 		needsCounts := applied.limit.Kind != policy.Deny && applied.allowance > 0
 		switch {
 		case outage == policy.OutageRefuse && !applied.inShadow:

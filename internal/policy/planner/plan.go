@@ -25,7 +25,8 @@ type plan struct {
 	// routesUnknown is set if the proxy did not send the method or the path.
 	routesUnknown bool
 	bodyTooLarge  bool
-	// fromOrigin is set for a request from one of the policy's `cors` origins, and preflight if it is a preflight too.
+	// fromOrigin is set for a request from one of the policy's `cors` origins. preflight is set if that request is
+	// a CORS preflight.
 	fromOrigin, preflight bool
 
 	// rejection is a built-in refusal that is chosen before the store is asked: the request is ambiguous or invalid,
@@ -39,7 +40,7 @@ type plan struct {
 	// skipReasons says why each limit does not apply. It is nil unless the request is being explained.
 	skipReasons map[*policy.Limit]string
 
-	// applied has the limits that apply to the request, in the policy's order.
+	// applied has the limits that apply to the request, in the order in which they were planned.
 	applied []appliedLimit
 	program step.Program
 	result  step.Result
@@ -60,7 +61,8 @@ const (
 	noPrimary    = -1
 )
 
-// appliedLimit is one limit as it applies to one request. A limit on descriptors applies once for each.
+// appliedLimit is one limit as it applies to one request. A limit on descriptors applies once for each descriptor
+// that it matches.
 type appliedLimit struct {
 	claim
 	// route is the route that selected the limit, or nil.
@@ -68,11 +70,12 @@ type appliedLimit struct {
 	// descriptor is the index of the descriptor that selected the limit, or noDescriptor.
 	descriptor int
 	inShadow   bool
-	// overridden is set if the allowance comes from an operator or a descriptor, and not from the policy.
-	overridden bool
+	// customAllowance is set if the allowance or the rate comes from an operator's override or from a descriptor's own
+	// limit, and not from the policy.
+	customAllowance bool
 	// blocked is set if the caller is refused however long it waits, by an operator's override of 0 or a rate of 0.
 	blocked bool
-	// span is the present window or, for a slot, a cooldown or a penalty, the time that it lasts.
+	// span is the present window, or the time that a new slot, cooldown or penalty would last.
 	span window.Span
 
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
@@ -80,20 +83,21 @@ type appliedLimit struct {
 
 	// condition is a term of step.If that must hold for the limit to count. It is 0 outside an `otherwise`.
 	condition step.Ref
-	// primary is noPrimary, unless the limit is in another's `otherwise`. It is then that one's index in plan.applied.
+	// primary is the index in plan.applied of the limit whose `otherwise` has this one, or noPrimary.
 	primary int
 	// reservesIf is the condition under which an admitted request takes its reserve.
 	reservesIf step.If
-	// reservedCellIndex is the index of its reservedCell. It is set if the limit has `reserve`, and sends notices.
+	// reservedCellIndex is the index of the limit's reservedCell in the program. It is set only if the limit has
+	// a reserve and sends notices.
 	reservedCellIndex int
 	// hasFallback is set if the limits in this one's `otherwise` decide when it has no room.
 	hasFallback bool
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests are those from firstTest to lastTest. Those before ownTest read its helper cells: a borrowing
-	// hold, a balance's credit, or an escalation's stages. Those from ownTest on read its own cell, one for each level
-	// of an escalation, and at most one of them runs.
+	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrowing hold,
+	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. An escalation adds after it one
+	// such test for each lowered allowance, and at most one of the tests from ownTest on runs.
 	firstTest, ownTest, lastTest step.Ref
 	// holdTest is the test of a borrowing limit's hold, or 0.
 	holdTest step.Ref
@@ -106,8 +110,8 @@ type appliedLimit struct {
 	headerSets uint64
 }
 
-// isMeter reports whether the limit has no allowance. An override gives it one.
-func (a *appliedLimit) isMeter() bool { return a.limit.Unlimited && !a.overridden }
+// isMeter reports whether the limit is unlimited, and neither an override nor a descriptor has given it an allowance.
+func (a *appliedLimit) isMeter() bool { return a.limit.Unlimited && !a.customAllowance }
 
 // reset readies the plan for a request, and keeps its memory.
 func (p *plan) reset(planner *Planner, req *model.Request, now int64) {
@@ -137,7 +141,7 @@ func (p *plan) dropSteps() {
 	p.applied = p.applied[:0]
 }
 
-// spendNothing leaves the program only its tests, for a peek.
+// spendNothing makes the program only test its cells, and change none. It is for a peek.
 func (p *plan) spendNothing() {
 	p.program.Writes = p.program.Writes[:0]
 	for i := range p.program.Tests {

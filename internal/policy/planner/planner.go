@@ -5,13 +5,13 @@
 //	request.go        reads the request into the frame that expressions see
 //	ambiguity.go      finds method overrides and mislabelled bodies, for which the request is rejected
 //	rules.go          walks the policy's rules to find the limits that apply
-//	cors.go           spares browsers' preflights most limits, and lets web pages read the answer
+//	cors.go           exempts browsers' preflights from most limits, and lets web pages read the answer
 //	doubt.go          decides what becomes of a limit that lacks a fact, a table or a row
 //	reject.go         refuses a request whose own text makes an expression fail
 //	evaluate.go       works out each limit's caller, allowance and cost
 //	claim.go          chooses the cell that each kind of limit counts in
 //	steps.go          adds each limit's cells, tests and writes to the program, which the store then runs
-//	escalation.go     adds those of a limit's `escalate`
+//	escalation.go     adds the cells, tests and writes of a limit's `escalate`
 //	delay.go          lets a request wait for room in a bucket
 //	balance.go        tests a request against prepaid credit
 //	tally.go          keeps a longer-lived second counter for clock windows with `notify`, so no notice is lost
@@ -19,13 +19,13 @@
 //	outage.go         says what a replica may decide without the store
 //	result.go         reads from the program's result where each limit stands, which one refuses, and for how long
 //	notices.go        lists the thresholds of `notify` that the caller has reached
-//	render.go         turns that into the status, the headers (with headersets.go) and the body
+//	render.go         writes the decision's status, headers (with headersets.go and headerbuffer.go) and body
 //	bodyedit.go       sets fields in the JSON that the upstream gets
-//	receipt.go        lists what the request took, if its end can change that
-//	receiptformat.go  writes and parses that list
+//	receipt.go        lists in a receipt what the request took, if the request's end can change a count
+//	receiptformat.go  writes and parses the receipt
 //	settle.go         turns the receipt and the request's outcome into a second program
 //
-// plan.go has the state that they share.
+// plan.go has the state that these files share.
 // forcaller.go, example.go and explain.go answer operators and the public page.
 package planner
 
@@ -47,7 +47,7 @@ type Planner struct {
 
 	// plans holds the *plan values that are free for reuse.
 	plans sync.Pool
-	// unsentByWiring caches, for each *model.Wiring seen, its expr.Unsent. wiringsSeen counts the entries ever added.
+	// unsentByWiring caches the results of unsentFacts, by *model.Wiring. wiringsSeen counts the entries ever added.
 	unsentByWiring sync.Map
 	wiringsSeen    atomic.Int64
 }

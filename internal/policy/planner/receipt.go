@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/policy"
 )
 
-// writeReceipt lists what an admitted request took that its end can change.
+// writeReceipt lists an admitted request's claims on the limits whose counts the request's end can change.
 func (p *plan) writeReceipt(receipt *model.Receipt) {
 	for i := range p.applied {
 		applied := &p.applied[i]
@@ -49,7 +49,7 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 // endMatters reports whether the end of a request that counts in a limit can change that count.
 func (a *appliedLimit) endMatters() bool {
 	limit := a.limit
-	// Even a slot that no outcome frees must be freed if the decision is abandoned.
+	// Even a slot that no end report frees must be freed if the decision is abandoned, and so never reaches Envoy.
 	canChange := limit.NeedsEndReport() || limit.Kind.HasSlots()
 	spendsNowOrLater := a.cost > 0 || a.cost == 0 && limit.Charge != nil
 	return canChange && spendsNowOrLater
@@ -66,7 +66,7 @@ func (p *plan) hasTaken(applied *appliedLimit) bool {
 }
 
 // RebuildReceipt makes up the receipt of a request whose decision the proxy never got.
-// Settling it frees the slots of requests in flight, and applies the outcome. It refunds nothing.
+// Settling that receipt frees the request's slots as usual, and applies `charge` and `restart`. It refunds no cost.
 func (pl *Planner) RebuildReceipt(req *model.Request, now int64) ([]byte, error) {
 	p, err := pl.startPlan(req, now)
 	if err != nil {
@@ -75,7 +75,7 @@ func (pl *Planner) RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 	defer p.Free()
 	p.planRules()
 	if p.rejection != nil {
-		return nil, nil // Such a request takes nothing, and whose it is may be unclear.
+		return nil, nil // A rejected request takes nothing, and its caller may be unclear.
 	}
 
 	var data []byte

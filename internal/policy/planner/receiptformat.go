@@ -11,7 +11,8 @@ import (
 )
 
 // A receipt's data is a version byte, a partition byte, the id of the request's slots, and then records.
-// A record is a tag, a text and four numbers. Numbers are unsigned varints, and texts follow their length.
+// A record is a tag, a text and four numbers. Numbers are unsigned varints, and unused ones are 0. The id, a tag and
+// a text are each a length and then that many bytes.
 //
 //	Tag          Text             Numbers
 //	a limit's ID the caller       cost, end, and then a window's anchor and allowance, or a bucket's rate and scale
@@ -21,8 +22,9 @@ import (
 //	"=" + name   the let's value  none
 //	"@"          none             the time of admission
 //
-// Envoy holds the data in base64 with no padding. An allowance of 0 is unknown.
-// The lets that follow a claim have the values that its limit saw.
+// A record with a limit's ID is a claim. A cooldown's claim has the pause's milliseconds in place of the cost.
+// Envoy holds the data in base64 with no padding. An allowance of 0 means that the allowance is unknown.
+// The `let` variables that follow a claim have the values that the claim's limit saw.
 // Limits are named by their ID, so a receipt can be settled after the policy has been edited.
 const (
 	receiptVersion = 1
@@ -51,7 +53,7 @@ type receiptClaim struct {
 
 type recordNumbers [4]int64
 
-// appendClaim appends a claim to a receipt's data, with what its limit reads of the request when it is settled.
+// appendClaim appends a claim to a receipt's data, with the values from the request that settling the claim needs.
 func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 	if len(data) == 0 {
 		data = append(data, receiptVersion, p.program.Partition)
@@ -177,7 +179,7 @@ func claimOf(limit *policy.Limit, caller []byte, numbers recordNumbers) claim {
 	return c
 }
 
-// isValid reports whether a claim that came from outside makes a program that a store can run.
+// isValid reports whether a claim from a receipt, which may be damaged, makes a program that a store can run.
 func (c *claim) isValid(slotID string) bool {
 	const longestYear = 12 * 31 * window.Day
 

@@ -12,7 +12,7 @@ import (
 // refused is why a request is refused, and how the client is told.
 type refused struct {
 	refusal *policy.Refusal
-	// by is the limit that refused. For a built-in refusal it has only the refusal's name.
+	// by is the limit that refused. For a built-in refusal, by.limit is nil and by.state has only the refusal's name.
 	by appliedLimit
 	// wait is 0 if waiting does not help.
 	wait int64

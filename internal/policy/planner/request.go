@@ -93,7 +93,7 @@ func (p *plan) readBody() {
 	case req.Body.State == model.BodyAmbiguous:
 		unreadable = true
 	case model.IsMultipart(contentType):
-		// A multipart body is never read, and an upstream that ignores the label would still find JSON in it.
+		// Turnike never reads a multipart body, but an upstream that ignores the content type could find JSON in it.
 		unreadable = p.frame.Match.First(p.policy.Env.MultipartRoutes) == nil
 	case req.Body.State == model.BodyTooLarge || len(req.Body.Text) > p.policy.Needs().MaxBody:
 		p.bodyTooLarge = enforced

@@ -105,7 +105,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	return state
 }
 
-// ownCell returns a limit's own cell, and what it holds after the program, less what this request has reserved.
+// ownCell returns a limit's own cell, and the cell's state after the program, less what this request has reserved.
 func (p *plan) ownCell(applied *appliedLimit) (*step.Cell, step.State) {
 	stored := p.result.Cells[applied.cell].State
 	if applied.reserved > 0 && p.hasTaken(applied) {
@@ -178,8 +178,8 @@ func (p *plan) waitForRank(rank uint8) int64 {
 	return longest
 }
 
-// waitForLimit returns the time until a limit would not refuse the request. For a limit in an `otherwise`,
-// that is also so once the limit that it stands in for has room.
+// waitForLimit returns the time until a limit would not refuse the request.
+// A limit in an `otherwise` also stops refusing once its primary has room.
 func (p *plan) waitForLimit(applied *appliedLimit, ref step.Ref) int64 {
 	wait := p.waitForTest(applied, ref)
 	isBalance := applied.limit.Kind == policy.Balance

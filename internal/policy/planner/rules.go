@@ -20,7 +20,7 @@ type branch struct {
 	// eventNotYetNamed is set if the request is an event, and no rule around this one lists it under `event`.
 	// Limits apply to an event only inside such a rule.
 	eventNotYetNamed bool
-	// unknown is set inside a rule that may or may not select the request. It is an expr.UnknownError that says why.
+	// unknown is set inside a rule whose selector or `when` cannot be judged. It is an expr.UnknownError that says why.
 	unknown error
 	// noLength is set inside a block whose `when` needs a Content-Length that the request leaves out.
 	noLength bool
@@ -133,7 +133,7 @@ func (p *plan) planRule(rule *policy.Rule, inherited branch) bool {
 	return p.planSelected(rule, inherited)
 }
 
-// planDescriptors plans a rule once for each descriptor that has its entries.
+// planDescriptors plans a rule once for each descriptor that has the entries that the rule asks for.
 // If an outer rule has chosen a descriptor, only that one is looked at.
 func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 	const noMatch = "no descriptor has its entries"
@@ -212,8 +212,8 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 }
 
 // evalCondition evaluates a `when`, which may be nil.
-// It fails if it needs a length that the request leaves out, or if it is false for want of a row that another row
-// names, such as a customer's plan.
+// It also returns an error if the `when` needs a Content-Length that the request leaves out, or if the `when` is false
+// and read a missing row that another row names, such as a customer's plan.
 func evalCondition(when *expr.Expr, frame *expr.Frame) (holds bool, err error) {
 	if when != nil && lacksLength(when, frame) {
 		return false, errNoLength
@@ -264,7 +264,7 @@ func (p *plan) setReasonInCaseSkipped(rule *policy.Rule, reason string) {
 	}
 }
 
-// inShadow reports whether the client must see nothing of a limit.
+// inShadow reports whether a limit or one of its primaries is in shadow. It ignores the policy's top-level `shadow`.
 // If `shadow` cannot be evaluated, the limit is enforced.
 func inShadow(limit *policy.Limit, frame *expr.Frame) bool {
 	if shadow, _ := limit.Shadow.BoolOrIfUnset(frame, false); shadow {

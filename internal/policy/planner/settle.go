@@ -39,7 +39,7 @@ func (pl *Planner) Settle(receiptData []byte, outcome *model.Outcome, out *engin
 		s.admission.Since = max(out.Program.Now-s.receipt.admittedAt, 0)
 	}
 	s.frame = expr.Frame{Outcome: outcome, Admission: &s.admission}
-	// An informational status is not the upstream's answer, and counts as none.
+	// A 1xx status is not the upstream's final answer, and counts as no status.
 	if outcome.Status >= http.StatusOK {
 		s.frame.Status = outcome.Status
 	}
@@ -54,7 +54,8 @@ func (pl *Planner) Settle(receiptData []byte, outcome *model.Outcome, out *engin
 	return nil
 }
 
-// WithValues returns an outcome in which the values that the policy reads have taken the place of any whole body.
+// WithValues returns an outcome whose Body is replaced by the Values that the policy reads of that body.
+// It returns outcome itself if there is no Body, or if the policy reads no response's body.
 func (pl *Planner) WithValues(outcome *model.Outcome) *model.Outcome {
 	if outcome.Body == "" || len(pl.Env.ResponsePaths) == 0 {
 		return outcome
@@ -151,7 +152,7 @@ func (s *settler) freeReserve(c *claim) {
 	}
 }
 
-// giveBack returns an amount that a claim took: to a bucket, or to the window that it was taken from.
+// giveBack gives back an amount that a claim took: to a bucket, a balance, or the window that the amount came from.
 func (s *settler) giveBack(c *claim, amount int64) {
 	write := step.Write{Op: step.Add, N: -c.inCellUnits(amount)}
 	if c.limit.Kind != policy.Bucket {
@@ -189,7 +190,7 @@ func (s *settler) hidesUsage(charge *expr.Expr) bool {
 	return s.frame.Status < http.StatusMultipleChoices && !charge.Is(expr.Bool) && charge.FindsNothing(s.frame.Outcome)
 }
 
-// holds evaluates a condition on the response, which may be nil. If the request got no status, no condition holds.
+// holds evaluates a condition on the response. It reports false if the condition is nil, or the request got no status.
 func (s *settler) holds(limit *policy.Limit, condition *expr.Expr) bool {
 	if s.frame.Status == 0 {
 		return false
@@ -219,7 +220,7 @@ func (s *settler) write(c *claim, write step.Write) {
 // cellOf returns the index of a claim's cell, which it adds if the program lacks it.
 func (s *settler) cellOf(c *claim) int { return s.cellWithSuffix(c, cellkey.Own) }
 
-// cellWithSuffix is cellOf for any cell that has the settings of the claim's own.
+// cellWithSuffix is cellOf for a cell that differs from the claim's own cell only in its key's suffix.
 func (s *settler) cellWithSuffix(c *claim, suffix string) int {
 	cell, _ := c.cellAt(s.out.Program.Now)
 	start := len(s.out.Keys)

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// never is the wait of a refusal that waiting does not lift.
+	// never is the wait of a refused request that no amount of waiting will get admitted.
 	never = step.Max
 	// slotWait is what a request is told to wait when all slots are taken by requests in flight.
 	slotWait = window.Second
-	// neverRefuses is the rank of a test that only looks at its cell.
+	// neverRefuses is the rank of a test that can fail without refusing the request.
 	neverRefuses = 0
 )
 
-// planLimit adds a limit's steps to the program, and reports whether it applies. After an error it has added none.
+// planLimit adds a limit's steps to the program, and reports whether the limit applies. On an error it adds no steps.
 func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, err error) {
 	applied := appliedLimit{
 		claim:      claim{limit: limit},
@@ -81,7 +81,7 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 	return p.checkCarriedLets(applied.limit)
 }
 
-// checkEndReport looks for a limit that needs an end report which Envoy's config does not send.
+// checkEndReport handles a limit that needs an end report, or a fact in it, that Envoy's config does not send.
 //
 // Usually such a limit still counts, and the operator gets a note. Slots would stay taken until their timeout, so a
 // limit with slots is counted only if it has `outage: local` and the request is not a replayed one.
@@ -107,7 +107,7 @@ func (p *plan) checkEndReport(applied *appliedLimit) error {
 }
 
 // checkCarriedLets evaluates the policy's `let` variables whose values the receipt carries to the request's end,
-// where the charge reads them.
+// where an expression such as `charge` reads them.
 func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 	for _, let := range limit.Carried.Lets {
 		if _, _, err := let.Value.Text(&p.frame); err != nil {
@@ -143,7 +143,7 @@ func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Re
 }
 
 // spentBefore returns what the request's earlier descriptors spend on a limit's cell.
-// A test sees none of its own program's writes, so it must ask for that room too.
+// A test sees none of its own program's writes, so the test must ask for room for that amount too.
 func (p *plan) spentBefore(applied *appliedLimit) int64 {
 	if applied.cell == step.NoCell {
 		return 0
@@ -206,7 +206,7 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 		return p.program.AddTest(test) // A penalty is started by an escalation, and not by its own requests.
 	}
 
-	// Usually the test's Need is exactly the cost, and is spent only on admission. The test can then take it itself.
+	// Usually the test's Need is exactly the cost, and is spent only on admission. Take then spends it, with no write.
 	needIsCost := !limit.Kind.HasSlots() && applied.cost > 0 && p.spentBefore(applied) == 0
 	if needIsCost && limit.Spend == policy.SpendAdmitted {
 		test.Take = true
@@ -233,10 +233,9 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 	return p.program.AddTest(test)
 }
 
-// addReserve adds the write that holds an admitted request's possible charge. test is about to be added.
+// addReserve adds the write that takes an admitted request's reserve. test must be the next test that is added.
 //
-// A request's own reserve does not count against it, since the test asks no room for that. It counts against later
-// requests, until this one ends.
+// The test asks no room for the reserve. So the reserve counts only against later requests, until this request ends.
 func (p *plan) addReserve(applied *appliedLimit, test step.Test) {
 	condition := step.If{p.nextTest()}
 	if applied.limit.Spend == policy.SpendAlways {
@@ -256,8 +255,9 @@ func (p *plan) ensureSlotID() string {
 
 // addBorrowing adds the steps of a limit that admits a cost above its whole allowance.
 //
-// Such a request starts a hold, which refuses everything. The hold ends when the cost, and what the window had
-// spent, are paid off at the limit's rate. For example, 250 against an unused 100 a minute holds for 2.5 minutes.
+// A request with such a cost starts a hold, during which the limit refuses the caller. The hold ends when the cost, and
+// what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against an unused 100
+// a minute holds until 2.5 minutes after the window began.
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 	holdCell := p.addCell(applied.limit, cellkey.Hold, applied.caller, step.Cell{End: applied.span.Start})
 	applied.holdTest = p.program.AddTest(step.Test{Cell: holdCell, Need: 1, Limit: 1, If: test.If, Rank: test.Rank})
@@ -315,8 +315,9 @@ func (p *plan) planOtherwise(index int, inherited branch) {
 	}
 }
 
-// chargeForRefusals adds the writes of limits that charge by the response, for the responses that are this
-// policy's own refusals. Those are known at once, and get no end report.
+// chargeForRefusals adds the writes that apply a limit's `charge` to a request that one of the policy's limits refuses.
+// Only a limit with `spend: if-room` or `spend: always` charges for that. A refusal gets no end report, so the program
+// that refuses must also charge.
 func (p *plan) chargeForRefusals() {
 	for i := range p.applied {
 		if charger := &p.applied[i]; charger.limit.RefusalCharges != nil {
@@ -338,7 +339,7 @@ func (p *plan) addRefusalCharges(charger *appliedLimit) {
 		if charge == 0 {
 			continue
 		}
-		// Refusers in a row that cost the same share one write.
+		// Consecutive limits whose refusals have the same charge share one write.
 		if previous != nil && previous.N == charge && previous.MaxRefusedBy+1 == refuser.firstTest {
 			previous.MaxRefusedBy = refuser.lastTest
 			continue
@@ -359,7 +360,7 @@ func (p *plan) addCell(limit *policy.Limit, suffix string, caller []byte, cell s
 	return p.addKeyedCell(limit, cell)
 }
 
-// addKeyedCell is addCell for a cell that has its key.
+// addKeyedCell is addCell for a cell whose Key is set already.
 func (p *plan) addKeyedCell(limit *policy.Limit, cell step.Cell) int {
 	// A cell repeats only when several descriptors select one limit, or an escalation names its penalty.
 	severalDescriptors := len(p.applied) > 0 && len(p.frame.Request.Descriptors) > 1

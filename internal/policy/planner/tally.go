@@ -10,19 +10,20 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A clock window with `notify` keeps a tally beside each count. It gets the same writes in the same program, outlives
-// the window, and has the window's end and the allowance in its key. So any replica can tell from a tally alone which
-// notices are due, whatever has become of the request, of its replica, or of the caller's plan.
+// A clock window with `notify` keeps a second counter, a tally, beside each count. The tally gets the same writes in
+// the same program, outlives the window, and has the window's end and the allowance in its key. So any replica can tell
+// from a tally alone which notices are due, even if the deciding replica has died or the allowance has since changed.
 //
 // The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
 //
-// A reserve is not yet used, and must cause no notice. So a tally leaves it out. The limit's own count includes
-// reserves, so reservedCell totals them, and the code that works out notices subtracts that.
+// A reserve is not yet used, and must cause no notice. So a tally leaves reserves out. The limit's own count includes
+// them, so reservedCell totals them, and standing.used subtracts that total.
 
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
 
-// windowsTallied bounds how many tallies a caller has in a limit with a very short window.
+// windowsTallied is the most windows by which a tally outlives its own. It bounds how many tallies a caller has in
+// a limit with a very short window.
 const windowsTallied = 300
 
 // HasTally reports whether a limit keeps a tally for a caller that has an allowance.
@@ -36,7 +37,7 @@ func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
 	return step.Cell{End: min(end+outlives, step.Max), EvictionLimit: allowance, Kept: limit.Keep > 0, Sync: limit.Sync}
 }
 
-// CopyWrites has a program do to its cell at index tally all that it does to its cell at index count.
+// CopyWrites adds writes that repeat, on the cell at index tally, each change to the cell at index count so far.
 func CopyWrites(program *step.Program, count, tally int) {
 	for _, write := range program.Writes {
 		if write.Cell == count {
@@ -51,8 +52,8 @@ func CopyWrites(program *step.Program, count, tally int) {
 	}
 }
 
-// reservedCell returns, without its key, the counter of what requests in flight hold of a claim's count. It ends with
-// a clock window. It also lapses an hour after a caller's last request, in case an end report was lost.
+// reservedCell returns, without its key, the counter of what requests in flight hold of a claim's count. The counter
+// lapses an hour after the caller's last reserve, in case an end report was lost, or sooner if a clock window ends.
 func (c *claim) reservedCell(now int64) step.Cell {
 	end := now + window.Hour
 	if c.limit.Kind == policy.ClockWindow {
@@ -61,7 +62,8 @@ func (c *claim) reservedCell(now int64) step.Cell {
 	return step.Cell{End: end, Sync: c.limit.Sync}
 }
 
-// planTallies must come after all the steps that change a count.
+// planTallies adds the tally and the reservedCell of each limit that needs them.
+// It must come after all the steps that change a count, since it repeats their writes.
 func (p *plan) planTallies() {
 	for i := range p.applied {
 		applied := &p.applied[i]
@@ -134,7 +136,8 @@ func (s *settler) addToTally(c *claim, amount int64) {
 
 	write := step.Write{Op: step.Add, Cell: s.findOrAddCell(cell), N: amount}
 	if amount < 0 {
-		write.OnlyWindow = cell.End // A replica that is alone may not have the tally, and must still owe this to Redis.
+		// In an outage the replica's copy may lack the tally. With OnlyWindow, the replica still sends Redis the refund.
+		write.OnlyWindow = cell.End
 	}
 	s.out.Program.AddWrite(write)
 }
