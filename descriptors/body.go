@@ -12,9 +12,9 @@ import (
 // A body mark is what the Lua filter of generated config puts under BodyKey: either the request's body, or the
 // reason why it could not be read. A body that the filter did not look at has no mark.
 const (
-	// MarkRead is followed by the body. That is in base64, because Envoy's metadata would cut it at a NUL.
+	// MarkRead is followed by the body. The body is in base64, because Envoy's metadata would cut it at a NUL.
 	MarkRead = "read:"
-	// MarkTooLarge stands for a body over the policy's cap.
+	// MarkTooLarge stands for a body larger than Needs.MaxBody.
 	MarkTooLarge = "too-large"
 	// MarkAmbiguous stands for a body that came with an Upgrade header, or with two content types.
 	MarkAmbiguous = "ambiguous"
@@ -37,7 +37,7 @@ func decodeBody(mark string, maxBody int) (model.Body, error) {
 	if !isRead || err != nil {
 		return model.Body{}, model.BadInput("the body entry is damaged; generate Envoy's config again")
 	}
-	// Envoy has checked the size too, but its config may be older than the policy and have a larger cap.
+	// Envoy has checked the size too, but its config may be older than the policy and allow larger bodies.
 	if len(text) > maxBody {
 		return model.Body{State: model.BodyTooLarge}, nil
 	}

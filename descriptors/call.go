@@ -11,7 +11,7 @@ const (
 	MaxDescriptors = 256
 	// MaxEntries is the most entries in all the descriptors of an RLS call together.
 	MaxEntries = 2048
-	// MaxHeaders is the most request headers in an ext_authz call. By default Envoy accepts 100.
+	// MaxHeaders is the most request headers in an ext_authz call or an ext_proc message. By default Envoy accepts 100.
 	MaxHeaders = 10_000
 )
 
@@ -28,8 +28,8 @@ const (
 	SettleLost
 )
 
-// Call is one call from Envoy in the engine's terms. Fill it with ReadRLS, or with ReadCheck or
-// ReadRequestHeaders and then ReadIdentity.
+// Call is one call from Envoy in the engine's terms. Fill it with ReadRLS, ReadCheck (ext_authz) or ReadRequestHeaders
+// (ext_proc). After either of the last two, call ReadIdentity.
 //
 // The zero value is ready. Reading another call into it reuses its memory, and so overwrites its slices.
 type Call struct {
@@ -39,7 +39,7 @@ type Call struct {
 	Request model.Request
 	// Outcome is how the request ended.
 	Outcome model.Outcome
-	// Receipt lists what the decision took from the counts. Only the planner that wrote it can read it.
+	// Receipt lists what the decision took from the counts. It is opaque to all but the engine and the planner.
 	Receipt []byte
 
 	// These hold entries' values as Envoy sent them. They are decoded once all the entries have been read.

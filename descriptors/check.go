@@ -17,7 +17,7 @@ const (
 	DomainMetadata = "x-turnike-domain"
 	// AddressMetadata is the client's address as Envoy's listener sees it.
 	AddressMetadata = "x-turnike-address"
-	// IDMetadata is the request's id, which names it in the concurrency slots that it takes.
+	// IDMetadata is the request's id. The slots that the request takes are stored under that id.
 	IDMetadata = "x-turnike-id"
 	// ClusterMetadata is NoCluster followed by the name of the cluster that the request is routed to.
 	ClusterMetadata = "x-turnike-cluster"
@@ -32,6 +32,7 @@ const (
 const NoCluster = "to:"
 
 // Check holds what Turnike reads of an ext_authz call: its CheckRequest and its gRPC metadata.
+// For an ext_proc stream it holds only the gRPC metadata, from which Domain and Wiring then come too.
 type Check struct {
 	// Domain is the context extension DomainExtension.
 	Domain string
@@ -73,7 +74,7 @@ func (c *Call) ReadCheck(wirings *Wirings, needs *model.Needs, check *Check) err
 
 	if check.Wiring == "" {
 		c.readHandWrittenCheck(check, needs.MaxBody)
-		// What has a body, or is an upgrade, must not pass for a browser's preflight.
+		// A request with a body, or an upgrade, must not pass for a browser's preflight.
 		mayBePreflight := needs.Preflights && request.Method == "OPTIONS"
 		hidesBody := check.Body != "" && (needs.Lengths || mayBePreflight)
 		if hidesBody || mayBePreflight && request.Headers.Get("upgrade") != "" {

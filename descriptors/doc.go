@@ -13,9 +13,9 @@
 //	path           = /orders
 //	header.x-key   = abc
 //
-// [Wiring.DecideEntries] tells Envoy how to make these entries, and [Call.ReadRLS] reads them back. Both use the table
-// in table.go. Over ext_authz, Envoy sends the HTTP request itself, which [Call.ReadCheck] reads. Over ext_proc it
-// sends the response too, as stream.go describes, so that nothing below about end reports applies.
+// [Wiring.DecideEntries] tells Envoy how to make these entries, and [Call.ReadRLS] reads them back. Both use the entry
+// types in table.go. Over ext_authz, Envoy sends the HTTP request itself, which [Call.ReadCheck] reads.
+// Over ext_proc, Envoy sends the response too (stream.go), so it sends no end report.
 //
 // If the way a request ends can change a count, the answer carries a receipt in Envoy's dynamic metadata. When the
 // response has ended, Envoy returns the receipt in a second call, the end report, which always goes over RLS:

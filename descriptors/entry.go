@@ -17,8 +17,8 @@ type Entry struct {
 	Namespace string
 	// Text is a value, a name or an expression, as each Source describes.
 	Text string
-	// Required makes Envoy drop the whole descriptor, and so the call, when it finds no value.
-	// Otherwise Envoy leaves out only this entry.
+	// Required makes Envoy drop the whole descriptor when it finds no value.
+	// With no descriptor left, Envoy makes no call. If Required is false, Envoy leaves out only this entry.
 	Required bool
 }
 
@@ -71,11 +71,11 @@ func (w *Wiring) receiptReport(answerNamespace string) []Entry {
 	// includes 0 it reports every response for which that could happen.
 	mayHaveNoStatus := fmt.Sprintf(
 		"(!has(response.code) || response.code < 200 || response.code_details != '%s')", viaUpstream)
-	// It may also turn the 200 of a gRPC call into 503.
-	unanswered := fmt.Sprintf("(response.code_details == '%s' || response.code_details.startsWith('%s'))",
+	// FinalStatus may also turn the 200 of a gRPC call into 503, if the upstream never answered.
+	upstreamSilent := fmt.Sprintf("(response.code_details == '%s' || response.code_details.startsWith('%s'))",
 		noHealthyUpstream, upstreamReset)
 	due := fmt.Sprintf("%s || %s && (%s == 0.0 || %s && response.code == 200)",
-		codeInRange, mayHaveNoStatus, from, unanswered)
+		codeInRange, mayHaveNoStatus, from, upstreamSilent)
 
 	entries := []Entry{constant(reportKey, version), receiptType.entry(answerNamespace), sendOnlyIf(due)}
 	return append(entries, w.outcomeEntries()...)
@@ -127,8 +127,8 @@ func (w *Wiring) factEntries(kinds ...model.FactKind) []Entry {
 	return slices.Compact(entries)
 }
 
-// sendOnlyIf returns an entry that makes Envoy drop the descriptor unless a CEL condition holds. Otherwise the
-// expression divides by zero, which leaves a required entry without a value.
+// sendOnlyIf returns an entry that makes Envoy drop the descriptor unless a CEL condition holds.
+// If the condition is false, the entry's expression divides by zero, which leaves a required entry without a value.
 func sendOnlyIf(condition string) Entry {
 	return Entry{Key: "due", Source: Expression, Text: "(" + condition + ") ? 1 : 1 / 0", Required: true}
 }

@@ -12,7 +12,8 @@ import (
 
 const forwardedFor = "x-forwarded-for"
 
-// SetClientHop says which item of X-Forwarded-For is the client's when Envoy's filters run. The last is 1.
+// SetClientHop says which item of X-Forwarded-For is the client's when Envoy's filters run, counted from 1 at the
+// right. It does nothing if the wiring does not send the client's address.
 func (w *Wiring) SetClientHop(hop int) {
 	if w.Sends(model.Fact{Kind: model.FactAddress}) {
 		w.ClientHop = hop

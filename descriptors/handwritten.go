@@ -36,7 +36,7 @@ func handWrittenWiring(traits configTraits) *Wiring {
 	return &handWrittenWirings[traits]
 }
 
-// inferWiring returns the wiring of a hand-written config. Only over ext_proc does it tell how a request ends.
+// inferWiring returns the wiring of a hand-written config. Such a config tells how a request ends only over ext_proc.
 func inferWiring(traits configTraits) Wiring {
 	w := Wiring{Logs: traits.has(wantsLogs), Streams: traits.has(streams)}
 

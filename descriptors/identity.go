@@ -11,7 +11,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// The identity is what Envoy's auth filters found out about the caller. Each part of it has a name in the policy,
+// The identity is what Envoy's auth filters found out about the client. Each part of it has a name in the policy,
 // and comes from a JWT claim, from dynamic metadata, or from a header that an auth filter sets.
 
 // Envoy's jwt_authn filter keeps the claims of a token that it has verified in dynamic metadata.
@@ -22,8 +22,9 @@ const (
 	DefaultClaims = "payload"
 )
 
-// Unusable is the value of a part of the identity that is a list, an object, or a number beyond ±2^63. Unlike a
-// missing value, it cannot be read as a number or as a bool.
+// Unusable is the value of a part of the identity that is an object, a number beyond ±2^63, or a list where the policy
+// expects none. It also stands for an expected list that has an item other than a string.
+// Unlike a missing value, it cannot be read as a number or as a bool.
 const Unusable = model.Unusable
 
 // Over RLS, a part of the identity travels in the entry "identity.NAME". Envoy's CEL writes a double with only six
@@ -144,8 +145,9 @@ func NumberText(number float64) string {
 	return strings.TrimSuffix(strings.TrimRight(rounded, "0"), ".")
 }
 
-// ReadIdentity adds the identity to a request that ReadCheck has read. metadataAt returns the text of the value at a
-// path in the call's dynamic metadata, or "" if there is none. With isList, that text is as ListText gives it.
+// ReadIdentity adds the identity to a request that ReadCheck or ReadRequestHeaders has read.
+// metadataAt returns the text of the value at a path in the call's dynamic metadata, or "" if there is none.
+// With isList, that text is as ListText gives it.
 func (c *Call) ReadIdentity(needs *model.Needs, metadataAt func(path []string, isList bool) string) {
 	wiring := c.Wiring
 	if !wiring.Generated && !slices.Contains(wiring.AllOf, model.FactIdentity) {

@@ -25,7 +25,7 @@ type ListState struct {
 	Format string
 }
 
-// formatEscaper writes as CEL escapes the characters that would end a format's command.
+// formatEscaper hides the characters that would end the %TYPED_CEL(…)% of a Format, by writing them as CEL escapes.
 var formatEscaper = strings.NewReplacer("(", `\x28`, ")", `\x29`, "%", `\x25`)
 
 // ListStates returns the filter state for each part of the identity that is a list.

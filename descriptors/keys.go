@@ -13,8 +13,8 @@ const (
 
 // Hand-written config describes itself with entries that have these keys. Their values do not matter.
 const (
-	// identityKey says that the config sends the identity. A part of the identity that is missing from the call is
-	// then one that the caller does not have.
+	// identityKey says that the config sends the identity. A part of the identity that is missing from the call is then
+	// one that the client does not have.
 	identityKey = "turnike.identity"
 	// logKey asks for LimitKey and CallerKey in the answer's metadata.
 	logKey = "turnike.log"
@@ -36,11 +36,11 @@ const (
 const (
 	// StatusKey holds a refusal's HTTP status, for which an RLS answer has no field.
 	StatusKey = "turnike_status"
-	// RefusedByKey holds the name of the limit that refused.
+	// RefusedByKey holds the name of the limit that refused, or of a built-in refusal such as "ambiguous_path".
 	RefusedByKey = "turnike_refused_by"
 	// ShadowedKey lists the limits in shadow mode that would have refused.
 	ShadowedKey = "turnike_shadowed"
-	// LimitKey holds the name of the deciding limit, if Wiring.Logs is set.
+	// LimitKey holds the name of the limit that Decision.DecidingLimit returns, if Wiring.Logs is set.
 	LimitKey = "turnike_limit"
 	// CallerKey holds the caller whom the deciding limit counted, if Wiring.Logs is set.
 	CallerKey = "turnike_caller"
@@ -56,7 +56,7 @@ const (
 	MinStatusKey = "turnike_from"
 	// MaxStatusKey holds the highest final status that needs an end report.
 	MaxStatusKey = "turnike_to"
-	// AnsweredKey is present unless Envoy must report the request as lost. See Wiring.ReportsLostDecisions.
+	// AnsweredKey tells Envoy not to send the end report of a lost decision. See Wiring.ReportsLostDecisions.
 	AnsweredKey = "turnike_answered"
 	// HeaderKeyPrefix, followed by a header's name, holds the value of that header for the client.
 	HeaderKeyPrefix = "turnike_h_"

@@ -7,7 +7,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// maxSpellings bounds the spellings of one name, which double with each separator. It allows for six of those.
+// maxSpellings bounds the spellings of one name, which double with each separator. It allows for six separators.
 const maxSpellings = 64
 
 // lookalikes returns the names that differ from one of the given names only in having _ for -, or - for _.
@@ -19,15 +19,16 @@ func lookalikes(names []string) []string {
 		}
 	}
 	others = slices.DeleteFunc(others, func(other string) bool {
-		// A name with hyphens alone stays, so that a slip such as headers.user_agent takes nothing from the upstream.
+		// A name with no underscore is never a lookalike. Otherwise a policy that reads headers.user_agent by mistake would
+		// have Envoy remove user-agent.
 		return slices.Contains(names, other) || !strings.Contains(other, "_")
 	})
 	slices.Sort(others)
 	return slices.Compact(others)
 }
 
-// IsLookalike reports whether a header's name is among the Lookalikes of the wiring for these needs. It is for
-// hand-written config, which does not remove those itself.
+// IsLookalike reports whether a header's name is among the Lookalikes of the wiring for these needs.
+// It is for hand-written config, which does not remove lookalikes itself.
 func IsLookalike(needs *model.Needs, name string) bool {
 	if needs.Shadow || !strings.Contains(name, "_") {
 		return false

@@ -41,7 +41,7 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 	return c.completeGeneratedRequest(wirings, first.Value, c.encodedBody, needs.MaxBody)
 }
 
-// ReadUserDescriptors fills c from the descriptors that follow the first of an end report.
+// ReadUserDescriptors fills c from the user's own descriptors, which follow an end report's descriptor in its call.
 // It reads them as a call from hand-written config.
 func (c *Call) ReadUserDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
 	c.reset(needs.Domain)
@@ -49,7 +49,7 @@ func (c *Call) ReadUserDescriptors(needs *model.Needs, descriptors []model.Descr
 	c.readHandWritten(descriptors)
 }
 
-// IsGeneratedRequest reports whether an RLS call comes from generated config, and is no end report.
+// IsGeneratedRequest reports whether an RLS call comes from generated config, and is not an end report.
 func IsGeneratedRequest(descriptors []model.Descriptor) bool {
 	return firstEntry(descriptors).Key == WiringKey
 }
@@ -84,8 +84,8 @@ func (c *Call) readHandWritten(descriptors []model.Descriptor) {
 	c.setWiring(handWrittenWiring(c.traits))
 }
 
-// readEntries stores in c each entry that is of one of the types, and ignores the others. If a key is repeated, its
-// first value counts.
+// readEntries stores in c each entry that is of one of the types, and ignores the others.
+// If a key is repeated, its first value is used.
 func (c *Call) readEntries(descriptors []model.Descriptor, types []entryType) {
 	var seen indexSet
 	for i := range descriptors {

@@ -12,7 +12,7 @@ const (
 	viaUpstream = "via_upstream"
 	// notUpgraded marks the upstream's response to a request for a WebSocket, if that response is not 101.
 	notUpgraded = "websocket_handshake_unsuccessful"
-	// pastDeadline marks a stream whose time is up. On Istio's sidecars any client can set that time, with
+	// pastDeadline marks a request that ran past its deadline. On Istio's sidecars any client can set that deadline, with
 	// grpc-timeout.
 	pastDeadline = "max_duration_timeout"
 	// noHealthyUpstream and upstreamReset start the details of a request that the upstream never answered.
@@ -25,7 +25,8 @@ const unknownDetails = "(unknown)"
 
 // codeDetailsCEL is CEL for the response code details, except that it gives pastDeadline for a route's timeout that
 // the client could have set. A client sets one with grpc-timeout or, from an internal address, with
-// x-envoy-upstream-rq-timeout-ms. The router has removed the latter by then, so the test is for an internal address.
+// x-envoy-upstream-rq-timeout-ms. Envoy's router removes the second header before this CEL runs, so the CEL tests for
+// an internal address instead.
 const codeDetailsCEL = "response.code_details in ['response_timeout', 'upstream_per_try_timeout'] && " +
 	"('grpc-timeout' in request.headers || 'x-envoy-internal' in request.headers) ? " +
 	"'" + pastDeadline + "' : response.code_details"
@@ -40,7 +41,7 @@ var (
 		"ext_authz_error",
 		"ext_authz_invalid", // A 500 that a client causes by sending so many headers that the policy's do not fit.
 	}
-	// cutShortPrefixes start the details of an upstream's response that was cut short. It keeps the upstream's code.
+	// cutShortPrefixes start the details of an upstream's response that was cut short. Its code is the upstream's.
 	cutShortPrefixes = []string{
 		"downstream_remote_disconnect",
 		"downstream_local_disconnect",
@@ -81,8 +82,8 @@ const noStatus = 0
 // FinalStatus returns the status with which a request ended, given Envoy's response code and its details. It returns
 // 0 if there was no response, or if the client or the limiter could have caused the code.
 //
-// A policy may refund a request by its status, so a client must not be able to choose that status. The upstream's
-// codes count. Of the replies that Envoy makes itself, only a 5xx that no client can cause counts.
+// A policy may refund a request by its status, so a client must not be able to choose that status. The upstream's code
+// is kept. The code of a reply that Envoy makes itself is kept only if it is a 5xx that no client can cause.
 func FinalStatus(code int, details string) int {
 	switch {
 	case code < http.StatusOK:
@@ -96,7 +97,7 @@ func FinalStatus(code int, details string) int {
 	case code >= http.StatusInternalServerError:
 		return code
 	case code == http.StatusOK && hasAnyPrefix(details, unreachablePrefixes):
-		return http.StatusServiceUnavailable // Envoy's reply to a gRPC client has 200 in its place.
+		return http.StatusServiceUnavailable // To a gRPC client, Envoy sends its 503 with the code 200.
 	case slices.Contains(clientCausedCodes, code):
 		return noStatus
 	case hasAnyPrefix(details, cutShortPrefixes), details == unknownDetails:

@@ -16,13 +16,14 @@ import (
 // WiringMetadata is the gRPC metadata in which generated config sends its wiring's text with each stream.
 const WiringMetadata = "x-turnike-wiring"
 
-// UndecidedHeader is put on a request by config that must refuse it if it gets no decision. Turnike removes it.
+// UndecidedHeader marks a request that Envoy must refuse unless Turnike decides it. Envoy refuses a request that still
+// has the header after the ext_proc filter, so Turnike removes the header when it admits the request.
 const UndecidedHeader = "x-turnike-undecided"
 
 // MinBuffer is the size of a body that any generated config can hold: Envoy Gateway's buffer, which is the smallest.
 const MinBuffer = 32 << 10
 
-// An ext_proc filter sends each attribute under its CEL expression. Turnike knows one by how that starts.
+// An ext_proc filter sends each attribute with its CEL expression as the key. Turnike knows a key by these prefixes.
 const (
 	// AddressAttribute is the client's address and port.
 	AddressAttribute = "source.address"
@@ -40,7 +41,8 @@ var ResponseAttributes = []string{codeDetailsCEL, sizeCEL}
 // StreamHeaders are the headers that Turnike reads of a stream, whatever the policy reads.
 var StreamHeaders = []string{":authority", ":method", ":path", ":status", "content-length", "content-type", "upgrade"}
 
-// askedFor are the kinds of fact that Turnike asks a stream for when it needs them, so that no config lists them.
+// askedFor are the kinds of fact that Turnike asks Envoy for during a stream, when it needs them.
+// The text of an ext_proc wiring does not list them.
 var askedFor = []model.FactKind{model.FactBody, model.FactReport, model.FactResponseBody, model.FactBodyEdit}
 
 // Phase says which part of a request or a response a message holds.
@@ -80,8 +82,8 @@ func (p *Part) IsLocalReply() bool {
 	return p.Phase == ResponseHeaders && p.Details != "" && p.Details != viaUpstream
 }
 
-// ReadRequestHeaders fills c from the first part of a stream, but for the body and the identity. Of the stream's gRPC
-// metadata, which is in check, any may be missing. Its errors are of type model.InputError.
+// ReadRequestHeaders fills c from the first part of a stream, except for the body and the identity.
+// check holds the stream's gRPC metadata, any of which may be missing. Errors are of type model.InputError.
 func (c *Call) ReadRequestHeaders(wirings *Wirings, needs *model.Needs, check *Check, part *Part) error {
 	c.reset(needs.Domain)
 
@@ -109,13 +111,13 @@ func (c *Call) ReadRequestHeaders(wirings *Wirings, needs *model.Needs, check *C
 	return c.completeGeneratedRequest(wirings, check.Wiring, "", needs.MaxBody)
 }
 
-// mustMarkBody reports whether a request gets model.BodyFollowsHeader. The rules are those of the Lua filter.
+// mustMarkBody reports whether a request gets model.BodyFollowsHeader, which a Lua filter adds in the other modes.
 func mustMarkBody(needs *model.Needs, request *model.Request, part *Part) bool {
 	if part.Last || request.Headers.Get("content-length") != "" {
 		return false
 	}
 	if needs.Preflights && request.Method == "OPTIONS" {
-		return true // What has a body, or is an upgrade, must not pass for a browser's preflight.
+		return true // A request with a body, or an upgrade, must not pass for a browser's preflight.
 	}
 	// Over HTTP/3, a request with no body may end after its headers too.
 	endIsKnown := part.Protocol != "" && part.Protocol != "HTTP/3"
@@ -141,11 +143,12 @@ func streamTraits(needs *model.Needs, check *Check, part *Part) configTraits {
 	if check.Address != "" || part.Address != "" {
 		traits |= sendsAddress
 	}
-	// Envoy may ignore a request for the body, and would then pass the request while Turnike waits.
+	// A filter that is not configured to buffer may not send the body when asked, and pass the request undecided.
 	if part.BuffersBody || part.Last {
 		traits |= sendsBody
 	}
-	// No client can set metadata. A header proves nothing unless the config says that it strips the client's own.
+	// No client can set metadata. A client can set a header, so an identity in a header is trusted only if the config
+	// sends IdentityMetadata.
 	fromHeader := func(identity model.Identity) bool { return identity.Header != "" }
 	if check.Identified || !slices.ContainsFunc(needs.Identity, fromHeader) {
 		traits |= sendsIdentity
@@ -186,8 +189,8 @@ func (c *Call) maxBody(needs *model.Needs) int {
 
 // ReadBody gives the request the body that it has waited for.
 func (c *Call) ReadBody(needs *model.Needs, part *Part) {
-	// A body is not the last part if trailers follow, or if it has outgrown Envoy's buffer. Only generated config says
-	// how large that is.
+	// A body is not the last part if trailers follow, or if it has outgrown Envoy's buffer.
+	// Only generated config says how large the buffer is.
 	mayBeCut := !part.Last && !c.Wiring.Generated &&
 		parseSize(c.Request.Headers.Get("content-length")) != uint64(len(part.Body))
 	switch {
@@ -217,8 +220,8 @@ func (c *Call) ReadTrailers(trailers model.Headers) {
 	}
 }
 
-// EndStream completes c.Outcome. The size of a body that did not pass through Turnike is the one that Envoy gave with
-// the response or, if there was none, the one that the client announced.
+// EndStream completes c.Outcome. The size of a body that did not pass through Turnike is the size that Envoy gave with
+// the response's headers or, failing that, the request's Content-Length.
 func (c *Call) EndStream() {
 	stated := parseSize(cmp.Or(c.statedSize, c.Request.Headers.Get("content-length")))
 	c.Outcome.BytesReceived = cmp.Or(c.Outcome.BytesReceived, int64(stated))

@@ -82,7 +82,7 @@ var factTypes = [...]entryType{
 		send:        func(name string) Entry { return fromMetadata(Namespace, ResponseKeyPrefix+name) },
 		read:        func(c *Call, name, value string) { c.Outcome.Headers = addHeader(c.Outcome.Headers, name, value) },
 	},
-	// This type has no send, because a name alone does not say where a part is. See Wiring.identityEntries.
+	// This type has no send, because Envoy needs more than a part's name to find it. See Wiring.identityEntries.
 	model.FactIdentity: {
 		key:           identityPrefix,
 		keyIsPrefix:   true,
@@ -97,7 +97,7 @@ var factTypes = [...]entryType{
 
 // Generated config also sends these entries, which are not facts of a policy.
 var (
-	// idType is the request's id, which names it in the concurrency slots that it takes.
+	// idType is the request's id. The slots that the request takes are stored under that id.
 	idType = entryType{
 		key:  "id",
 		send: func(string) Entry { return fromCEL("filter_state['" + IDState + "']") },
@@ -138,8 +138,8 @@ var (
 	}
 )
 
-// sizeCEL is the smaller of two estimates of the size of a request's body: request.size is the length that the client
-// announced, and request.total_size is what arrived, but includes the headers.
+// sizeCEL is CEL for the smaller of two estimates of the size of a request's body: request.size is the length that the
+// client announced, and request.total_size is what arrived, but includes the headers.
 const sizeCEL = "request.size < request.total_size ? request.size : request.total_size"
 
 // generatedTypes are the entries that are read from generated config.
@@ -169,8 +169,8 @@ func (t *entryType) entry(name string) Entry {
 	return entry
 }
 
-// findType returns the index of the type that an entry's key belongs to, or -1. For a prefix it also returns
-// the name in the key.
+// findType returns the index of the type that an entry's key belongs to, or -1.
+// If the type's key is a prefix, it also returns the rest of the entry's key.
 func findType(types []entryType, key string) (index int, name string) {
 	for i := range types {
 		t := &types[i]

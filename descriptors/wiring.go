@@ -16,20 +16,20 @@ type Wiring struct {
 	model.Wiring
 	// Generated is false for hand-written config, of which nothing is known but what the present call shows.
 	Generated bool
-	// Streams is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no report.
+	// Streams is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no end report.
 	Streams bool
 	// Buffer is the size of the largest body that Envoy can hold for a stream. It is 0 if that is not known.
 	Buffer int
 	// Timeout is how long Envoy waits for an answer in a stream. It is 0 if that is not known.
 	Timeout time.Duration
-	// IDs is set if Envoy gives each request an id, which a report of the request as lost repeats.
+	// IDs is set if Envoy gives each request an id, which the end report of a lost decision repeats.
 	IDs bool
 	// ReportsLostDecisions is set if Envoy reports the end of a request whose decision never reached it, as after a
 	// timeout. The decision may still have taken a slot. There is no receipt, so the report repeats the request's facts.
 	ReportsLostDecisions bool
-	// Statuses are the HTTP statuses that Envoy can give to a refusal that came over RLS.
+	// Statuses are the HTTP statuses that Envoy can give to a refusal that came over RLS. It can always give 429.
 	Statuses []int
-	// MetadataHeaders names the response headers that Envoy writes from an RLS answer's metadata.
+	// MetadataHeaders names the response headers that Envoy writes from the metadata of an RLS or ext_proc answer.
 	MetadataHeaders []string
 	// Strips names the request headers that Envoy removes from what a client sends, so that no client can forge them.
 	Strips []string
@@ -38,7 +38,7 @@ type Wiring struct {
 	Lookalikes []string
 	// Logs is set if Envoy wants the deciding limit and its caller in the answer's metadata, for an access log.
 	Logs bool
-	// LogsRequest is set if Envoy also wants the request there, as a recording would hold it.
+	// LogsRequest is set if Envoy wants the request in the answer's metadata, redacted as in a recording.
 	LogsRequest bool
 	// ClientHop, unless it is 0, is the client's place in X-Forwarded-For, counted from 1 at the right.
 	// See SetClientHop.
@@ -78,7 +78,7 @@ func For(needs *model.Needs) *Wiring {
 	return w
 }
 
-// SendContentType lets Turnike tell a gRPC call, whose refusal has another form.
+// SendContentType has Envoy send content-type. By it Turnike knows a gRPC client, whose refusal has another form.
 func (w *Wiring) SendContentType() { w.addHeaders("content-type") }
 
 // addHeaders has Envoy send some headers that Turnike itself reads.

@@ -15,7 +15,7 @@ const maxWirings = 256
 //
 // The zero value is ready, and it is safe for concurrent use. Looking up a known text takes no lock.
 type Wirings struct {
-	// byText points to a map that never changes. A writer replaces it with a copy.
+	// byText points to a map that never changes. A writer stores a new map in its place.
 	byText  atomic.Pointer[map[string]*Wiring]
 	writeMu sync.Mutex
 }
@@ -48,7 +48,7 @@ func (ws *Wirings) parse(text string) (*Wiring, error) {
 	return wiring, nil
 }
 
-// cached returns the present map, which is nil at first. The caller must not change it.
+// cached returns the present map, which is nil at first. The map must not be changed.
 func (ws *Wirings) cached() map[string]*Wiring {
 	if byText := ws.byText.Load(); byText != nil {
 		return *byText

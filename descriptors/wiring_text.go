@@ -14,9 +14,10 @@ import (
 //
 //	v1;address;path;headers=authorization,x-key;report;ids;statuses=403,429
 //
-// It is sent as the RLS entry "turnike", the ext_authz context extension of that name, or ext_proc's gRPC metadata
-// x-turnike-wiring. An end report has the version alone, in the entry "turnike.report". hop=2 says that the client is
-// second from the right in X-Forwarded-For. stream=BYTES and timeout=1s give ext_proc's buffer and timeout.
+// The text is sent as the RLS entry "turnike", the ext_authz context extension of that name, or ext_proc's gRPC
+// metadata x-turnike-wiring. An end report with a receipt has the version alone, in the entry "turnike.report".
+// hop=2 says that the client is second from the right in X-Forwarded-For.
+// stream=BYTES and timeout=1s give ext_proc's buffer and timeout.
 //
 // A reader skips keywords that it does not know, so only a change of meaning needs a new version.
 const version = "v1"

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxBodyBytes is the size of all the large bodies that a server holds at once. Any one call fits an idle server.
+	// maxBodyBytes bounds the total size of the large bodies that a server holds. Any one call fits an idle server.
 	maxBodyBytes = 2 * descriptors.MaxCall
 	// maxQueueTime is how long large bodies may hold up another request's headers.
 	maxQueueTime = 500 * time.Millisecond
@@ -28,7 +28,8 @@ type bodyBudget struct {
 	heldUp atomic.Int64
 }
 
-// take reports whether a body has room. It must leave as much as it takes, so a flood cannot keep smaller bodies out.
+// take claims room for a body, and reports whether it could. A body may take at most half of the free room, so that a
+// flood cannot keep smaller bodies out. No body gets room while a stream is held up.
 func (b *bodyBudget) take(size int) bool {
 	b.inUse.Store(true)
 	b.mu.Lock()
@@ -47,7 +48,7 @@ func (b *bodyBudget) release(size int) {
 }
 
 // watchQueue times a new stream's wait for its first part, until stop is called. Envoy opens a stream at once, but
-// sends that part after the bodies that it has queued. Refusing those empties the queue.
+// sends that part after the bodies that it has queued. Refusing those bodies empties the queue.
 func (b *bodyBudget) watchQueue() (stop func()) {
 	if !b.inUse.Load() {
 		return func() {}

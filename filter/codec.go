@@ -22,7 +22,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	}
 	if len(answer.bytes) > maxPooledCall {
 		large := answer.bytes
-		answer.bytes = nil // It is given away, to save a copy.
+		answer.bytes = nil // gRPC keeps this memory, so it need not be cloned.
 		return mem.BufferSlice{mem.SliceBuffer(large)}, nil
 	}
 	// gRPC sends the bytes later, when the answer's memory may belong to another call.
@@ -34,7 +34,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	case *rpc:
 		buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
 		defer buffer.Free()
-		// An error stays in the rpc, so that the handler can name its cause to the caller.
+		// An error stays in the rpc, so that the handler can tell Envoy its cause.
 		v.read(buffer.ReadOnlyData())
 		return nil
 	case *healthpb.HealthCheckRequest:

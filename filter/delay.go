@@ -11,15 +11,17 @@ import (
 const (
 	// maxWaiting is how many requests may wait for their turn at once. The others are decided as if with no `delay`.
 	maxWaiting = 10_000
-	// answerTime is what a delay leaves of a call's time, for the answer to reach Envoy.
+	// answerTime is how long before a call's deadline a delay must end, so that the answer reaches Envoy in time.
 	answerTime = 200 * time.Millisecond
 )
 
 var errHungUp = status.Error(codes.Canceled, "the client left while its request waited for its turn")
 
 // decideAndWait decides a request whose policy has a `delay`, and returns when the request's turn has come.
+// Its turn is the time at which the bucket has gained the request's tokens.
 //
-// A request is never given a turn past its call's deadline, since Envoy would pass it before then.
+// A request is never given a turn past its call's deadline, since at the deadline Envoy stops waiting and follows its
+// failure mode.
 func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 	now := s.Now()
 	req := &r.call.Request
@@ -39,7 +41,7 @@ func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 }
 
 // awaitTurn waits until a time in Unix milliseconds. If the client hangs up first, it frees the request's slots.
-// The request's tokens stay spent, because those behind it already have their turns.
+// The request's tokens stay spent, because later requests already have their turns.
 func (s *server) awaitTurn(ctx context.Context, r *rpc, turn int64) error {
 	// Waiting is no work, and must not keep other calls from being read.
 	s.Intake.leave()

@@ -37,7 +37,7 @@ func adaptRefusalForGRPCClient(req *model.Request, d *model.Decision) {
 	code := grpcCode(d)
 	d.Body = grpcMessage(d)
 	add(model.GRPCStatusHeader, strconv.Itoa(int(code)))
-	add("x-envoy-ratelimited", "true") // Without it, the caller's Istio sidecar would retry UNAVAILABLE.
+	add("x-envoy-ratelimited", "true") // Without it, the client's Istio sidecar would retry UNAVAILABLE.
 
 	seconds, err := strconv.ParseUint(d.Headers.Get("retry-after"), 10, 31)
 	if err != nil {

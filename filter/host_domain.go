@@ -46,8 +46,8 @@ func (s *server) domainOfHost(host string) (engine.Domain, error) {
 	}
 }
 
-// hostFit returns the length of the longest pattern that matches a host, less any star. It is 0 if there are no
-// patterns, which means every host, and -1 if none matches.
+// hostFit returns the length of the longest pattern that matches a host, not counting a leading "*".
+// It returns -1 if none matches. With no patterns a policy is for every host, and the result is 0.
 func hostFit(patterns []string, host string) int {
 	if len(patterns) == 0 {
 		return 0

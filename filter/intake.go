@@ -10,15 +10,16 @@ import (
 const (
 	// maxInProgressPerCore is enough calls to keep a core busy while Redis is 20 ms away.
 	maxInProgressPerCore = 1024
-	// turnBytes is how much a connection reads before it lets others work: about twenty ordinary calls.
-	turnBytes = 4 << 10
+	// bytesPerYield is how much a connection reads before it lets others work: about twenty ordinary calls.
+	bytesPerYield = 4 << 10
 )
 
 // Intake bounds a server's work in progress, by reading no more calls while too many are being decided.
 //
-// gRPC alone would start a goroutine for each call as fast as it can read them. Under a flood that fills the memory,
-// and makes every call late. Turning calls away is no help, since Envoy passes a request after an error. With an
-// Intake the excess waits in the network and in Envoy, where it costs Turnike nothing, and connections take turns.
+// gRPC alone would start a goroutine for each call as fast as it can read them. In a flood, those goroutines would fill
+// the memory and make every call late. Turning calls away is no help, since by default Envoy passes a request after an
+// error. With an Intake the excess waits in the network and in Envoy, where it costs Turnike nothing, and connections
+// take turns.
 type Intake struct {
 	limit      int64
 	inProgress atomic.Int64
@@ -42,7 +43,7 @@ func (in *Intake) leave() {
 	}
 }
 
-// awaitRoom lets the calls that have been read run, and returns once there is room for more.
+// awaitRoom yields to the goroutines of calls that have been read, and returns once there is room for more calls.
 func (in *Intake) awaitRoom() {
 	runtime.Gosched()
 	if in.inProgress.Load() < in.limit {
@@ -74,16 +75,16 @@ func (l intakeListener) Accept() (net.Conn, error) {
 type intakeConn struct {
 	net.Conn
 	intake *Intake
-	// readThisTurn is in bytes.
-	readThisTurn int
+	// readSinceYield is in bytes.
+	readSinceYield int
 }
 
 func (c *intakeConn) Read(buffer []byte) (int, error) {
-	if c.readThisTurn >= turnBytes {
-		c.readThisTurn = 0
+	if c.readSinceYield >= bytesPerYield {
+		c.readSinceYield = 0
 		c.intake.awaitRoom()
 	}
-	n, err := c.Conn.Read(buffer[:min(len(buffer), turnBytes)])
-	c.readThisTurn += n
+	n, err := c.Conn.Read(buffer[:min(len(buffer), bytesPerYield)])
+	c.readSinceYield += n
 	return n, err
 }

@@ -19,19 +19,19 @@ func TestAConnectionIsNotReadWhileTooManyCallsAreInProgress(t *testing.T) {
 		go func() {
 			defer envoy.Close()
 			for range 10 {
-				n, _ := envoy.Write(make([]byte, turnBytes))
+				n, _ := envoy.Write(make([]byte, bytesPerYield))
 				sent.Add(int64(n))
 			}
 		}()
 		go func() { _, _ = io.Copy(io.Discard, &intakeConn{Conn: server, intake: intake}) }()
 
 		synctest.Wait()
-		if got := sent.Load(); got != turnBytes {
+		if got := sent.Load(); got != bytesPerYield {
 			t.Errorf("%d bytes were read from a full server, want one turn", got)
 		}
 		intake.leave()
 		synctest.Wait()
-		if got := sent.Load(); got != 10*turnBytes {
+		if got := sent.Load(); got != 10*bytesPerYield {
 			t.Errorf("%d bytes were read once there was room", got)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 )
 
 // writeMetadata writes an answer's dynamic metadata, which later filters and the access log read.
-// metadataHeaders names the decision's headers that Envoy takes from there.
+// metadataHeaders names the decision's headers that Envoy takes from the metadata.
 func (a *answer) writeMetadata(f field, wiring *descriptors.Wiring, d *model.Decision, metadataHeaders []string) {
 	metadata := a.open(f)
 	if !d.Allowed {
@@ -55,8 +55,8 @@ func (a *answer) writeEndReportMembers(wiring *descriptors.Wiring, d *model.Deci
 		a.numberMember(descriptors.MaxStatusKey, d.Receipt.MaxStatus)
 	}
 
-	// Without AnsweredKey, Envoy reports the request as lost, which frees its slots. That is wanted when the store
-	// failed and there is no receipt, since a program that timed out may still have taken a slot.
+	// Without AnsweredKey, Envoy sends the end report of a lost decision, which frees the request's slots. So the key is
+	// left out if the store failed and there is no receipt: a program that timed out may still have taken a slot.
 	if wiring.ReportsLostDecisions && (hasReceipt || d.StoreErr == nil) {
 		a.trueMember(descriptors.AnsweredKey)
 	}

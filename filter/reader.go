@@ -8,8 +8,8 @@ import (
 
 const errNotProtobuf = model.InputError("the call is not a valid protobuf message")
 
-// received is one message from the wire. It is parsed as bytes, and values are cut from the same bytes as a string,
-// so that reading a whole call takes one allocation.
+// received is one message from the wire. A reader parses the field bytes, and returns substrings of the field text.
+// The two have the same content. So all the strings of a call take one allocation.
 type received struct {
 	bytes []byte
 	text  string
@@ -39,7 +39,7 @@ type reader struct {
 	wireType protowire.Type
 	// numericValue is the value of a varint or a fixed64.
 	numericValue uint64
-	// length is that of a string or an inner message.
+	// length is the size in bytes of a string or an inner message.
 	length int
 }
 

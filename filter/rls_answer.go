@@ -50,7 +50,7 @@ func (a *answer) writeRLS(call *descriptors.Call, d *model.Decision) (withheld b
 }
 
 // writeDropInRLS writes the RateLimitResponse of a decision from envoyproxy/ratelimit's files.
-// Such a decision has its descriptors' statuses and its metadata ready.
+// The planner has already filled its DescriptorStatuses and its Metadata.
 func (a *answer) writeDropInRLS(d *model.Decision) {
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
 	for i := range d.DescriptorStatuses {
@@ -74,14 +74,15 @@ func rlsCode(ok bool) uint64 {
 	return uint64(rls.RateLimitResponse_OVER_LIMIT)
 }
 
-// writeDescriptorStatuses gives each of a call's descriptors the status of one of its limits. See outranksForStatus.
+// writeDescriptorStatuses writes a DescriptorStatus for each of a call's descriptors.
+// It describes the tightest of the visible limits that counted the descriptor.
 func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision) {
 	// Most calls have few descriptors, and then this needs no allocation.
 	var few [16]*model.LimitState
 	chosen := slices.Grow(few[:0], descriptorCount)[:descriptorCount]
 	for i := range d.Limits {
 		limit := &d.Limits[i]
-		if limit.Descriptor >= 0 && limit.Visible() && outranksForStatus(limit, chosen[limit.Descriptor]) {
+		if limit.Descriptor >= 0 && limit.Visible() && isTighter(limit, chosen[limit.Descriptor]) {
 			chosen[limit.Descriptor] = limit
 		}
 	}
@@ -102,9 +103,9 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 	}
 }
 
-// outranksForStatus reports whether a descriptor's status should describe limit and not other, which may be nil.
-// A full limit outranks one with room. Of two full ones, the longer wait wins; of two with room, the smaller remainder.
-func outranksForStatus(limit, other *model.LimitState) bool {
+// isTighter reports whether limit is tighter than other, which may be nil. A full limit is tighter than one with room.
+// Of two with room, the one with less left is tighter. In any other case, the one that resets later is tighter.
+func isTighter(limit, other *model.LimitState) bool {
 	switch {
 	case other == nil:
 		return true
@@ -140,8 +141,8 @@ func (a *answer) writeDescriptorStatus(status *model.DescriptorStatus, hasLimit 
 
 func clampToUint32(n int64) uint32 { return uint32(min(max(n, 0), math.MaxUint32)) }
 
-// unitOf returns the unit that a window is one of, or UnitUnknown. It gives no multiple of a unit, because
-// Envoy before 1.40 would ignore the multiplier, and tell clients of a window that does not exist.
+// unitOf returns the unit that is as long as a limit's window, such as UnitMinute. A window of several units, such as 5
+// minutes, gives UnitUnknown: Envoy before 1.40 would ignore a multiplier, and tell clients of the wrong window.
 func unitOf(limit *model.LimitState) model.Unit {
 	const day = 24 * time.Hour
 

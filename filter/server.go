@@ -1,6 +1,6 @@
 // Package filter serves the gRPC calls of Envoy's rate limit filter (RLS v3), and of its ext_authz and ext_proc
 // filters. It turns a call into a request or an end report for the engine, and a decision into an answer.
-// It also holds a request for its `delay` (delay.go), and refuses one that no policy can take (unavailable.go).
+// It also makes a request wait out its `delay` (delay.go), and refuses one that reaches no policy (unavailable.go).
 //
 // A call is decoded by rls_read.go or authz_read.go, handled by rls.go or authz.go,
 // and answered by rls_answer.go or authz_answer.go. The files named proc do the same for ext_proc's streams.
@@ -34,8 +34,8 @@ const (
 	maxPooledCall = 16 << 10
 )
 
-// errDropInStoreFailed leaves a request for envoyproxy/ratelimit's files to the failure_mode_deny setting of Envoy's
-// filter. A Turnike policy answers by its own `outage` setting instead.
+// errDropInStoreFailed answers a call when the store has failed and the domain is a drop-in one: its rules come from
+// envoyproxy/ratelimit's files. Envoy then follows its failure mode. A Turnike policy follows `outage` instead.
 var errDropInStoreFailed = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
 
 var errTooLate = status.Error(codes.DeadlineExceeded, "the call's deadline passed before it was decided")
@@ -48,10 +48,11 @@ type Config struct {
 	Now func() int64
 	// Health answers gRPC health checks. The default always says that it serves.
 	Health *health.Server
-	// Intake is told of the calls in progress. It holds calls back only if the server is served
-	// on Intake.Listener(l).
+	// Intake is told of the calls in progress. It holds calls back only if the server's listener comes from
+	// Intake.Listener.
 	Intake *Intake
-	// Closing is closed when the server is about to stop. Streams that follow a response then let go of it.
+	// Closing is closed when the server is about to stop. Each ext_proc stream that is waiting for a response to end then
+	// stops waiting, and settles its request.
 	Closing <-chan struct{}
 	// Options are applied after the server's own.
 	Options []grpc.ServerOption
@@ -160,11 +161,12 @@ type rpc struct {
 
 	protocol protocol
 	message  received
-	// One of these is the decoded message.
+	// The decoded message is in rls for RLS, in check for ext_authz, and in part for ext_proc.
+	// An ext_proc stream also keeps its gRPC metadata in check.
 	rls   rlsRequest
 	check descriptors.Check
 	part  descriptors.Part
-	// heldBytes is what the message takes of the server's bodyBudget.
+	// heldBytes is how much of the server's bodyBudget the request's body holds.
 	heldBytes int
 
 	domain   engine.Domain
@@ -248,8 +250,8 @@ func (s *server) receive(stream grpc.ServerStream, r *rpc) error {
 	return err
 }
 
-// send sends an answer. If a decision cannot be sent, no end report will follow, so send frees the slots
-// and reserves that it took.
+// send sends an answer. If a decision cannot be sent, no end report will follow, so send frees the slots and reserves
+// that the decision took.
 func (s *server) send(stream grpc.ServerStream, r *rpc) error {
 	err := stream.SendMsg(&r.answer)
 	if err != nil && r.call.Purpose == descriptors.Decide {
@@ -279,7 +281,7 @@ func (s *server) handle(ctx context.Context, r *rpc) error {
 	return s.check(ctx, r)
 }
 
-// decide fills r.decision, unless Envoy has already given up on the call.
+// decide fills r.decision, and waits out any delay. It returns errTooLate if Envoy has already given up on the call.
 func (s *server) decide(ctx context.Context, r *rpc) error {
 	if ctx.Err() != nil {
 		return errTooLate
@@ -313,7 +315,7 @@ func (s *server) grpcError(err error) error {
 	return status.Error(codes.Unavailable, "the store failed") // The engine has logged it.
 }
 
-// describeRequest gives the answer the redacted request, if Envoy's access log wants that.
+// describeRequest puts the redacted request in the answer, if Envoy's config asks for it for the access log.
 func (s *server) describeRequest(r *rpc) {
 	if r.call.Wiring.LogsRequest && s.Describe != nil {
 		r.answer.describedRequest = s.Describe(r.domain.Planner, &r.call.Request)

@@ -11,7 +11,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// unavailableRefusal answers a request that could not be put to any policy.
+// unavailableRefusal answers a request that no policy decided, because its call failed. See mustRefuse.
 var unavailableRefusal = model.Decision{
 	Status:    http.StatusServiceUnavailable,
 	RefusedBy: "unavailable",
@@ -19,8 +19,9 @@ var unavailableRefusal = model.Decision{
 	Body:      `{"code":"rate_limiter_unavailable","message":"The request's rate limits cannot be checked right now."}`,
 }
 
-// mustRefuse reports whether a call that failed is answered with a refusal, because a gRPC error would make Envoy pass
-// the request. A malformed call from hand-written config still gets the error, since that names the cause.
+// mustRefuse reports whether a failed call gets a refusal in place of its gRPC error, on which Envoy by default passes
+// the request. A call can be refused if it has no policy, is malformed, or caused a panic.
+// A call from hand-written config is refused only for having no policy. Otherwise it gets the error, with its cause.
 func (s *server) mustRefuse(r *rpc, err error) bool {
 	if r.noPolicyForHost {
 		return s.enforcesAny()
@@ -74,7 +75,8 @@ func unavailableAnswer(r *rpc) *answer {
 	return refusal
 }
 
-// fixedRefusal returns a copy of a refusal that no policy made, in the form that suits a request's content type.
+// fixedRefusal returns one of this package's own refusals in the form that suits a request's content type.
+// It does not change the original.
 func fixedRefusal(d model.Decision, contentType string) *model.Decision {
 	d.Headers = slices.Clone(d.Headers)
 	adaptRefusalForGRPCClient(&model.Request{Headers: model.Headers{{Name: "content-type", Value: contentType}}}, &d)

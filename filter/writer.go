@@ -37,7 +37,7 @@ func (w *writer) text(f field, value string) {
 // openField is where the content of a field starts, while the field's length is not yet known.
 type openField int
 
-// open starts an inner message or a string. It holds all that is written until it is closed.
+// open starts an inner message or a string. All that is written goes inside that field, until close is called.
 func (w *writer) open(f field) openField {
 	w.tag(f, protowire.BytesType)
 	w.bytes = append(w.bytes, 0) // Most lengths fit in one byte.

@@ -9,8 +9,8 @@ import (
 )
 
 // A client's next request can overtake the end report that frees what its last one held: a slot, or a reserve.
-// The tests of such limits are marked Tentative. A request that one of them refuses is tried again after each of
-// these sleeps, and only then is it refused.
+// The tests of limits with slots or reserves are marked Tentative.
+// A request that such a test refuses is tried again after each of these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }
@@ -30,8 +30,8 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 // Decide resets d and fills it with the decision on a request.
 //
 // Its error is a model.InputError, and then no count has changed. A failure of the store is not an error: usually the
-// replica's copy then decides, and d.DecidedAlone is set. If the copy may not decide, d.StoreErr is set.
-// If ctx ends meanwhile, nobody will act on the decision, so the slots and reserves that it took are freed.
+// replica's copy then decides, and d.DecidedAlone is set. If no copy can decide, d.StoreErr is set.
+// If ctx ends meanwhile, nobody will act on the decision, so Decide frees the decision's slots and reserves.
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
 	var sleeps []time.Duration
@@ -73,7 +73,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 }
 
 // attempt runs a plan and renders its decision. If mayRetry is set and a Tentative test refuses the request,
-// it returns false instead, and no count has changed.
+// it returns false instead, and no count has changed. A result whose Basis is step.Slow is always rendered.
 func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *model.Decision) (decided bool) {
 	d.Reset()
 	program, result := plan.Program()
@@ -89,8 +89,9 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	d.DecidedAlone = result.Basis.StoreGaveNoAnswer()
 
 	refused := d.StoreErr == nil && !result.Admitted()
-	// After a Slow result there is no second try. If Redis later admits the try that the copy refused, the cache undoes
-	// that by freeing its slot. That would free the second try's slot too, since the two have the same id.
+	// A Slow result came from the replica's copy while Redis was still running the program. If Redis then admits the
+	// request that the copy refused, package cache frees the slot that Redis gave it.
+	// A second try's slot would have the same id, and be freed too. So there is no second try.
 	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
 		return false
 	}

@@ -1,7 +1,7 @@
 // Package engine decides and settles requests: it asks a domain's Planner for a program, has the store run it,
 // and gives the result back to the planner. No other code gives a planner's programs to a store.
 //
-// The engine knows neither Envoy nor Redis. It takes the time, in Unix milliseconds, as an argument.
+// The engine knows neither Envoy nor Redis. Its methods take the time, in Unix milliseconds, as an argument.
 package engine
 
 import (
@@ -40,7 +40,7 @@ type Observer interface {
 	Decided(ctx context.Context, req *model.Request, d *model.Decision, now int64)
 }
 
-// Engine gives every request a decision, also when its store is down. It is safe for concurrent use.
+// Engine gives every valid request a decision, even when its store is down. It is safe for concurrent use.
 type Engine struct {
 	store        store.Store
 	planners     atomic.Pointer[map[string]Planner]
@@ -122,7 +122,7 @@ func (e *UnknownDomainError) Error() string {
 func (dom Domain) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	if len(program.Cells) == 0 {
 		// A program with no cells needs no store. Its request meets no limit, or only `deny` limits,
-		// or was rejected while it was planned.
+		// or got a built-in refusal while it was planned. A MultiPlan's own program is empty too.
 		result.Reset(program)
 		step.Run(program, result)
 		return nil
@@ -132,7 +132,7 @@ func (dom Domain) Run(ctx context.Context, program *step.Program, result *step.R
 	return err
 }
 
-// RunAll runs programs in one round trip, as store.Store's RunAll does. Each must have a cell.
+// RunAll runs programs in one round trip, as store.Store's RunAll does. Each program must have a cell.
 func (dom Domain) RunAll(ctx context.Context, programs []step.Program, results []step.Result) error {
 	if len(programs) == 0 {
 		return nil

@@ -6,7 +6,7 @@ import "github.com/turnike/turnike/internal/model"
 // from many goroutines, so it must not wait. It must not keep the notice, whose memory is reused.
 type Notifier func(domain string, notice *model.Notice, now int64)
 
-// SetNotifier must come before the first request.
+// SetNotifier sets the engine's notifier. It must be called before the engine is used.
 func (e *Engine) SetNotifier(notifier Notifier) { e.notifier = notifier }
 
 func (dom Domain) notify(notices []model.Notice, now int64) {

@@ -17,11 +17,12 @@ type Planner interface {
 	// Plan turns a request into a program. Its only errors are of type model.InputError.
 	Plan(req *model.Request, now int64) (Plan, error)
 
-	// Settle fills an empty settlement with what a receipt and its request's outcome call for.
+	// Settle fills an empty settlement with the changes that a request's receipt and outcome call for.
 	Settle(receipt []byte, outcome *model.Outcome, settlement *Settlement) error
 
-	// RebuildReceipt makes up the receipt of a request whose decision the proxy never got.
-	// Settling that receipt frees the slots of requests in flight, and applies the outcome. It refunds nothing.
+	// RebuildReceipt works out a receipt from the facts of a request whose decision the proxy never got. Settling that
+	// receipt frees or names the request's slots, and applies `charge` and `restart`.
+	// It refunds no cost to a window, a bucket or a balance, since the store may never have seen the request.
 	RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 
 	// ReleaseWindow is the longest time for which a slot can wait to be released by name, or 0 if none can.
@@ -29,15 +30,16 @@ type Planner interface {
 }
 
 // Releaser is a Planner that has limits whose slots are released by name.
-// Their keys start with the limit's name and a colon.
+// The key of such a limit's cell starts with the limit's name and a colon.
 type Releaser interface {
-	// ReleaseID returns the expression that names a limit's slots. ok is false if there is no such limit, or it has none.
-	ReleaseID(limit string) (source string, ok bool)
+	// ReleaseID returns the text of a limit's `release`, the expression that names its slots.
+	// ok is false if there is no such limit, or if the limit has no `release`.
+	ReleaseID(limit string) (expression string, ok bool)
 }
 
 // BodyReader is a Planner that reads some requests' bodies.
 type BodyReader interface {
-	// ReadsBody reports whether the decision on a request, of which only the head is known, needs its body.
+	// ReadsBody reports whether deciding a request needs its body. req has no body yet.
 	ReadsBody(req *model.Request) bool
 }
 
@@ -56,7 +58,7 @@ type Plan interface {
 	Free()
 }
 
-// MultiPlan is a Plan whose cells lie in several partitions, so that it takes several programs and is not atomic.
+// MultiPlan is a Plan whose cells can lie in several partitions, so that it takes several programs and is not atomic.
 // Its own Program is empty.
 type MultiPlan interface {
 	// NextRound returns the next programs and memory for their results, or none when the plan can be rendered.
@@ -66,12 +68,12 @@ type MultiPlan interface {
 
 // Settlement is what the end of a request changes.
 type Settlement struct {
-	// Program has no test that can refuse.
+	// Program, as the planner fills it, has no test that can refuse.
 	Program step.Program
 	// Named are the slots that stay taken until the application releases them.
 	Named []NamedSlot
 	Notes []model.Note
-	// Watches read notices from the program's result.
+	// Watches are called with the program's result, and return the notices that are then due.
 	Watches []func(*step.Result) []model.Notice
 	// Keys is memory for the keys of the program's cells.
 	Keys []byte

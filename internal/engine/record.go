@@ -28,7 +28,7 @@ type Recorder interface {
 type Operation struct {
 	Planner Planner
 	Domain  string
-	// Now is the time that the engine was given, and Ran the real time at which it called the store.
+	// Now is the time that the engine was given, and Ran the real time just before the engine called the store.
 	Now int64
 	Ran time.Time
 	// Number is the same for a request and its end.
@@ -77,8 +77,8 @@ func numberOf(req *model.Request) uint64 {
 	return xxhash.Sum64String(req.ID)
 }
 
-// While an engine records, it numbers each receipt, so that whichever replica settles the request can record
-// whose end that is. A numbered receipt is a zero byte, the number, and the planner's receipt, which may be empty.
+// While an engine records, it numbers each receipt, so that the replica that settles can record which request has
+// ended. A numbered receipt is a zero byte, the number, and the planner's receipt, which may be empty.
 // Every engine can settle one, whether or not it records.
 const (
 	numberedMark       = 0

@@ -12,15 +12,16 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// An open slot gets its name from the upstream's response, and the application later releases it by that name.
+// A slot of an `open` limit gets a name from the upstream's response, and the application releases it by that name.
 // The release can overtake the end report that names the slot. So each name has a releaseSet in the store, to which the
 // end report adds the slot and the release adds itself. Whichever comes second sees both, and frees the slot.
 
-// peekMember is added to a set, already expired, to read the set.
-const peekMember = "peek"
+// placeholderMember is added to a set only to read the set, since a store has no other way. It expires at once.
+const placeholderMember = "peek"
 
 // Release frees the slots that the upstream has given a name, or is about to, if they were taken before now.
-// limit restricts it to one limit. That may be empty, unless the name stands for several things.
+// If limit is not empty, only that limit's slots are freed. An ambiguous name needs a limit, as when a cart
+// and an invoice have the same id.
 func (dom Domain) Release(ctx context.Context, limit, name string, now int64) error {
 	if name == "" {
 		return model.BadInput("the id to release is empty")
@@ -31,7 +32,7 @@ func (dom Domain) Release(ctx context.Context, limit, name string, now int64) er
 	ranAt := dom.engine.timeIfRecording()
 	window := dom.Planner.ReleaseWindow()
 	if limit == "" && window != 0 {
-		if err := dom.checkOneThing(ctx, name, now); err != nil {
+		if err := dom.checkUnambiguous(ctx, name, now); err != nil {
 			return err
 		}
 	}
@@ -57,9 +58,9 @@ func (dom Domain) Release(ctx context.Context, limit, name string, now int64) er
 	return nil
 }
 
-// checkOneThing fails if a name stands for several things, so that a release must say which it means.
-func (dom Domain) checkOneThing(ctx context.Context, name string, now int64) error {
-	set, err := dom.addToReleaseSet(ctx, name, peekMember, now, now)
+// checkUnambiguous returns an error if a name is ambiguous, so that a release of it must name a limit.
+func (dom Domain) checkUnambiguous(ctx context.Context, name string, now int64) error {
+	set, err := dom.addToReleaseSet(ctx, name, placeholderMember, now, now)
 	if err != nil {
 		return err
 	}
@@ -70,18 +71,19 @@ func (dom Domain) checkOneThing(ctx context.Context, name string, now int64) err
 	return nil
 }
 
-// isAmbiguous reports whether a set's slots are those of different things that happen to have one name.
+// isAmbiguous reports whether a set's slots belong to different things that happen to have one name.
+// They do if their limits have different `release` expressions, or if hasSeparateLimits says so.
 func (dom Domain) isAmbiguous(set *releaseSet) bool {
-	sources := map[string]bool{}
+	expressions := map[string]bool{}
 	for _, limit := range set.limits() {
-		if source, ok := dom.releaseID(limit); ok {
-			sources[source] = true
+		if expression, ok := dom.releaseID(limit); ok {
+			expressions[expression] = true
 		}
 	}
-	return len(sources) > 1 || set.hasSeparateLimits()
+	return len(expressions) > 1 || set.hasSeparateLimits()
 }
 
-func (dom Domain) releaseID(limit string) (source string, ok bool) {
+func (dom Domain) releaseID(limit string) (expression string, ok bool) {
 	releaser, ok := dom.Planner.(Releaser)
 	if !ok {
 		return "", false

@@ -14,14 +14,14 @@ import (
 //	slot ADMITTED PARTITION KEY ID
 //	released TIME LIMIT
 //
-// LIMIT is empty for a release that named none. Version 1 had no times, and wrote "PARTITION KEY ID" and "released".
-// Those are read with the time 0.
+// LIMIT is empty for a release that named none. A store may also hold members of version 1, which have no times:
+// "PARTITION KEY ID" and "released". Those are read with the time 0.
 type releaseSet struct {
 	slots    []heldSlot
 	releases []release
 }
 
-// heldSlot is a lease in a cell.
+// heldSlot is a slot in a releaseSet: the lease with this id, in the cell with this partition and key.
 type heldSlot struct {
 	admittedAt int64
 	partition  uint8
@@ -47,7 +47,7 @@ func (r release) member() string { return fmt.Sprintf("released %d %s", r.at, r.
 // isFor reports whether a release is for a slot's limit.
 func (r release) isFor(slot heldSlot) bool { return r.limit == "" || r.limit == slot.limit() }
 
-// follows reports whether a release came after a slot was taken. If the slot's time is not known, any release did.
+// follows reports whether a release came after a slot was taken. If the slot's time is not known, it reports true.
 func (r release) follows(slot heldSlot) bool { return slot.admittedAt == 0 || slot.admittedAt < r.at }
 
 func parseReleaseSet(members []string) (releaseSet, error) {
@@ -67,7 +67,7 @@ func (set *releaseSet) add(member string) bool {
 	at, err := strconv.ParseInt(timeText, 10, 64)
 
 	switch {
-	case member == peekMember:
+	case member == placeholderMember:
 		return true
 	case member == "released":
 		set.releases = append(set.releases, release{})
@@ -82,7 +82,7 @@ func (set *releaseSet) add(member string) bool {
 	}
 }
 
-// addSlot adds a slot that is written as "PARTITION KEY ID", and reports false if it is not.
+// addSlot adds a slot that is written as "PARTITION KEY ID", and reports false if the text has another form.
 func (set *releaseSet) addSlot(admittedAt int64, text string) bool {
 	partitionText, rest, _ := strings.Cut(text, " ")
 	key, id, hasID := strings.Cut(rest, " ")
@@ -101,7 +101,7 @@ func (set *releaseSet) limits() []string {
 	return slices.Compact(names)
 }
 
-// hasSeparateLimits reports whether the slots are in two limits, and no request took a slot in both.
+// hasSeparateLimits reports whether some two of the slots' limits have no request in common.
 // So one invoice that counts per address and per account is one thing, but a cart and an invoice are two.
 func (set *releaseSet) hasSeparateLimits() bool {
 	requestsByLimit := map[string]map[string]bool{}

@@ -18,7 +18,7 @@ type settleScratch struct {
 var settleScratchPool = sync.Pool{New: func() any { return new(settleScratch) }}
 
 // Settle applies a request's outcome to the limits in its receipt: it frees slots, refunds and charges.
-// An error is a model.InputError for a bad receipt, or the store's.
+// Its error is a model.InputError if the receipt is bad. Any other error comes from the store.
 func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Outcome, now int64) error {
 	s := settleScratchPool.Get().(*settleScratch)
 	defer settleScratchPool.Put(s)
@@ -34,7 +34,8 @@ func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Out
 	return errors.Join(namingErr, dom.runSettlement(ctx, s))
 }
 
-// settleOnce is Settle, but changes nothing if an earlier call has used the same guard, which is a counter.
+// settleOnce is like Settle, but changes nothing if an earlier call has used the same guard. The guard is a counter
+// that the first call raises to 1. The replica's copy never runs the program, so settleOnce fails in an outage.
 // A call that fails can be repeated.
 func (dom Domain) settleOnce(
 	ctx context.Context, guard step.Cell, receipt []byte, outcome *model.Outcome, now int64,
@@ -46,12 +47,13 @@ func (dom Domain) settleOnce(
 	}
 	isFirstCall := step.Test{Cell: s.Program.AddCell(guard), Need: 1, Limit: 1, Rank: 1}
 
-	// Naming slots is not part of the program. It comes first, so that the guard is not used up if it fails.
+	// Naming slots is not part of the program. It comes first, so that a failure to name them does not use up the guard.
+	// Before that, the guard is only read, so that a repeated call names nothing.
 	if len(s.Named) > 0 {
-		peek := s.Program
-		peek.Tests = []step.Test{isFirstCall}
-		peek.Writes = nil
-		err := dom.Run(ctx, &peek, &s.result)
+		readGuard := s.Program
+		readGuard.Tests = []step.Test{isFirstCall}
+		readGuard.Writes = nil
+		err := dom.Run(ctx, &readGuard, &s.result)
 		if err != nil || !s.result.Admitted() {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A ticket is a receipt for a caller of the HTTP API, who is not trusted with a bare one. It is the base64url of:
+// A ticket is a signed receipt for a user of the HTTP API, who could forge a bare receipt. It is the base64url of:
 // a version byte, a random id, the expiry in 8 bytes, the domain, a zero byte, the receipt, and an HMAC of all that.
 // The expiry is in Unix milliseconds, big-endian. The HMAC is SHA-256's, cut short. The base64url has no padding.
 const (
@@ -25,11 +25,12 @@ const (
 
 	// ticketLife is how long a ticket lasts, in milliseconds, unless its slots last longer.
 	ticketLife = 60 * 60_000
-	// ticketKeyLife is how often a replica reads the key again, so that replicas agree again after a store lost it.
+	// ticketKeyLife is how long a replica uses the signing key before it reads the key again, in milliseconds.
+	// Rereading lets replicas agree on a key after the store has lost it.
 	ticketKeyLife = 1_000
 )
 
-// ticketKey is a replica's copy of the key that all replicas sign with.
+// ticketKey is the key that all replicas sign with, as this replica last read it.
 type ticketKey struct {
 	secret string
 	until  int64
@@ -117,7 +118,7 @@ func (e *Engine) ticketSecret(ctx context.Context, now int64) (string, error) {
 		return last.secret, nil
 	}
 
-	// Offering the last key puts it back if the store has lost it, so that open tickets stay valid.
+	// Offering the last key puts it back if the store has lost it, so that unsettled tickets stay valid.
 	offer := rand.Text()
 	if last != nil {
 		offer = last.secret

@@ -26,7 +26,7 @@ type Decision struct {
 	RefusedBy string
 	// Shadowed names the limits that would have refused the request if they were not in shadow mode.
 	Shadowed []string
-	// Limits has the state of each limit that applied, in the policy's order. It leaves out a denial or a penalty
+	// Limits has the state of each limit that applied, in the policy's order. It leaves out a `deny` limit or a penalty
 	// that is not in force, an `otherwise` that was not reached, and a limit whose count the store could not give.
 	Limits []LimitState
 
@@ -34,7 +34,7 @@ type Decision struct {
 	// The proxy is then sent only these, Allowed, Headers and Metadata. If there is a StoreErr, the proxy is sent
 	// an error instead, and follows its own failure mode.
 	DescriptorStatuses []DescriptorStatus
-	// Metadata is Envoy dynamic metadata to go with those: a google.protobuf.Struct in wire format, or empty.
+	// Metadata is dynamic metadata to go with DescriptorStatuses: a google.protobuf.Struct in wire format, or empty.
 	Metadata []byte
 
 	Receipt Receipt
@@ -45,14 +45,14 @@ type Decision struct {
 	DecidedAlone bool
 	// Notes are for the operator, and never reach the client.
 	Notes []Note
-	// Notices has the thresholds that the request's callers have reached, now or earlier.
+	// Notices has one notice for each `notify` threshold that the request's callers have reached, now or earlier.
 	Notices []Notice
 
 	// callers is the memory behind each LimitState.Caller.
 	callers []byte
 }
 
-// CopyCaller copies a caller into the decision's own memory, for a LimitState. The copy is valid until Reset.
+// CopyCaller copies a caller into the decision's own memory, for a LimitState. The result is valid until Reset.
 func (d *Decision) CopyCaller(caller []byte) []byte {
 	start := len(d.callers)
 	d.callers = append(d.callers, caller...)
@@ -109,6 +109,7 @@ type LimitState struct {
 	Remaining int64
 	// ResetAfter is the time until the whole allowance is back or, if nothing is left, until there is room again.
 	// For a sliding window that has room, it is the time until the present window ends.
+	// It is 0 for `concurrent`, `open`, `balance`, `deny` and a meter.
 	ResetAfter int64
 	// Window is the length of a window, or the time that a bucket takes to fill.
 	// It is 0 for the kinds that have no period: `concurrent`, `open`, `balance` and `deny`.
@@ -147,14 +148,15 @@ type DescriptorStatus struct {
 	// ResetAfter is the time until the limit's window ends. In Decision.DescriptorStatuses it is 0 if no limit applied,
 	// and the fields after it are then not set.
 	ResetAfter int64
-	// Name is the limit's, which allows Limit requests in each Unit.
+	// Name is the limit's name. The limit allows Limit requests in each Unit.
 	Name  string
 	Limit uint32
 	Unit  Unit
 
 	// Used is the count after the call. It and the next two fields are only for metrics.
 	Used int64
-	// Series has the metrics' labels for the rule's first two levels, and then any deeper ones, joined by dots.
+	// Series has three labels for metrics: the matched rule's first level of descriptors, its second level, and all
+	// deeper levels joined by dots.
 	Series [3]string
 	// Varies is set if Series holds text from the call, so that clients could make any number of series.
 	Varies bool
@@ -168,9 +170,9 @@ type Receipt struct {
 	// MinStatus and MaxStatus are the lowest and the highest response status for which settling changes anything.
 	// A request that ends with a status outside them needs no end report.
 	MinStatus, MaxStatus int
-	// Until is when the last of the request's concurrency slots expires, or 0 if it took none.
+	// Until is when the last of the request's slots expires, or 0 if it took none.
 	Until int64
-	// Reserves is set if the request holds a possible charge until it ends.
+	// Reserves is set if the request holds a reserve: room that is set aside until its charge is known.
 	Reserves bool
 	// ReadsSize is set if settling reads Outcome.BytesReceived.
 	ReadsSize bool
@@ -181,13 +183,14 @@ type Receipt struct {
 // LastStatus is the highest status that an Outcome can have.
 const LastStatus = 999
 
-// HasSlots reports whether the request took a concurrency slot.
+// HasSlots reports whether the request took a slot.
 func (r *Receipt) HasSlots() bool { return r.Until != 0 }
 
 // HoldsRoom reports whether the request holds anything that it must give back if its decision is abandoned.
 func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.Reserves }
 
-// AwaitsEnd reports whether some end of the request must be settled. If not, Data serves only to abandon the decision.
+// AwaitsEnd reports whether the request needs settling for at least one status.
+// If not, any Data serves only to abandon the decision.
 func (r *Receipt) AwaitsEnd() bool { return len(r.Data) > 0 && r.MinStatus <= r.MaxStatus }
 
 // Note tells the operator that a limit could not do its whole job.
@@ -198,7 +201,8 @@ type Note struct {
 	Limit string
 	// Text is for a person to read. Code that tells notes apart uses Kind.
 	Text string
-	// Cause is the part of Text that says what is missing, if anything is. Fact describes that, if it is a fact.
+	// Cause is the part of Text that says what is missing, if anything is.
+	// If the missing thing is a fact, Fact describes it.
 	Cause, Fact string
 }
 
@@ -216,6 +220,7 @@ const (
 	// NoteRowMissing is for a row that the directory lacks, and that the policy reads without testing for it.
 	NoteRowMissing
 	// NoteNotSettled is for a limit that counts a request, but will not be told all that it needs of the request's end.
+	// It is also for an edit to the request's body that the proxy cannot make; Note.Limit is then empty.
 	NoteNotSettled
 	// NoteLateRefund is for a refund that the history lacks, because its period was final.
 	NoteLateRefund

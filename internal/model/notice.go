@@ -5,9 +5,9 @@ import "strconv"
 // Notice says that a caller has reached one of the thresholds of a limit's `notify`.
 // A planner gives the same notice again with each later request, so whoever sends notices must skip repeats.
 type Notice struct {
-	// Limit is the limit's name, and LimitID what its counts are stored under.
+	// Limit is the limit's name, and LimitID the id under which its counts are stored.
 	Limit, LimitID string
-	// Caller is as in LimitState, and has CallerParts parts.
+	// Caller is as in LimitState, and has CallerParts parts: one for each expression in the limit's `per`.
 	Caller      []byte
 	CallerParts int
 	// Threshold is a percentage of a window's allowance or, if Balance is set, an amount that is left.
@@ -19,7 +19,8 @@ type Notice struct {
 	End int64
 }
 
-// Round tells apart the times that a caller reaches one threshold: once in each window, or once after each top-up.
+// Round returns a number that is the same for all repeats of a notice.
+// A caller can reach a threshold anew in each window, or after each top-up, and the number then changes.
 func (n *Notice) Round() int64 {
 	if n.Balance {
 		return n.Allow

@@ -10,7 +10,7 @@ import (
 type Request struct {
 	// Domain selects the policy.
 	Domain string
-	// ID names the request in the concurrency slots that it takes. It must not be text that a client can choose.
+	// ID identifies the request, and its slots are stored under it. It must not be text that a client can choose.
 	// If it is empty, a random one is used.
 	ID string
 	// Wiring says which facts the proxy sends. Nil means all of them, end reports included.
@@ -29,7 +29,7 @@ type Request struct {
 	Headers Headers
 	Body    Body
 
-	// Identity is what the proxy's auth filters found out about the caller, keyed by the policy's name for each part.
+	// Identity is what the proxy's auth filters found out about the client, keyed by the policy's name for each part.
 	// A number is in decimal digits, a bool is "true" or "false", and a list is a JSON array.
 	Identity []Entry
 
@@ -42,7 +42,7 @@ type Request struct {
 
 	// Event names something that an application reports and Envoy never sees, such as a failed login.
 	Event string
-	// Attributes are the event's, as a JSON object. They may be empty.
+	// Attributes describes the event, as a JSON object. It may be empty.
 	Attributes string
 }
 
@@ -55,8 +55,8 @@ var MethodOverrideHeaders = []string{"x-http-method", "x-http-method-override", 
 // MethodOverrideKey is the query parameter that does the same.
 const MethodOverrideKey = "_method"
 
-// BodyFollowsHeader marks a request that has a body of no stated length, though its method is one of BodilessMethods.
-// Envoy removes transfer-encoding, which would say so. A client that sends the mark itself can only lose by it.
+// BodyFollowsHeader marks a request that has a body of no stated length. Envoy removes transfer-encoding, so without
+// the mark a request with one of the BodilessMethods would seem to have no body. A client gains nothing by sending it.
 const BodyFollowsHeader = "x-turnike-body-follows"
 
 // BodilessMethods are those that seldom have a body, so that clients send them with no Content-Length.
@@ -90,10 +90,10 @@ type BodyState uint8
 
 // The states of a body.
 const (
-	BodyUnread    BodyState = iota // The policy does not read it on this route, or it is multipart.
+	BodyUnread    BodyState = iota // The policy does not read it on this route, it is multipart, or it was not sent.
 	BodyRead                       // Text is all of it, and may be empty.
-	BodyTooLarge                   // It is larger than Needs.MaxBody.
-	BodyAmbiguous                  // It came with Upgrade, or with two content types.
+	BodyTooLarge                   // It is, or may be, larger than Needs.MaxBody or than there was room for.
+	BodyAmbiguous                  // It came with Upgrade or two content types, or trailers came in its place.
 )
 
 // Descriptor is one descriptor in a call of Envoy's rate limit service (RLS).
@@ -145,7 +145,7 @@ func (d *Descriptor) Get(key string) (string, bool) {
 // Header is one header, with its name in lower case.
 type Header struct{ Name, Value string }
 
-// Headers holds each name once; the values of a repeated header are joined with commas.
+// Headers is a list of headers. In a Request it holds each name once, with repeated values joined by commas.
 type Headers []Header
 
 // Get returns the value under a lower-case name, or "" if there is none.
@@ -163,7 +163,8 @@ const GRPCStatusHeader = "grpc-status"
 
 // Outcome is how an admitted request ended.
 type Outcome struct {
-	// Status is the response's. It is 0 if the client hung up first, or the upstream gave no response of its own.
+	// Status is the response's HTTP status. It is 0 if there was no response, or if the client or the limiter could have
+	// caused the status. Envoy's own 503 for an upstream that is down is kept. See descriptors.FinalStatus.
 	Status int
 	// Headers are the response's.
 	Headers Headers
@@ -173,7 +174,7 @@ type Outcome struct {
 	Body string
 	// BytesReceived is the size of the request's body.
 	BytesReceived int64
-	// Abandoned is set if Turnike knows that it did not send the decision.
-	// No end report will follow, so settling this outcome is what frees the slots.
+	// Abandoned is set if Turnike knows that the proxy did not get the decision.
+	// No end report will bring the receipt back, so settling this outcome is what frees the slots and reserves.
 	Abandoned bool
 }

@@ -2,9 +2,9 @@ package model
 
 import "regexp"
 
-// Secrets is what a redacted request knows about the text that was taken out of it. With it, a policy decides the
-// redacted request as it did the live one. It is the one way in which replay takes part in deciding, and a live request
-// has none. Package redact implements it.
+// Secrets describes the text that redaction took out of a request. A stand-in is what redaction put in that text's
+// place. With Secrets, a policy decides the redacted request as it did the live one. A live request has no Secrets.
+// Package redact implements the interface.
 //
 // A result is given as text: a bool as "true" or "false", an int in decimal, and a list with a newline between its
 // items.
@@ -16,8 +16,8 @@ type Secrets interface {
 	HasKeyedStandIn(text string) bool
 
 	// RecordedCall returns the live result of a call that looks inside text, such as text.startsWith('live_').
-	// If hidden is false, no stand-in is in the call's way, and it can be evaluated as usual. Otherwise recorded says
-	// whether there is a result, which there is not if the policy that recorded the request made no such call.
+	// If hidden is false, no stand-in affects the call, and the call can be evaluated as usual. Otherwise recorded says
+	// whether there is a result. There is none if the policy that recorded the request made no such call.
 	RecordedCall(text, function string, args []string) (result string, hidden, recorded bool)
 
 	// RecordedResult returns the live value of a comparison or of a row's id, if stand-ins among its operands change it.

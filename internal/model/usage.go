@@ -26,7 +26,7 @@ type Usage struct {
 	ResetAt int64
 }
 
-// Period is what one caller was served under one limit, from Start until End.
+// Period is what one caller used of one limit, from Start until End.
 type Period struct {
 	// Limit and Caller are as in Usage.
 	Limit      string

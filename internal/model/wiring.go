@@ -10,7 +10,7 @@ import (
 // FactKind is a kind of thing that a proxy can tell the limiter.
 type FactKind uint8
 
-// The kinds of fact. Only those whose comment speaks of a name have a Fact.Name.
+// The kinds of fact. Only FactHeader, FactBody, FactResponseHeader and FactIdentity have a Fact.Name.
 const (
 	FactAddress FactKind = iota
 	FactMethod
@@ -29,7 +29,7 @@ const (
 	FactIdentity
 	// FactResponseBody is the response's body, as it passes.
 	FactResponseBody
-	// FactBodyEdit is that the proxy can replace a request's body.
+	// FactBodyEdit is not something that is sent. It says that the proxy can replace a request's body.
 	FactBodyEdit
 )
 
@@ -61,7 +61,7 @@ func (f Fact) Compare(g Fact) int {
 	return cmp.Or(cmp.Compare(f.Kind, g.Kind), cmp.Compare(f.Name, g.Name))
 }
 
-// Identity says where the proxy finds one thing that an auth filter learnt about the caller.
+// Identity says where the proxy finds one thing that an auth filter learnt about the client.
 // Exactly one of Claim, Metadata and Header is set.
 type Identity struct {
 	// Name is the policy's name for the value, which expressions read as identity.NAME.
@@ -70,8 +70,8 @@ type Identity struct {
 	Claim []string
 	// Metadata is a namespace of dynamic metadata, and then the path to a value in it.
 	Metadata []string
-	// Header names a request header that an auth filter sets. The proxy must remove the client's own copy of the
-	// header before that filter runs.
+	// Header names a request header that an auth filter sets. If the client sends that header, the proxy must remove it
+	// before the filter runs.
 	Header string
 	// List is set if a claim or metadata holds a list of strings.
 	List bool
@@ -92,7 +92,7 @@ func (i Identity) Fact() Fact {
 // config is older than the policy. Many requests share one Wiring, so it must not change once it is in use.
 type Wiring struct {
 	Facts []Fact
-	// AllOf lists the kinds of which every fact is sent, as FactHeader does for a proxy that sends all headers.
+	// AllOf lists the kinds of which every fact is sent. For a proxy that sends all headers, it has FactHeader.
 	AllOf []FactKind
 	// Replayed is set for traffic that is replayed. A fact that such traffic lacks never causes a refusal.
 	Replayed bool
@@ -104,7 +104,7 @@ func (w *Wiring) Sends(f Fact) bool {
 }
 
 // Needs is all that a policy asks of the proxy in front of it. Envoy's config is generated from it.
-// Its lists are sorted.
+// Hosts, Facts, Statuses, ClientHeaders and UpstreamHeaders are sorted.
 type Needs struct {
 	Domain string
 	// Hosts are the hosts that the policy applies to, as patterns for MatchHost. Empty means every host.
@@ -112,14 +112,15 @@ type Needs struct {
 	Facts []Fact
 	// Identity says where each FactIdentity comes from.
 	Identity []Identity
-	// Shadow is set if the policy refuses nothing. Envoy must then refuse nothing on its behalf either.
+	// Shadow is set if the whole policy is always in shadow. Envoy must then refuse nothing on its behalf either.
 	Shadow bool
 	// OtherDomainsPass is set for envoyproxy/ratelimit's files, whose users expect no limits on a domain with no file.
 	OtherDomainsPass bool
-	// Strict is set if a limit refuses the requests that it cannot judge. Envoy must then refuse requests while it
-	// cannot reach Turnike.
+	// Strict is set if an enforced limit has `outage: refuse`, as every balance has.
+	// Envoy must then refuse requests while it cannot reach Turnike.
 	Strict bool
-	// Slots is set if requests take concurrency slots. Each then needs an ID, which its end report repeats.
+	// Slots is set if requests take slots that their end can free or name.
+	// Each request then needs an ID, so that its slots can be found even without a receipt.
 	Slots bool
 	// ReportWithoutReceipt is set if a request needs an end report even when its decision never reached the proxy.
 	// There is no receipt then, so the report repeats the request's facts.
@@ -139,12 +140,13 @@ type Needs struct {
 	// FormatSuffix is set if routes match paths with any suffix, as "/login" does "/login.json".
 	FormatSuffix bool
 	// MethodOverrides is set if a route that is enforced names a method. The proxy should then send the
-	// MethodOverrideHeaders. They are not among the Facts, since every limit can be judged without them.
+	// MethodOverrideHeaders. Those need not be among the Facts, since every limit can be judged without them.
 	MethodOverrides bool
-	// Preflights is set if the policy treats browsers' preflights apart. The proxy must then give a request that looks
-	// like one, and has a body of no stated length, the BodyFollowsHeader.
+	// Preflights is set if the policy treats browsers' preflights apart. The proxy must then add BodyFollowsHeader to a
+	// request that looks like a preflight but has a body of no stated length.
 	Preflights bool
-	// Lengths is set if a limit needs the length of a body. The proxy should then give the BodyFollowsHeader too.
+	// Lengths is set if a limit needs the length of a body. The proxy should then add BodyFollowsHeader to a request with
+	// one of the BodilessMethods and a body of no stated length.
 	Lengths bool
 
 	// Statuses are the HTTP statuses of all the policy's refusals.
@@ -155,18 +157,18 @@ type Needs struct {
 	UpstreamHeaders []string
 }
 
-// ExposeHeader lists the response headers that a web page from another origin may read.
+// ExposeHeader is the header that lists the response headers that a web page from another origin may read.
 const ExposeHeader = "access-control-expose-headers"
 
-// AddsToUpstreams reports whether a decision's header goes beside the upstream's header of that name.
-// Any other replaces the upstream's.
+// AddsToUpstreams reports whether a decision's header is added beside the upstream's response header of that name.
+// If not, the decision's header replaces the upstream's.
 func (n *Needs) AddsToUpstreams(name string) bool {
 	return name == ExposeHeader && !slices.Contains(n.ClientHeaders, name)
 }
 
 // Bounds on Needs.MaxBody.
 const (
-	// MaxCallBody is for RLS and ext_authz, where larger bodies that arrive together outlast Envoy's timeout.
+	// MaxCallBody is for RLS and ext_authz. Several larger bodies at once would make calls outlast Envoy's timeout.
 	MaxCallBody = 1 << 20
 	// MaxStreamBody is for ext_proc.
 	MaxStreamBody = 32 << 20
