@@ -89,8 +89,12 @@ func (c *compiler) shownExpressionIn(v value, text string, offset int, stage exp
 }
 
 func (c *compiler) markEnforced(e *expr.Expr) {
-	if e != nil && c.enforcing {
-		e.Enforce()
+	if e == nil || !c.enforcing {
+		return
+	}
+	e.Enforce()
+	if e.DependsOn.TestsPath {
+		c.pathTests = append(c.pathTests, e)
 	}
 }
 

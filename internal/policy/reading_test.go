@@ -1,10 +1,12 @@
 package policy_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/recording/redact"
 )
 
 // These tests are about requests that an upstream may read in another way than the limiter.
@@ -127,8 +129,11 @@ func TestATestOfThePathIsAmbiguousOnlyWhereItCouldBeDodged(t *testing.T) {
 		{"path == '/getUser'", "/getuser", "/getUsers"},
 		{"params.action.lowerAscii() == 'export'", "/r/export.json", "/r/import.json"},
 		{"path == '/a' || path == '/b' && method == 'PUT'", "/A", "/B"},
-		{"'admin' in path.split('/') || path.split('/')[1] == 'wiki' && false", "/wiki/Admin", "/wiki/Other"},
-		{"path == '/feed' || path == '/feed.xml' && false", "/feed.json", "/feed.xml"},
+		{"'admin' in path.split('/')", "/wiki/Admin", "/wiki/Other"},
+		{"path in ['/login', headers.a]", "/Login", "/Other"},
+		{"[method, path] in [['GET', '/login']]", "/Login", "/Other"},
+		{"{'/export': size(query.x)}[?path].hasValue()", "/export.csv", "/other.csv"},
+		{"path.matches('^/getUser/[0-9]+$')", "/GETUSER/1.json", "/getuser/me"},
 	} {
 		start(t, `routes: {r: "/r/{action}"}
 limits: {name: a, when: "`+c.when+`", deny: true}`).refuses(1, "GET "+c.ambiguous, "ambiguous_path").admits(1, "GET "+c.ordinary)
@@ -144,9 +149,39 @@ limits: {name: a, when: "`+c.when+`", deny: true}`).refuses(1, "GET "+c.ambiguou
 	start(t, `limits: [{name: a, per: path, allow: 1/day}, {name: b, route: /search, allow: 1/day}]`).admits(1, "GET /wiki/Search")
 	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, route: /feed.xml, allow: 1/day}]`).
 		admits(1, "GET /feed.xml")
-	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, when: "path != '/feed.xml'", allow: 1/day}]`).
+	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, when: "!(path in ['/feed.xml'])", allow: 1/day}]`).
 		refuses(1, "GET /feed.xml", "ambiguous_path")
 	start(t, `limits: {name: a, when: "!path.startsWith('/static')", deny: true}`).admits(1, "GET /static.css").admits(1, "GET /static/A.css")
+}
+
+func TestAPathThatMissesAnExemptingTestIsCounted(t *testing.T) {
+	const pages = `{name: a, when: "!path.matches('[.](js|jpg)$') && path != '/health'", allow: 1/day}`
+	for _, spelling := range []string{"GET /app.js.map", "GET /IMG_1.JPG", "GET /Health", "GET /health.json"} {
+		start(t, "limits: "+pages).admits(1, spelling).refuses(1, spelling, "a").admits(1, "GET /app.js")
+		// Here the request could gain by missing the second entry.
+		start(t, "limits: {first: ["+pages+", {name: b, deny: true}]}").refuses(1, spelling, "ambiguous_path")
+	}
+}
+
+func TestNoSpellingOfAPathEscapesWhatTheUpstreamIsTold(t *testing.T) {
+	for _, gives := range []string{
+		`body: {max_tokens: "path.startsWith('/free') ? 100 : 4000"}`,
+		`headers: {x-free: "${path.startsWith('/free')}"}`,
+	} {
+		start(t, "bodies: {routes: POST /**}\nlimits: {name: a, allow: 9/day}\nupstream: {route: POST /**, "+gives+"}").
+			refuses(1, "POST /Free/chat | body {}", "ambiguous_path").admits(1, "POST /free/chat | body {}").admits(1, "GET /Free/chat")
+	}
+}
+
+func TestNestedTestsOfThePathTakeLittleWork(t *testing.T) {
+	subject := "path"
+	for i := range 25 {
+		subject = fmt.Sprintf("(%s == '/A%d' ? '/z' : path)", subject, i)
+	}
+	l := start(t, `limits: {name: a, when: "`+subject+` == '/b'", deny: true}`).admits(1, "GET /X.json").refuses(1, "GET /b", "a")
+	if redacted := redact.ForRecording(l.policy, "key", request("GET /hush.json")); strings.Contains(redacted.Path, "hush") {
+		t.Errorf("the path is recorded as %s", redacted.Path)
+	}
 }
 
 func TestALineBreakAfterARoute(t *testing.T) {

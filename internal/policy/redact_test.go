@@ -43,6 +43,7 @@ limits:
   - {name: b, route: /users/me, allow: 1/day}
   - {name: c, when: "path.matches('^/(login|signup)$')", allow: 1/day}
   - {name: d, when: "path.matches('/[0-9]+$')", allow: 2/day}
+  - {name: f, when: "!path.endsWith('.js')", allow: 2/day}
   - {name: e, cost: "{'/export': 2}[?path].orValue(1)", allow: 9/day}`)
 	}
 	bots := func() *timeline { return shipped(t, "bots") }
@@ -84,6 +85,7 @@ limits:
 		{users, "GET /hush/7.hush"},
 		{users, "GET /hush/7"},
 		{users, "GET /Export"},
+		{users, "GET /hush.JS"},
 		{own, "GET /files/hush.CSV"},
 		{own, "POST /pay%0A"},
 		{own, "GET /pages/4%0a"},
@@ -243,8 +245,8 @@ limits: {name: a, allow: 1/day, refund: "response.headers['x-auth-token'].starts
 func TestOnlyTheResponseHeadersThatAPolicyWorksOnStayInTheClear(t *testing.T) {
 	l := start(t, `
 limits:
-  - {name: a, allow: 1/day, refund: "response.headers.session != '' && response.headers.pin != ''"}
-  - {name: b, allow: 1/day, refund: "response.headers.type.startsWith('text/')"}
+  - {name: a, allow: 1/day, refund: "size(response.headers.session) > 0 && response.headers.pin != ''"}
+  - {name: b, allow: 1/day, refund: "'text/html,text/css'.contains(response.headers.type)"}
   - {name: c, allow: 1/day, charge: "int(response.headers['x-total-token'])"}`)
 	outcome := model.Outcome{Headers: model.Headers{
 		{Name: "session", Value: "hush"}, {Name: "pin", Value: "1234"}, {Name: "type", Value: "text/html"}, {Name: "x-total-token", Value: "12"},

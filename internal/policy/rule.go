@@ -19,6 +19,8 @@ type Rule struct {
 	Limits []*Limit
 	// ForEvents is set if the rule, or one below it, names an event.
 	ForEvents bool
+	// InChoice is set below a `first` or an `otherwise`, where a request may get the rule in place of a stricter one.
+	InChoice bool
 
 	// These are for the public page.
 	Title, Note string
@@ -122,6 +124,7 @@ func (c *compiler) compileRule(spec *syntax.Rule, outer *block) Rule {
 
 	rule := Rule{
 		Selector: c.compileSelector(&spec.Selector, spec.At),
+		InChoice: outer.inChoice,
 		Title:    spec.Title.Text(),
 		Note:     spec.Note.Text(),
 		Hidden:   spec.Hidden.Is(false),

@@ -38,13 +38,17 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"content_type == 'json'", "event == 'frames'", "route == '/a'", "body.kind() == 'array'", "content_length == -1",
 		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'", "path.matches('^api/')", "host.endsWith(':443')",
 		"host.startsWith('localhost:')", "bearer.startsWith('Bearer ')", "method.matches('get')", "path.matches('^/a/.*/B')",
+		"path.endsWith('/export/')", "path.contains('?debug=')", "host.endsWith('.example.com.')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "never matches")
 	}
-	for _, condition := range []string{"path.endsWith('.csv')", "path == '/a.csv'", "path.matches('[.]csv$')", "params.id.endsWith('.csv')"} {
-		withSuffix := strings.Replace(format, "ignore_case: true}", "format_suffix: true}\nroutes: {b: '/b/{id}'}", 1)
+	withSuffix := strings.Replace(format, "ignore_case: true}", "format_suffix: true}\nroutes: {b: '/b/{id}'}", 1)
+	for _, condition := range []string{
+		"path.endsWith('.csv')", "path == '/a.csv'", "path.matches('[.]csv$')", "params.id.endsWith('.csv')", "params.id == 'a.csv'",
+	} {
 		loads(t, fmt.Sprintf(withSuffix, "when", condition), "never matches")
 	}
+	loads(t, fmt.Sprintf(withSuffix, "when", "path == '/.env' || path.endsWith('/.env') || path == '/v1.0/a'"), "")
 	for _, condition := range []string{"response.status == 4290", "response.status in [500, 50]", "response.status >= 5000", "response.grpc_status == 500"} {
 		loads(t, fmt.Sprintf(format, "refund", condition), "never matches")
 	}

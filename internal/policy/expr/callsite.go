@@ -21,6 +21,10 @@ import (
 // asks the request's model.Secrets for that result. A live request has no Secrets, so there a site costs one test for
 // nil.
 
+// replayedSiteWork is what a site counts towards the bound on work in a redacted request. There it evaluates its
+// operands more than once, so the time would double with each level of nested sites.
+const replayedSiteWork = 256
+
 // CallSiteKind says how a call site uses a client's text.
 type CallSiteKind uint8
 
@@ -105,9 +109,7 @@ func (c *compiler) replayableCall(node ast.Expr, args []*Expr, call *Expr) *Expr
 	if call == nil {
 		return nil
 	}
-	if len(args) > 0 {
-		c.mentionCall(node.AsCall().FunctionName(), args[0])
-	}
+	c.mentionCall(node.AsCall().FunctionName(), args)
 	if !c.isInspection(node, args) {
 		return c.replayableComparison(node, args, call)
 	}
@@ -128,6 +130,9 @@ func (c *compiler) replayableCall(node ast.Expr, args []*Expr, call *Expr) *Expr
 		secrets := f.secrets()
 		if secrets == nil {
 			return site.Computed.eval(f)
+		}
+		if failure := f.work.Spend(replayedSiteWork); failure != nil {
+			return failure
 		}
 
 		text, _, _ := site.Operands[0].Text(f)
@@ -214,6 +219,9 @@ func (c *compiler) withRecordedResult(site *CallSite) *Expr {
 		secrets := f.secrets()
 		if secrets == nil {
 			return compute(f)
+		}
+		if failure := f.work.Spend(replayedSiteWork); failure != nil {
+			return failure
 		}
 
 		if secrets.HasRecordedResults() {

@@ -178,7 +178,11 @@ func (c *compiler) listLiteral(node ast.Expr) *Expr {
 	if !ok {
 		return nil
 	}
-	return c.foldConstants(variadic(c.metered(items...), newList), items)
+	built := variadic(c.metered(items...), newList)
+	for _, item := range items {
+		built.literalItems = append(built.literalItems, item.constant)
+	}
+	return c.foldConstants(built, items)
 }
 
 func newList(items ...ref.Val) ref.Val { return types.NewRefValList(types.DefaultTypeAdapter, items) }
@@ -198,7 +202,11 @@ func (c *compiler) mapLiteral(node ast.Expr) *Expr {
 	if !ok {
 		return nil
 	}
-	return c.foldConstants(variadic(c.metered(operands...), newMap), operands)
+	built := variadic(c.metered(operands...), newMap)
+	for pair := range slices.Chunk(operands, 2) {
+		built.literalItems = append(built.literalItems, pair[0].constant)
+	}
+	return c.foldConstants(built, operands)
 }
 
 func newMap(keysAndValues ...ref.Val) ref.Val {

@@ -33,6 +33,7 @@
 //	Built-in variables          variables.go, request.go, query.go, response.go, response_body.go, remaining.go
 //	Mistakes, for the author    problem.go, never.go
 //	Evaluating                  expr.go, quantity.go, frame.go, failure.go, missing.go, value.go
-//	What an expression reads    dependencies.go, credential.go, pathtest.go; for recordings, mentions.go and callsite.go
+//	What an expression reads    dependencies.go, credential.go; for recordings, mentions.go and callsite.go
+//	Ambiguous paths             pathtest.go, reading.go
 //	Evaluating with no request  caller.go
 package expr

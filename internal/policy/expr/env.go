@@ -104,8 +104,6 @@ type Env struct {
 	// lets are in the order declared. letSlots counts those that are not constant, each of which a Frame caches.
 	lets     []NamedLet
 	letSlots int
-	// namedPaths has the constants that enforced expressions look for a path, or a part of one, to equal.
-	namedPaths map[string]bool
 	// callers numbers the expressions that limits count per, by their canonical text. See Env.Caller.
 	callers map[string]int
 	// allUnsent caches nothingSent.
@@ -146,7 +144,6 @@ func NewEnv(declarations Declarations) (*Env, error) {
 		variables:    allVariables(declarations),
 		callers:      map[string]int{},
 		mentions:     newMentions(),
-		namedPaths:   map[string]bool{},
 		jsonMembers:  map[jsonMember]bool{},
 	}
 

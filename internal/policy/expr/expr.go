@@ -52,6 +52,9 @@ type Expr struct {
 	typ  *types.Type
 	// constant is the value if that is the same for every request, and otherwise nil.
 	constant ref.Val
+	// literalItems is set for a list or a map that is written out and is not constant. It has the constant of each
+	// item or key, which may be nil.
+	literalItems []ref.Val
 	// form is set if only some values of the type can occur.
 	form *form.Form
 	// field is like Column, but is not set for a field of an optional row.

@@ -62,10 +62,10 @@ type Frame struct {
 	cachedLets []cachedLet
 	cachedBody ref.Val
 
-	// readings is the result of Env.otherReadings, once hasReadings is set. Each of those frames has isOtherReading.
-	readings       []*Frame
-	hasReadings    bool
-	isOtherReading bool
+	// routes is the policy's table. It and the next two fields are for reading.go.
+	routes    *route.Table
+	readings  readings
+	isReading bool
 }
 
 // Scope is the route and the descriptor that selected the limit at hand. Either can be nil.
@@ -96,6 +96,7 @@ func (e *Env) Start(f *Frame, req *model.Request, unsent Unsent) {
 		Match:      f.Match,
 		Method:     req.Method,
 		unsent:     unsent,
+		routes:     e.Routes,
 		attributes: f.attributes[:0],
 		cachedLets: slices.Grow(f.cachedLets[:0], e.letSlots)[:e.letSlots],
 	}

@@ -103,6 +103,7 @@ func cacheInSlot(slot int, let *Expr) evalFunc {
 // ForgetLets makes each let be worked out again when it is next read, and counts work from 0 again.
 func (f *Frame) ForgetLets() {
 	clear(f.cachedLets)
+	f.readings = readings{}
 	f.work = library.Work{}
 }
 

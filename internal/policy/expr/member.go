@@ -100,7 +100,7 @@ func (c *compiler) member(node, containerNode ast.Expr, key *Expr, mode accessMo
 			return mode.result(read(container, key))
 		})
 		if container.typ.Kind() == types.MapKind {
-			member = c.guardEquality(node, key, container, member)
+			member = c.guardMapKey(node, container, key, member)
 		}
 	}
 	if table != nil && mode != asPresence {

@@ -94,25 +94,29 @@ func (e *Env) InspectsResponseHeader(name string) bool { return e.mentions.inspe
 // ConvertsResponseHeader reports whether the policy turns a response header into a number.
 func (e *Env) ConvertsResponseHeader(name string) bool { return e.mentions.convertedHeaders[name] }
 
-// mentionCall notes what a call reads of its first argument.
-func (c *compiler) mentionCall(function string, subject *Expr) {
+// mentionCall notes what a call reads of its arguments.
+func (c *compiler) mentionCall(function string, args []*Expr) {
+	read := originOf(args...)
 	switch function {
 	case "text", "number", "integer":
-		if len(subject.Keys) == 0 {
+		if len(read.Keys) == 0 {
 			c.env.mentions.jsonValueKeys[""] = true
 		}
-		for _, key := range subject.Keys {
+		for _, key := range read.Keys {
 			c.env.mentions.jsonValueKeys[key] = true
 		}
-	case operators.Equals, operators.NotEquals, operators.In:
+	case operators.Equals, operators.NotEquals, operators.In, "string", "size":
 		// These take the text whole.
 	case "int", "uint", "double":
-		for _, name := range subject.ResponseHeaders {
+		for _, name := range read.ResponseHeaders {
 			c.env.mentions.convertedHeaders[name] = true
 		}
 	default:
-		if subject.Is(String) {
-			for _, name := range subject.ResponseHeaders {
+		for _, arg := range args {
+			if !arg.Is(String) {
+				continue
+			}
+			for _, name := range arg.ResponseHeaders {
 				c.env.mentions.inspectedHeaders[name] = true
 			}
 		}

@@ -9,137 +9,157 @@ import (
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/common/types/traits"
 
 	"github.com/turnike/turnike/internal/policy/route"
 )
 
-// A test such as path == '/login' stands for a route, which "/Login" and "/login.json" must not get round.
-// So an enforced test fails with ErrAmbiguousPath if it is false, and would be true for another reading of the path.
+// A test such as path == '/login' stands for a route, which "/Login" and "/login.json" must not get round. So an
+// enforced test fails with ErrAmbiguousPath if it is false, and would be true for another reading of the path.
+// The other readings are in lower case, and without the suffix. See reading.go.
 
-// pathTest is a test against constants of a value that is made from the path or a capture.
+// pathTest looks for constants in a value that is made from the path or a capture.
 type pathTest struct {
-	// subject is a string, or a list of them. A list passes if any item does.
-	subject *Expr
-	// constants are what the subject is compared with, or the text of a pattern.
-	constants []string
-	// holds is the test, and holdsInAnyCase is the same with letter case ignored.
-	holds, holdsInAnyCase func(text string) bool
-	// workPerByte is what the test costs for each byte of the subject.
-	workPerByte int
+	// finds gives true if the test finds a constant. For != that is the opposite of the test's own value.
+	finds evalFunc
+	// findsInAnyCase is finds with letter case ignored. It is nil unless a constant has capitals, which no reading in
+	// lower case could match.
+	findsInAnyCase evalFunc
 }
 
 // textTests has the functions that look for a constant in text.
 var textTests = map[string]func(text, constant string) bool{
-	"startsWith": strings.HasPrefix,
-	"endsWith":   strings.HasSuffix,
-	"contains":   strings.Contains,
+	operators.Equals:    isSameText,
+	operators.NotEquals: isSameText,
+	operators.In:        isSameText,
+	"startsWith":        strings.HasPrefix,
+	"endsWith":          strings.HasSuffix,
+	"contains":          strings.Contains,
 }
 
-// guardComparison guards a compiled call if it compares a value that is made from the path with constants.
+func isSameText(text, constant string) bool { return text == constant }
+
+// guardComparison guards a compiled call if it looks for constants in a value that is made from the path.
 func (c *compiler) guardComparison(node ast.Expr, function string, args []*Expr, call *Expr) *Expr {
-	if call == nil || len(args) != 2 {
+	textTest := textTests[function]
+	if call == nil || textTest == nil {
 		return call
 	}
-	if test := textTests[function]; test != nil {
-		return c.guardTextTest(node, args[0], args[1], test, call)
+	subject, other := args[0], args[1]
+	if subject.Constant() {
+		subject, other = other, subject // As in '/a' == path, or 'admin' in path.split('/').
 	}
-	if function != operators.Equals && function != operators.NotEquals && function != operators.In {
+	constants := stringsSought(subject, other)
+	if len(constants) == 0 {
 		return call
 	}
-	if args[0].Constant() {
-		return c.guardEquality(node, args[1], args[0], call)
+
+	test := pathTest{finds: call.eval}
+	if subject.Is(String) || other.Is(String) {
+		test.findsInAnyCase = findInAnyCase(subject, constants, textTest)
 	}
-	return c.guardEquality(node, args[0], args[1], call)
+	if function == operators.NotEquals {
+		test.finds = binary(subject, other, types.Equal).eval
+	}
+	return c.guard(node, subject, test, call)
 }
 
-func (c *compiler) guardTextTest(node ast.Expr, subject, other *Expr, test func(a, b string) bool, call *Expr) *Expr {
-	written, isConstant := other.constant.(types.String)
-	if !subject.FromPath || !isConstant {
-		return call
+// guardMapKey guards access, which reads a map's member under a key, if that key is made from the path.
+func (c *compiler) guardMapKey(node ast.Expr, container, key, access *Expr) *Expr {
+	constants := stringsSought(key, container)
+	if len(constants) == 0 {
+		return access
 	}
-	constant := string(written)
-	lowerConstant := strings.ToLower(constant)
-	return c.guard(node, call, &pathTest{
-		subject:        subject,
-		constants:      []string{constant},
-		holds:          func(text string) bool { return test(text, constant) },
-		holdsInAnyCase: func(text string) bool { return test(strings.ToLower(text), lowerConstant) },
-		workPerByte:    1,
-	})
+	test := pathTest{
+		finds:          findText(key, 1, func(text string) bool { return slices.Contains(constants, text) }),
+		findsInAnyCase: findInAnyCase(key, constants, isSameText),
+	}
+	return c.guard(node, key, test, access)
 }
 
-// guardEquality guards a call that looks for a subject in a constant string, list or map.
-func (c *compiler) guardEquality(node ast.Expr, subject, other, call *Expr) *Expr {
-	if !subject.FromPath || !other.Constant() {
-		return call
-	}
-	constants := stringsIn(other.constant)
-	exact, lower := map[string]bool{}, map[string]bool{}
-	for _, constant := range constants {
-		exact[constant] = true
-		lower[strings.ToLower(constant)] = true
-	}
-
-	// A policy that looks for both "/feed" and "/feed.xml" says what each of those means.
-	named := c.env.namedPaths
-	isExclusion := node.AsCall().FunctionName() == operators.NotEquals
-	if !isExclusion {
-		c.whenEnforced(func() {
-			for _, constant := range constants {
-				named[constant] = true
-			}
-		})
-	}
-
-	return c.guard(node, call, &pathTest{
-		subject:        subject,
-		constants:      constants,
-		holds:          func(text string) bool { return exact[text] },
-		holdsInAnyCase: func(text string) bool { return lower[strings.ToLower(text)] },
-		workPerByte:    1,
-	})
-}
-
-// guardPattern guards subject.matches(pattern).
-func (c *compiler) guardPattern(node ast.Expr, subject *Expr, pattern compiledPattern, call *Expr) *Expr {
+// guardPattern guards call, which is subject.matches(pattern).
+func (c *compiler) guardPattern(node ast.Expr, subject *Expr, pattern string, workPerByte int, call *Expr) *Expr {
 	if !subject.FromPath {
 		return call
 	}
-	inAnyCase, err := regexp.Compile("(?i)" + pattern.String())
-	if err != nil {
-		inAnyCase = pattern.Regexp // It has only just fitted the bound on a pattern's size.
+	test := pathTest{finds: call.eval}
+	if route.HasCapitals(pattern) {
+		// This fails only for a pattern that has just fitted the bound on size.
+		if inAnyCase, err := regexp.Compile("(?i)" + pattern); err == nil {
+			test.findsInAnyCase = findText(subject, workPerByte, inAnyCase.MatchString)
+		}
 	}
-	return c.guard(node, call, &pathTest{
-		subject:        subject,
-		constants:      []string{pattern.String()},
-		holds:          pattern.MatchString,
-		holdsInAnyCase: inAnyCase.MatchString,
-		workPerByte:    pattern.workPerByte,
+	return c.guard(node, subject, test, call)
+}
+
+// stringsSought returns the strings that the policy spells out in other: its value, its items or its keys.
+// It returns none unless the subject is made from the path.
+func stringsSought(subject, other *Expr) []string {
+	if !subject.FromPath {
+		return nil
+	}
+	texts := stringsIn(other.constant)
+	for _, item := range other.literalItems {
+		texts = append(texts, stringsIn(item)...)
+	}
+	return texts
+}
+
+// findInAnyCase returns a pathTest's findsInAnyCase.
+func findInAnyCase(subject *Expr, constants []string, test func(text, constant string) bool) evalFunc {
+	var lowered []string
+	for _, constant := range constants {
+		if route.HasCapitals(constant) {
+			lowered = append(lowered, strings.ToLower(constant))
+		}
+	}
+	if lowered == nil {
+		return nil
+	}
+	return findText(subject, 1, func(text string) bool {
+		text = strings.ToLower(text)
+		return slices.ContainsFunc(lowered, func(constant string) bool { return test(text, constant) })
 	})
 }
 
-// guard returns an expression that is call, but fails while the test is enforced and in doubt.
-func (c *compiler) guard(node ast.Expr, call *Expr, test *pathTest) *Expr {
+// findText returns a function that gives true if a subject is a string that passes a test, or a list that has one.
+func findText(subject *Expr, workPerByte int, test func(text string) bool) evalFunc {
+	return func(f *Frame) ref.Val {
+		for _, text := range stringsIn(subject.eval(f)) {
+			if failure := f.work.Spend(len(text) * workPerByte); failure != nil {
+				return failure
+			}
+			if test(text) {
+				return types.True
+			}
+		}
+		return types.False
+	}
+}
+
+// guard returns an expression that has the value of call, but fails while the test is enforced and ambiguous.
+func (c *compiler) guard(node ast.Expr, subject *Expr, test pathTest, call *Expr) *Expr {
 	routes := c.env.Routes
-	if routes.Case == route.CaseMatters && routes.Suffix != route.SuffixUnknown {
-		return call // The policy says how its upstream reads every path.
+	if routes.Case == route.CaseMatters {
+		if routes.Suffix != route.SuffixUnknown {
+			return call // The policy says how its upstream reads every path.
+		}
+		test.findsInAnyCase = nil
 	}
 	c.dependsOn.TestsPath = true
 	enforced := false
 	c.whenEnforced(func() { enforced = true })
 
-	// A recording hides the path, so it keeps the doubt as it does the result of a comparison.
-	inDoubt := c.withRecordedResult(&CallSite{
+	// A recording hides the path, so it keeps this answer as it does that of a comparison.
+	isAmbiguous := c.withRecordedResult(&CallSite{
 		Kind:     Comparison,
-		Operands: []*Expr{test.subject},
-		Computed: &Expr{typ: types.BoolType, eval: c.env.doubtOf(test)},
+		Operands: []*Expr{subject},
+		Computed: &Expr{typ: types.BoolType, eval: func(f *Frame) ref.Val { return types.Bool(test.isAmbiguous(f)) }},
 		Text:     "ambiguous(" + canonicalText(c.tree, node) + ")",
 	}).eval
 
 	guarded := *call
 	guarded.eval = func(f *Frame) ref.Val {
-		if enforced && inDoubt(f) == types.True {
+		if enforced && !f.isReading && isAmbiguous(f) == types.True {
 			return failAmbiguousPath
 		}
 		return call.eval(f)
@@ -147,74 +167,28 @@ func (c *compiler) guard(node ast.Expr, call *Expr, test *pathTest) *Expr {
 	return &guarded
 }
 
-// doubtOf returns a function that reports whether a test is false only because of the path's letter case or suffix.
-func (e *Env) doubtOf(test *pathTest) evalFunc {
-	looseTest := test.holds
-	hasCapitals := false
-	if e.Routes.Case != route.CaseMatters {
-		looseTest = test.holdsInAnyCase
-		hasCapitals = slices.ContainsFunc(test.constants, route.HasCapitals)
+// isAmbiguous reports whether the test finds nothing only because of the path's letter case or suffix.
+func (t pathTest) isAmbiguous(f *Frame) bool {
+	if f.Request == nil || f.Request.Event != "" {
+		return false // No upstream reads an event's path.
 	}
-	isOneString := test.subject.Is(String)
-	isClear := func(text string) bool { return test.holds(text) || isOneString && e.namedPaths[text] }
+	others := f.otherReadings()
+	if len(others) == 0 && t.findsInAnyCase == nil {
+		return false
+	}
+	asSent := f.AsSent()
+	if t.finds(asSent) == types.True {
+		return false
+	}
 
-	return func(f *Frame) ref.Val {
-		// No upstream reads an event's path.
-		if f.Request == nil || f.Request.Event != "" || f.isOtherReading {
-			return types.False
-		}
-		readings := e.otherReadings(f)
-		if len(readings) == 0 && !hasCapitals || test.passes(f, isClear) {
-			return types.False
-		}
-		for _, reading := range readings {
-			reading.Scope = f.Scope
-			if test.passes(reading, looseTest) {
-				return types.True
-			}
-		}
-		return types.Bool(hasCapitals && test.passes(f, looseTest))
+	mayFind := func(finds evalFunc, reading *Frame) bool {
+		return finds != nil && (finds(reading) == types.True || reading.work.Exhausted())
 	}
-}
-
-// passes evaluates the subject in a frame, and tests it. A subject that is too much work to test is taken to pass.
-func (t *pathTest) passes(f *Frame, test func(text string) bool) bool {
-	value, _ := f.evalApart(t.subject.eval)
-	return slices.ContainsFunc(stringsIn(value), func(text string) bool {
-		return f.work.Spend(len(text)*t.workPerByte) != nil || test(text)
-	})
-}
-
-// otherReadings returns a frame for each other path that an upstream may take the request's for.
-func (e *Env) otherReadings(f *Frame) []*Frame {
-	if f.hasReadings {
-		return f.readings
-	}
-	f.hasReadings = true
-	for _, segments := range e.Routes.OtherReadings(&f.Match) {
-		reading := *f
-		reading.Match.Segments = segments
-		reading.isOtherReading = true
-		reading.cachedLets = make([]cachedLet, len(f.cachedLets))
-		f.readings = append(f.readings, &reading)
-	}
-	return f.readings
-}
-
-// stringsIn returns a value that is a string, the strings in a list, or those among a map's keys.
-func stringsIn(value ref.Val) []string {
-	if text, isText := value.(types.String); isText {
-		return []string{string(text)}
-	}
-	iterable, isIterable := value.(traits.Iterable)
-	if !isIterable {
-		return nil
-	}
-	var texts []string
-	for items := iterable.Iterator(); items.HasNext() == types.True; {
-		if text, isText := items.Next().(types.String); isText {
-			texts = append(texts, string(text))
+	for _, other := range others {
+		other.Scope = f.Scope
+		if mayFind(t.finds, other) || mayFind(t.findsInAnyCase, other) {
+			return true
 		}
 	}
-	return texts
+	return mayFind(t.findsInAnyCase, asSent)
 }

@@ -15,12 +15,6 @@ import (
 // This file compiles the library's functions that have an argument to check and prepare when the policy is loaded:
 // a pattern, networks, prefix lengths or a time zone.
 
-// compiledPattern is a regular expression, and the work that it takes for each byte of text.
-type compiledPattern struct {
-	*regexp.Regexp
-	workPerByte int
-}
-
 // matches compiles text.matches(pattern). The pattern must be a constant, so it is compiled once and is never a
 // client's.
 func (c *compiler) matches(node ast.Expr, text, pattern *Expr) *Expr {
@@ -61,7 +55,7 @@ func (c *compiler) matches(node ast.Expr, text, pattern *Expr) *Expr {
 		return types.Bool(compiled.MatchString(string(subject)))
 	}}
 	call = c.replayableCall(node, []*Expr{text, pattern}, call)
-	return c.guardPattern(node, text, compiledPattern{compiled, workPerByte}, call)
+	return c.guardPattern(node, text, string(written), workPerByte, call)
 }
 
 // within compiles address.within(networks), where networks is one string or a list of them.

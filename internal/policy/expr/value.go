@@ -6,6 +6,7 @@ import (
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 
 	"github.com/turnike/turnike/internal/policy/expr/library"
 )
@@ -62,4 +63,18 @@ func describeRow(row rowVal) string {
 		}
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+// stringsIn returns a value that is a string, or all the strings among a list's items or a map's keys, at any depth.
+func stringsIn(value ref.Val) []string {
+	if text, isText := value.(types.String); isText {
+		return []string{string(text)}
+	}
+	var texts []string
+	if iterable, isIterable := value.(traits.Iterable); isIterable {
+		for items := iterable.Iterator(); items.HasNext() == types.True; {
+			texts = append(texts, stringsIn(items.Next())...)
+		}
+	}
+	return texts
 }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy"
@@ -9,8 +10,7 @@ import (
 	"github.com/turnike/turnike/internal/policy/expr"
 )
 
-// rejectRule rejects a request on which one of a rule's expressions failed. Skipping the rule would let a client avoid
-// a limit by sending bad input.
+// rejectRule handles a rule that failed on something that the client sent, so that no client can skip a limit.
 func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	p.setReasonInCaseSkipped(rule, cause.Error())
 	for _, limit := range rule.Limits {
@@ -20,19 +20,27 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	}
 }
 
-// rejectIfUpstreamRuleIsDodged rejects a request that misses an upstream rule's `when` only by its path's spelling.
-// Upstream rules are applied after the program has run, which is too late to refuse.
+// rejectIfUpstreamRuleIsDodged rejects a request whose path is ambiguous to a test in an upstream rule.
+// Those rules are applied after the program has run, which is too late to refuse.
 func (p *plan) rejectIfUpstreamRuleIsDodged() {
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]
-		if p.rejection != nil || rule.When == nil || !rule.When.DependsOn.TestsPath {
-			continue
-		}
-		if _, err := p.selectsUpstreamRule(rule); errors.Is(err, expr.ErrAmbiguousPath) {
+		if p.rejection == nil && len(rule.PathTests) > 0 && p.isAmbiguousTo(rule) {
 			p.rejection = p.policy.BuiltIn.AmbiguousPath
 		}
 	}
 	p.frame.Scope = expr.Scope{}
+}
+
+func (p *plan) isAmbiguousTo(rule *policy.UpstreamRule) bool {
+	selects, err := p.selectsUpstreamRule(rule)
+	if !selects {
+		return errors.Is(err, expr.ErrAmbiguousPath)
+	}
+	return slices.ContainsFunc(rule.PathTests, func(test *expr.Expr) bool {
+		_, _, err := test.Text(&p.frame)
+		return errors.Is(err, expr.ErrAmbiguousPath)
+	})
 }
 
 // rejectionFor returns the built-in refusal for a client's mistake.

@@ -165,6 +165,12 @@ func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 // planSelected plans a rule whose selector matches, if its `when` holds. It reports whether the rule applies.
 func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
+	if errors.Is(err, expr.ErrAmbiguousPath) && !rule.InChoice {
+		// If the rule applies to the path as it was sent, as `path != '/health'` does to "/Health", nothing is dodged.
+		if holdsAsSent, _ := evalCondition(rule.When, p.frame.AsSent()); holdsAsSent {
+			holds, err = true, nil
+		}
+	}
 	switch {
 	case errors.Is(err, errNoLength) && rule.Limit == nil:
 		inherited.noLength = true // The request is rejected only if a limit inside this block matches it.

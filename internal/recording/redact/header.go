@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	numberPattern = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+	numberPattern = regexp.MustCompile(`^[-+]?[0-9]+(\.[0-9]+)?$`)
 	// contentTypePattern matches a media type or a charset.
 	contentTypePattern = regexp.MustCompile(`(?i)^\s*((application|multipart|text)/[a-z.+-]+|charset="?[\w-]{1,16}"?)\s*$`)
 )

@@ -35,6 +35,7 @@ var (
 	hostPattern      = regexp.MustCompile(`^([^\s:/*,]*|\[[0-9a-f:.]+\])$`)
 	portPattern      = regexp.MustCompile(`:[0-9]+$`)
 	mediaTypePattern = regexp.MustCompile(`^([^\s/]+/[^\s/*]+)?$`)
+	queryPattern     = regexp.MustCompile(`\?\w+=`)
 	// notInPathPattern matches a query, a percent escape, and a route's wildcard or capture.
 	notInPathPattern = regexp.MustCompile(`\?|%[0-9A-Fa-f]{2}|/\*\*?(/|$)|/\{\w+\}`)
 )
@@ -53,7 +54,7 @@ func OfVariable(name string, events []string, routes *route.Table) *Form {
 			Hint:   "it is in lower case, with no scheme, port, final dot or wildcard",
 			whole:  func(text string) bool { return hostPattern.MatchString(text) && !strings.HasSuffix(text, ".") },
 			prefix: func(text string) bool { return !strings.Contains(text, ":") || strings.HasPrefix(text, "[") },
-			ending: func(text string) bool { return !portPattern.MatchString(text) },
+			ending: func(text string) bool { return !portPattern.MatchString(text) && !strings.HasSuffix(text, ".") },
 			part:   func(text string) bool { return hasNoUpper(text) && !strings.ContainsAny(text, "/*") },
 		}
 	case "path":
@@ -105,17 +106,28 @@ func ofPath(routes *route.Table) *Form {
 	if dropsSuffix {
 		hint += "; with `format_suffix: true` it has no suffix, which only a route can name"
 	}
-	canEnd := func(text string) bool { return !dropsSuffix || path.Ext(text) == "" }
+	canEnd := func(text string) bool { return !dropsSuffix || !hasSuffix(routes, text) }
 	return &Form{
 		Name: "path",
 		Hint: hint,
 		whole: func(text string) bool {
 			return startsAtRoot(text) && text == path.Clean(text) && !notInPathPattern.MatchString(text) && canEnd(text)
 		},
-		ending: canEnd,
+		ending: func(text string) bool {
+			return (text == "/" || !strings.HasSuffix(text, "/")) && canEnd(anyStem+text)
+		},
 		prefix: func(text string) bool { return startsAtRoot(text) && !notInPathPattern.MatchString(text) },
-		part:   func(text string) bool { return text == routes.Fold(text) },
+		part:   func(text string) bool { return text == routes.Fold(text) && !queryPattern.MatchString(text) },
 	}
+}
+
+// anyStem stands for what may come before the text that endsWith looks for.
+const anyStem = "a"
+
+// hasSuffix reports whether the last segment of a path has a format suffix.
+func hasSuffix(routes *route.Table, text string) bool {
+	_, _, found := routes.CutSuffix(path.Base(text))
+	return found
 }
 
 // OfCapture returns nil for a capture that can have any text.
@@ -126,7 +138,8 @@ func OfCapture(name string, routes *route.Table) *Form {
 	return &Form{
 		Name:   "params." + name,
 		Hint:   "with `format_suffix: true` a path's last segment has no suffix, which only a route can name",
-		ending: func(text string) bool { return path.Ext(text) == "" },
+		whole:  func(text string) bool { return !hasSuffix(routes, text) },
+		ending: func(text string) bool { return !hasSuffix(routes, anyStem+text) },
 	}
 }
 
