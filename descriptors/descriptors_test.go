@@ -21,7 +21,7 @@ var needs = &model.Needs{
 		{Kind: model.FactBody, Name: "* /a/**"}, {Kind: model.FactBody, Name: "POST /100%/a,b;c=$2C"},
 		{Kind: model.FactReport}, {Kind: model.FactResponseHeader, Name: "x-id"},
 	},
-	Slots: true, ReportWithoutReceipt: true, MaxBody: 8,
+	Slots: true, ReportsLostDecisions: true, MaxBody: 8,
 	Statuses: []int{403, 429}, ClientHeaders: []string{"ratelimit"}, UpstreamHeaders: []string{"x-plan"},
 }
 

@@ -65,7 +65,7 @@ func For(needs *model.Needs) *Wiring {
 		Strips:          headersToStrip(needs),
 		Identity:        needs.Identity,
 	}
-	w.ReportsLostDecisions = w.Reports() && needs.ReportWithoutReceipt
+	w.ReportsLostDecisions = w.Reports() && needs.ReportsLostDecisions
 	if needs.MethodOverrides {
 		w.addHeaders(model.MethodOverrideHeaders...)
 	}

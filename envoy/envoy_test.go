@@ -33,7 +33,7 @@ func everything() *model.Needs {
 			{Kind: model.FactBody, Name: "* /hooks/**"}, {Kind: model.FactBody, Name: "POST /orders/*/notes"},
 			{Kind: model.FactReport}, {Kind: model.FactResponseHeader, Name: "x-order-id"},
 		},
-		Slots: true, ReportWithoutReceipt: true, MaxBody: 256 << 10,
+		Slots: true, ReportsLostDecisions: true, MaxBody: 256 << 10,
 		Statuses: []int{403, 429}, ClientHeaders: []string{"ratelimit"}, UpstreamHeaders: []string{"x-plan"},
 	}
 }

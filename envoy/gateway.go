@@ -95,7 +95,7 @@ func (g *Gateway) RefusesUndecided(needs *model.Needs) bool {
 	case Pass:
 		return false
 	default:
-		return needs.Strict
+		return needs.RefusesInOutage
 	}
 }
 

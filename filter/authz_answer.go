@@ -60,7 +60,7 @@ func (a *answer) writeDeniedResponse(needs *model.Needs, d *model.Decision) {
 
 func (a *answer) writeClientHeaders(f field, needs *model.Needs, headers model.Headers) {
 	for _, header := range headers {
-		if needs.AddsToUpstreams(header.Name) {
+		if needs.AppendsToUpstreamHeader(header.Name) {
 			a.appendHeader(f, header)
 		} else if header.Value != "" {
 			a.overwriteHeader(f, header)

@@ -175,7 +175,7 @@ func metadataField(key, value string) string {
 
 var (
 	generated = descriptors.For(&model.Needs{
-		Facts: []model.Fact{{Kind: model.FactReport}}, ReportWithoutReceipt: true, ClientHeaders: []string{"old"}, UpstreamHeaders: []string{"x-old"},
+		Facts: []model.Fact{{Kind: model.FactReport}}, ReportsLostDecisions: true, ClientHeaders: []string{"old"}, UpstreamHeaders: []string{"x-old"},
 	})
 	admitted = model.Decision{
 		Allowed: true, Shadowed: []string{"a", "b"}, Receipt: model.Receipt{Data: []byte{255}, MaxStatus: 499},

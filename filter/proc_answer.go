@@ -138,7 +138,7 @@ func (a *answer) writeResponseHeaders(needs *model.Needs, headers model.Headers)
 func (a *answer) writeHeaderMutation(f field, needs *model.Needs, headers model.Headers) {
 	mutation := a.open(f)
 	for _, header := range headers {
-		if needs.AddsToUpstreams(header.Name) {
+		if needs.AppendsToUpstreamHeader(header.Name) {
 			a.addHeader(header)
 		} else if header.Value != "" {
 			a.setHeader(header)

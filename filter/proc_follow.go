@@ -34,7 +34,7 @@ func followsResponse(r *rpc) bool {
 // timed out may still have taken a slot.
 func lacksReceipt(r *rpc) bool {
 	d := &r.decision
-	return d.StoreErr != nil && !d.Receipt.AwaitsEnd() && r.domain.Planner.Needs().ReportWithoutReceipt
+	return d.StoreErr != nil && !d.Receipt.AwaitsEnd() && r.domain.Planner.Needs().ReportsLostDecisions
 }
 
 // follower answers the parts of a stream that come after the decision, and notes how the request ends.

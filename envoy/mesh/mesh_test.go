@@ -29,7 +29,7 @@ func everything() *model.Needs {
 			{Kind: model.FactBody, Name: "* /hooks/**"}, {Kind: model.FactBody, Name: "POST /orders/*/notes"},
 			{Kind: model.FactReport}, {Kind: model.FactResponseHeader, Name: "x-order-id"},
 		},
-		Slots: true, ReportWithoutReceipt: true, MaxBody: 256 << 10,
+		Slots: true, ReportsLostDecisions: true, MaxBody: 256 << 10,
 		Statuses: []int{403, 429}, ClientHeaders: []string{"ratelimit"}, UpstreamHeaders: []string{"x-plan"},
 	}
 }
@@ -114,7 +114,7 @@ func TestASupportedAPIRefusesWhatItCannotServe(t *testing.T) {
 	}
 	for want, makeMistake := range map[string]func(*envoy.Gateway, *model.Needs){
 		"identity.a from the header b":              func(_ *envoy.Gateway, n *model.Needs) { n.Identity = []model.Identity{{Name: "a", Header: "b"}} },
-		"[shop] would refuse and [rest] would pass": func(_ *envoy.Gateway, n *model.Needs) { n.Strict = true },
+		"[shop] would refuse and [rest] would pass": func(_ *envoy.Gateway, n *model.Needs) { n.RefusesInOutage = true },
 		"sets x-envoy-a":                            func(_ *envoy.Gateway, n *model.Needs) { n.UpstreamHeaders = []string{"x-envoy-a"} },
 		"only over ext_proc":                        func(g *envoy.Gateway, _ *model.Needs) { g.Mode = envoy.RLS },
 		"BackendTLSPolicy":                          func(g *envoy.Gateway, _ *model.Needs) { g.LimiterTLS = &envoy.TLS{CA: "a"} },

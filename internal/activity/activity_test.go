@@ -160,10 +160,10 @@ func TestAMillionMadeUpCallersHideNobodyAndTakeNoMemory(t *testing.T) {
 func TestAloneSaysWhyForAWhile(t *testing.T) {
 	var watch aloneWatch
 	now := time.Unix(1_800_000_000, 0)
-	want(t, "with sync", watch.cause([step.Bases]uint64{step.SyncsLater: 1}, true, now), "")
-	want(t, "when slow", watch.cause([step.Bases]uint64{step.Slow: 1}, true, now), "slow")
-	want(t, "when down", watch.cause([step.Bases]uint64{step.Slow: 1}, false, now), "outage")
-	want(t, "later", watch.cause([step.Bases]uint64{step.Slow: 1}, true, now.Add(aloneFor)), "")
+	want(t, "with sync", watch.cause([step.BasisCount]uint64{step.SyncsLater: 1}, true, now), "")
+	want(t, "when slow", watch.cause([step.BasisCount]uint64{step.Slow: 1}, true, now), "slow")
+	want(t, "when down", watch.cause([step.BasisCount]uint64{step.Slow: 1}, false, now), "outage")
+	want(t, "later", watch.cause([step.BasisCount]uint64{step.Slow: 1}, true, now.Add(aloneFor)), "")
 }
 
 // BenchmarkFourLimits is what the monitor adds to a request that meets four limits.

@@ -36,12 +36,12 @@ type heartbeat struct {
 
 // aloneWatch notices when the store's counts of decisions made alone rise.
 type aloneWatch struct {
-	counts [step.Bases]uint64
-	rose   [step.Bases]time.Time
+	counts [step.BasisCount]uint64
+	rose   [step.BasisCount]time.Time
 }
 
 // cause takes the latest counts, and returns a State.Alone.
-func (w *aloneWatch) cause(counts [step.Bases]uint64, storeIsUp bool, now time.Time) string {
+func (w *aloneWatch) cause(counts [step.BasisCount]uint64, storeIsUp bool, now time.Time) string {
 	for basis, count := range counts {
 		if count > w.counts[basis] {
 			w.counts[basis] = count

@@ -312,7 +312,7 @@ func TestABusyLimiterIsWaitedForAndAFrozenOneIsNot(t *testing.T) {
 	for _, mode := range []envoy.Mode{envoy.RLS, envoy.ExtAuthz, envoy.ExtProc} {
 		inParallel(t, mode, func(t *testing.T, mode envoy.Mode) {
 			lax, strict := newProbe(t), newProbe(t)
-			strict.needs.Domain, strict.needs.Hosts, strict.needs.Strict = "strict", []string{"strict.test"}, true
+			strict.needs.Domain, strict.needs.Hosts, strict.needs.RefusesInOutage = "strict", []string{"strict.test"}, true
 			r := newRig(t, lax, strict)
 			r.startEnvoy(r.config(mode, func(g *envoy.Gateway) { g.Timeout = 0 }))
 

@@ -42,13 +42,13 @@ func newProbe(t *testing.T) *probe {
 			{Kind: model.FactBody, Name: "* /hooks/**"}, {Kind: model.FactBody, Name: "POST /orders/*/notes"},
 			{Kind: model.FactReport}, {Kind: model.FactResponseHeader, Name: "x-order"},
 		},
-		Slots: true, ReportWithoutReceipt: true, MaxBody: probeMaxBody,
+		Slots: true, ReportsLostDecisions: true, MaxBody: probeMaxBody,
 		Statuses: []int{403, 429, 451, 503}, ClientHeaders: []string{"x-left", "x-unset"}, UpstreamHeaders: []string{"x-plan-name"},
 	}}
 }
 
-func (p *probe) Needs() *model.Needs  { return &p.needs }
-func (p *probe) ReleaseWindow() int64 { return 0 }
+func (p *probe) Needs() *model.Needs          { return &p.needs }
+func (p *probe) LongestReleaseTimeout() int64 { return 0 }
 
 func (*probe) Names() []string { return nil }
 

@@ -67,7 +67,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 		dom.Abandon(d, now)
 		// Clear these, so that a failure to send the answer does not abandon the decision a second time.
 		d.Receipt.Until = 0
-		d.Receipt.Reserves = false
+		d.Receipt.HasReserve = false
 	}
 	return nil
 }

@@ -33,8 +33,8 @@ func cells(p *step.Program) (slot, count int) {
 	return p.AddCell(step.Cell{Key: []byte("slot"), Kind: step.Leases, End: p.Now + hour}), p.AddCell(step.Cell{Key: []byte("count"), End: p.Now + hour})
 }
 
-func (oneSlot) Needs() *model.Needs  { return &model.Needs{Domain: "d"} }
-func (oneSlot) ReleaseWindow() int64 { return hour }
+func (oneSlot) Needs() *model.Needs          { return &model.Needs{Domain: "d"} }
+func (oneSlot) LongestReleaseTimeout() int64 { return hour }
 
 func (oneSlot) RebuildReceipt(req *model.Request, _ int64) ([]byte, error) {
 	return []byte(req.ID), nil

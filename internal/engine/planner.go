@@ -25,16 +25,16 @@ type Planner interface {
 	// It refunds no cost to a window, a bucket or a balance, since the store may never have seen the request.
 	RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 
-	// ReleaseWindow is the longest time for which a slot can wait to be released by name, or 0 if none can.
-	ReleaseWindow() int64
+	// LongestReleaseTimeout is the longest time for which a slot can wait to be released by name, or 0 if none can.
+	LongestReleaseTimeout() int64
 }
 
 // Releaser is a Planner that has limits whose slots are released by name.
 // The key of such a limit's cell starts with the limit's name and a colon.
 type Releaser interface {
-	// ReleaseID returns the text of a limit's `release`, the expression that names its slots.
+	// ReleaseExpression returns the text of a limit's `release`, the expression that names its slots.
 	// ok is false if there is no such limit, or if the limit has no `release`.
-	ReleaseID(limit string) (expression string, ok bool)
+	ReleaseExpression(limit string) (expression string, ok bool)
 }
 
 // BodyReader is a Planner that reads some requests' bodies.

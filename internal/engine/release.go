@@ -30,7 +30,7 @@ func (dom Domain) Release(ctx context.Context, limit, name string, now int64) er
 		return model.BadInput("the policy %s has no limit %.64q with `release`", dom.Name, limit)
 	}
 	ranAt := dom.engine.timeIfRecording()
-	window := dom.Planner.ReleaseWindow()
+	window := dom.Planner.LongestReleaseTimeout()
 	if limit == "" && window != 0 {
 		if err := dom.checkUnambiguous(ctx, name, now); err != nil {
 			return err
@@ -88,7 +88,7 @@ func (dom Domain) releaseID(limit string) (expression string, ok bool) {
 	if !ok {
 		return "", false
 	}
-	return releaser.ReleaseID(limit)
+	return releaser.ReleaseExpression(limit)
 }
 
 // nameSlots stores the name of each slot that a settlement leaves open.
@@ -126,7 +126,9 @@ func (dom Domain) addToReleaseSet(ctx context.Context, name, member string, now,
 		dom.engine.log.storeError(err, now)
 		return releaseSet{}, err
 	}
-	return parseReleaseSet(members)
+	set, err := parseReleaseSet(members)
+	dom.engine.log.storeError(err, now)
+	return set, err
 }
 
 func (dom Domain) freeSlot(ctx context.Context, slot heldSlot, now int64) error {

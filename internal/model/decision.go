@@ -172,8 +172,8 @@ type Receipt struct {
 	MinStatus, MaxStatus int
 	// Until is when the last of the request's slots expires, or 0 if it took none.
 	Until int64
-	// Reserves is set if the request holds a reserve: room that is set aside until its charge is known.
-	Reserves bool
+	// HasReserve is set if the request holds a reserve: room that is set aside until its charge is known.
+	HasReserve bool
 	// ReadsSize is set if settling reads Outcome.BytesReceived.
 	ReadsSize bool
 	// ResponsePaths are the paths to read in the response's body, if settling reads any. The slice must not be changed.
@@ -187,7 +187,7 @@ const LastStatus = 999
 func (r *Receipt) HasSlots() bool { return r.Until != 0 }
 
 // HoldsRoom reports whether the request holds anything that it must give back if its decision is abandoned.
-func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.Reserves }
+func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.HasReserve }
 
 // AwaitsEnd reports whether the request needs settling for at least one status.
 // If not, any Data serves only to abandon the decision.

@@ -19,9 +19,9 @@ type Notice struct {
 	End int64
 }
 
-// Round returns a number that is the same for all repeats of a notice.
+// Occurrence returns a number that is the same for all repeats of a notice.
 // A caller can reach a threshold anew in each window, or after each top-up, and the number then changes.
-func (n *Notice) Round() int64 {
+func (n *Notice) Occurrence() int64 {
 	if n.Balance {
 		return n.Allow
 	}

@@ -116,15 +116,15 @@ type Needs struct {
 	Shadow bool
 	// OtherDomainsPass is set for envoyproxy/ratelimit's files, whose users expect no limits on a domain with no file.
 	OtherDomainsPass bool
-	// Strict is set if an enforced limit has `outage: refuse`, as every balance has.
+	// RefusesInOutage is set if an enforced limit has `outage: refuse`, as every balance has.
 	// Envoy must then refuse requests while it cannot reach Turnike.
-	Strict bool
+	RefusesInOutage bool
 	// Slots is set if requests take slots that their end can free or name.
 	// Each request then needs an ID, so that its slots can be found even without a receipt.
 	Slots bool
-	// ReportWithoutReceipt is set if a request needs an end report even when its decision never reached the proxy.
+	// ReportsLostDecisions is set if a request needs an end report even when its decision never reached the proxy.
 	// There is no receipt then, so the report repeats the request's facts.
-	ReportWithoutReceipt bool
+	ReportsLostDecisions bool
 	// SettledLimits names the limits that must hear how a request ends.
 	SettledLimits []string
 	// MaxDelay is the longest that a request may wait for its turn, in milliseconds. The proxy must wait that much
@@ -160,9 +160,10 @@ type Needs struct {
 // ExposeHeader is the header that lists the response headers that a web page from another origin may read.
 const ExposeHeader = "access-control-expose-headers"
 
-// AddsToUpstreams reports whether a decision's header is added beside the upstream's response header of that name.
+// AppendsToUpstreamHeader reports whether a decision's header is added beside the upstream's response header of that
+// name.
 // If not, the decision's header replaces the upstream's.
-func (n *Needs) AddsToUpstreams(name string) bool {
+func (n *Needs) AppendsToUpstreamHeader(name string) bool {
 	return name == ExposeHeader && !slices.Contains(n.ClientHeaders, name)
 }
 

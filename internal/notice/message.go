@@ -72,7 +72,7 @@ func NewMessage(domain string, n *model.Notice, now int64) Message {
 
 // idOf returns a notice's id, which is as long as a row's key. Receivers and the store keep ids, so it must not change.
 func idOf(domain string, n *model.Notice) string {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %d %d", domain, n.LimitID, n.Caller, n.Threshold, n.Round()))
+	digest := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %d %d", domain, n.LimitID, n.Caller, n.Threshold, n.Occurrence()))
 	id := "msg_" + hex.EncodeToString(digest[:])
 	return id[:store.RowKeySize]
 }
@@ -93,6 +93,6 @@ func FingerprintOf(domain string, n *model.Notice) Fingerprint {
 		limit:     maphash.String(fingerprintSeed, n.LimitID),
 		caller:    maphash.Bytes(fingerprintSeed, n.Caller),
 		threshold: n.Threshold,
-		round:     n.Round(),
+		round:     n.Occurrence(),
 	}))
 }

@@ -174,7 +174,7 @@ func (o *outbox) follow(ctx context.Context) error {
 		}
 		o.learn(rows)
 		o.cursor = next
-		if len(rows) < store.RowPage {
+		if len(rows) < store.RowPageSize {
 			return nil
 		}
 	}

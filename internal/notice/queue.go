@@ -158,10 +158,10 @@ func (s *Sender) store(ctx context.Context, message *Message) error {
 	}
 
 	now := s.now()
-	mark := step.Cell{Key: []byte("#notice:" + message.ID), End: step.Forever, Kept: true}
+	mark := step.Cell{Key: []byte("#notice:" + message.ID), End: step.Forever, NeverEvict: true}
 	if resetAt := message.Data.ResetAt; !resetAt.IsZero() {
 		mark.End = max(resetAt.UnixMilli()+planner.LongestTally, now) + store.Slack
-		mark.Kept = false
+		mark.NeverEvict = false
 	}
 	program := &step.Program{Now: now, Domain: domain.Name}
 	program.AddTest(step.Test{Cell: program.AddCell(mark), Need: 1, Limit: 1, Rank: 1})

@@ -98,7 +98,7 @@ func (s *Sender) storeFound(ctx context.Context, domain string, n *model.Notice)
 func turnProgram(domain engine.Domain, began, now int64) *step.Program {
 	rest := min(max(restPerWork*(now-began), shortestRest.Milliseconds()), longestRest.Milliseconds())
 	program := &step.Program{Now: now, Domain: domain.Name}
-	program.AddCell(step.Cell{Key: []byte("#notice-scan"), End: now + rest, Kept: true})
+	program.AddCell(step.Cell{Key: []byte("#notice-scan"), End: now + rest, NeverEvict: true})
 	return program
 }
 

@@ -39,7 +39,7 @@ func (f *fakeRedis) Start(jobs ...*store.Job) {
 		job.Err = f.failure
 		if f.failure == nil {
 			f.jobsRun++
-			job.Order = f.jobsRun
+			job.BatchNumber = f.jobsRun
 			job.Err = f.Run(context.Background(), job.Program, job.Result)
 		}
 		job.Done()

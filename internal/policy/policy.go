@@ -96,8 +96,8 @@ func (p *Policy) Needs() *model.Needs { return &p.needs }
 // Directory returns the policy's tables, which are empty until they are loaded.
 func (p *Policy) Directory() *directory.Directory { return p.directory }
 
-// ReleaseWindow returns the longest timeout, in milliseconds, of the limits that have `release`.
-func (p *Policy) ReleaseWindow() int64 { return p.releaseWindow }
+// LongestReleaseTimeout returns the longest timeout, in milliseconds, of the limits that have `release`.
+func (p *Policy) LongestReleaseTimeout() int64 { return p.releaseWindow }
 
 // Names lists every limit and built-in refusal that a decision can name.
 func (p *Policy) Names() []string {

@@ -161,7 +161,7 @@ func (c *compiler) useBuiltInRefusals() {
 		anyStrictEnforced = anyStrictEnforced || strict && !limit.Shadow.AlwaysTrue()
 	}
 	c.needs.Shadow = c.Shadow.AlwaysTrue()
-	c.needs.Strict = anyStrictEnforced && !c.needs.Shadow
+	c.needs.RefusesInOutage = anyStrictEnforced && !c.needs.Shadow
 
 	needsLength := slices.ContainsFunc(c.AllLimits, (*Limit).NeedsLength)
 	c.BuiltIn = BuiltInRefusals{

@@ -66,7 +66,7 @@ func (c *compiler) compileSettling(limit *Limit) {
 			c.needs.Slots = true
 		}
 		if limit.Kind.HasSlots() || limit.Charge != nil || limit.Restart != nil {
-			c.needs.ReportWithoutReceipt = true
+			c.needs.ReportsLostDecisions = true
 		}
 	}
 	if limit.Release != nil {

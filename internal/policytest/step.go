@@ -66,7 +66,7 @@ func (b *builder) step(spec *stepSpec, inherited request) step {
 	case spec.Wait.Set():
 		s.wait = b.period(spec.Wait)
 	case spec.Release.Set():
-		if s.release == "" || b.policy.Planner.ReleaseWindow() == 0 {
+		if s.release == "" || b.policy.Planner.LongestReleaseTimeout() == 0 {
 			b.file.Errorf(spec.Release, "it takes an id that an `open` limit read with `release`",
 				"this cannot release anything")
 		}

@@ -76,5 +76,5 @@ func (*Domain) Settle([]byte, *model.Outcome, *engine.Settlement) error { return
 // RebuildReceipt returns no receipt.
 func (*Domain) RebuildReceipt(*model.Request, int64) ([]byte, error) { return nil, nil }
 
-// ReleaseWindow is 0, since there are no slots.
-func (*Domain) ReleaseWindow() int64 { return 0 }
+// LongestReleaseTimeout is 0, since there are no slots.
+func (*Domain) LongestReleaseTimeout() int64 { return 0 }

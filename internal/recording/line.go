@@ -145,7 +145,7 @@ func (l *Line) setOutcome(p engine.Planner, key redact.Key, outcome *model.Outco
 	l.ResponseCode = &outcome.Status
 	l.BytesReceived = outcome.BytesReceived
 	if policyPlanner, ok := p.(*planner.Planner); ok {
-		outcome = policyPlanner.WithValues(outcome)
+		outcome = policyPlanner.ExtractBodyValues(outcome)
 		l.ResponseValues = redact.ResponseValues(policyPlanner, key, outcome)
 		l.ResponseHeaders = jsonapi.Headers(redact.ResponseHeaders(policyPlanner, key, outcome))
 	}

@@ -42,8 +42,8 @@ const (
 	Slow
 	// Outage is for any failure but slowness: the store is down or full, or could not run this program.
 	Outage
-	// Bases is the number of Basis values.
-	Bases
+	// BasisCount is the number of Basis values.
+	BasisCount
 )
 
 // StoreGaveNoAnswer reports whether the copy decided because the store was slow or down.

@@ -22,9 +22,9 @@ type Program struct {
 	Partition uint8
 	// CopyMayDecide says when a replica may run the program without the store.
 	CopyMayDecide CopyMayDecide
-	// Settles is set if the program decides nothing, and only records what has happened: a request's end, or the
+	// RecordsOnly is set if the program decides nothing, and only records what has happened: a request's end, or the
 	// changes that a replica made to its copy.
-	Settles bool
+	RecordsOnly bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 
@@ -98,9 +98,9 @@ type Cell struct {
 	// Penalty says that the cell holds a punishment that the caller has earned, such as a ban.
 	// It changes no result, and only helps a full store to choose what to evict.
 	Penalty bool
-	// Kept says that the memory and embedded stores must not evict the cell, nor count it towards their maximum size. A
-	// replica's copy has extra room for the cell's unsent changes. Kept must not be set for a Leases cell.
-	Kept bool
+	// NeverEvict says that the memory and embedded stores must not evict the cell, nor count it towards their maximum
+	// size. A replica's copy has extra room for the cell's unsent changes. It must not be set for a Leases cell.
+	NeverEvict bool
 	// Durable makes any program that changes the cell Durable.
 	Durable bool
 	// EvictionLimit is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to

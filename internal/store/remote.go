@@ -42,7 +42,7 @@ type Job struct {
 	Err error
 	// MayHaveRun is set if Err leaves it open whether the program ran, as a timeout does.
 	MayHaveRun bool
-	// Order is the number of the job's batch, and a batch with a higher number was sent later. A job that is sent again
-	// gets a new number. Within a batch, jobs on the same cells get Done in the order in which they ran.
-	Order uint64
+	// BatchNumber is the number of the job's batch, and a batch with a higher number was sent later. A job that is sent
+	// again gets a new number. Within a batch, jobs on the same cells get Done in the order in which they ran.
+	BatchNumber uint64
 }

@@ -8,10 +8,10 @@ import (
 const (
 	// RowKeySize is the length of a row's key, in bytes.
 	RowKeySize = 40
-	// RowPage is about how many rows one call reads or writes, so that no call blocks the store for long.
-	RowPage = 200
-	// RowLog is how many of a domain's latest changes the log holds.
-	RowLog = 100_000
+	// RowPageSize is about how many rows one call reads or writes, so that no call blocks the store for long.
+	RowPageSize = 200
+	// RowLogSize is how many of a domain's latest changes the log holds.
+	RowLogSize = 100_000
 )
 
 // Rows keeps each domain's directory rows, and a log of the keys of the latest changes. It is safe for concurrent use.
@@ -28,8 +28,8 @@ type Rows interface {
 	// RowsHead returns the cursor that stands after the latest change.
 	RowsHead(ctx context.Context, domain string) (LogCursor, error)
 
-	// RowsSince returns one row for each of the next RowPage changes after a cursor, and the cursor after those.
-	// Fewer than RowPage rows means that it has reached the end of the log. Each row has its present value, which may
+	// RowsSince returns one row for each of the next RowPageSize changes after a cursor, and the cursor after those.
+	// Fewer than RowPageSize rows means that it has reached the end of the log. Each row has its present value, which may
 	// be newer than the change. It fails with ErrCursorLost if the log cannot tell what has changed.
 	RowsSince(ctx context.Context, domain string, from LogCursor) (rows []Row, next LogCursor, err error)
 

@@ -70,7 +70,7 @@ type Stats struct {
 	NotPersistent bool
 
 	// DecidedByCopy counts the decisions that came from the replica's copy, by step.Basis.
-	DecidedByCopy [step.Bases]uint64
+	DecidedByCopy [step.BasisCount]uint64
 	// Backlog is how many cells wait to have their changes sent to Redis, or to be read from Redis again.
 	// BacklogOverflows counts the changes that will never be sent, because too many were waiting.
 	Backlog          int

@@ -86,7 +86,7 @@ func (c *Counts) adjustmentProgram(a *model.Adjustment, now int64) (*step.Progra
 func checkAmount(a *model.Adjustment, key cellkey.Key) error {
 	limit := key.Limit
 	switch {
-	case !cellkey.HasSuffix(limit, key.Suffix):
+	case !cellkey.AllowsSuffix(limit, key.Suffix):
 		return model.BadInput("%s is %s, and has no count of the kind %.32q", limit.Name, limit.Kind, a.Kind)
 	case a.Used < -step.Max || a.Used > step.Max || a.Set && a.Used < 0:
 		return model.BadInput("a count must be from 0 to 2^53-1")

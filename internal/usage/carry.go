@@ -60,7 +60,7 @@ func (c *Carrier) Carry(ctx context.Context, e *engine.Engine, clock func() int6
 func (c *Counts) carryLimit(ctx context.Context, limit *policy.Limit, clock func() int64) (done bool, err error) {
 	var result step.Result
 	marker := step.Program{Now: clock(), Domain: c.domain.Name}
-	marker.AddCell(step.Cell{Key: []byte("#history:" + limit.ID), End: marker.Now + window.Longest, Kept: true})
+	marker.AddCell(step.Cell{Key: []byte("#history:" + limit.ID), End: marker.Now + window.Longest, NeverEvict: true})
 	marker.AddTest(step.Test{Need: 1, Limit: 1})
 	if err := c.domain.Run(ctx, &marker, &result); err != nil {
 		return false, err

@@ -122,9 +122,9 @@ func (c *Counts) extraCount(limit *policy.Limit, suffix string, values []string)
 	}
 	for i, escalationStep := range limit.Escalation.Stages {
 		switch suffix {
-		case cellkey.Run(i):
+		case cellkey.RunSuffix(i):
 			extra.usage.Allow = escalationStep.After
-		case cellkey.Stage(i):
+		case cellkey.StageSuffix(i):
 			extra.cell.Penalty = true
 			extra.stepAllowance = new(c.allowanceFor(limit, values, escalationStep.Allow))
 		}

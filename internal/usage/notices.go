@@ -133,5 +133,5 @@ func (c *count) copyToTally(program *step.Program, index int) {
 		return
 	}
 	tally := cellkey.Tally{Key: c.key, End: program.Cells[index].End, Allowance: c.usage.Allow}
-	planner.CopyWrites(program, index, program.AddCell(tallyCell(tally)))
+	planner.RepeatWrites(program, index, program.AddCell(tallyCell(tally)))
 }

@@ -38,7 +38,7 @@ func BenchmarkLoadMillionCredentials(b *testing.B) {
 		check(b, err)
 		r.Written = time.Now().UnixMicro()
 		swaps = append(swaps, store.RowSwap{Old: store.Row(r.Key), New: r.Stored()})
-		if len(swaps) == store.RowPage {
+		if len(swaps) == store.RowPageSize {
 			_, err = (*fleet.store.Load()).SwapRows(b.Context(), "d", swaps)
 			check(b, err)
 			swaps = nil

@@ -130,7 +130,7 @@ func (d *domain) readLog(ctx context.Context, apply func([]store.Row) error) err
 			return err
 		}
 		d.cursor = next
-		if len(rows) < store.RowPage {
+		if len(rows) < store.RowPageSize {
 			return nil
 		}
 	}

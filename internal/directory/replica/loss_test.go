@@ -86,9 +86,9 @@ func TestACutOffReplicaCatchesUp(t *testing.T) {
 	away.refresh().wantRows("a=2 b")
 
 	writer.removeExpired()
-	writer.sync("a=3 "+numbered(store.RowLog, "x"), Counts{Added: store.RowLog, Changed: 1, Deleted: 1})
+	writer.sync("a=3 "+numbered(store.RowLogSize, "x"), Counts{Added: store.RowLogSize, Changed: 1, Deleted: 1})
 	away.refresh().wantRows("a=3 b c k0=x")
-	away.wantLen(store.RowLog + 1)
+	away.wantLen(store.RowLogSize + 1)
 	if reloads := away.domains["d"].reloads.Load(); reloads < 2 {
 		t.Errorf("the log was not trimmed: %d reloads", reloads)
 	}

@@ -36,12 +36,12 @@ const (
 	Reserved = "reserved"
 )
 
-// Stage is the suffix of the cell that is set while a stage of an escalation is in force.
+// StageSuffix is the suffix of the cell that is set while a stage of an escalation is in force.
 // Index 0 gives "step1".
-func Stage(index int) string { return "step" + strconv.Itoa(index+1) }
+func StageSuffix(index int) string { return "step" + strconv.Itoa(index+1) }
 
-// Run is the suffix of the cell that counts windows in a row with a refusal, towards a stage of an escalation.
-func Run(index int) string { return "run" + strconv.Itoa(index+1) }
+// RunSuffix is the suffix of the cell that counts windows in a row with a refusal, towards a stage of an escalation.
+func RunSuffix(index int) string { return "run" + strconv.Itoa(index+1) }
 
 // TopUp is the suffix of the cell that holds what was added to a balance under an id.
 func TopUp(id string) string {
@@ -51,8 +51,8 @@ func TopUp(id string) string {
 
 var topUpSuffix = regexp.MustCompile(`^topup-[0-9a-f]{32}$`)
 
-// HasSuffix reports whether suffix is one of a limit's Suffixes or, for a balance, that of its credit or a top-up.
-func HasSuffix(limit *policy.Limit, suffix string) bool {
+// AllowsSuffix reports whether suffix is one of a limit's Suffixes or, for a balance, that of its credit or a top-up.
+func AllowsSuffix(limit *policy.Limit, suffix string) bool {
 	if limit.Kind == policy.Balance && (suffix == Credit || topUpSuffix.MatchString(suffix)) {
 		return true
 	}
@@ -71,9 +71,9 @@ func Suffixes(limit *policy.Limit) []string {
 	for i, stage := range limit.Escalation.Stages {
 		// A stage that starts a penalty uses the penalty's own cell.
 		if stage.Start == nil {
-			suffixes = append(suffixes, Stage(i))
+			suffixes = append(suffixes, StageSuffix(i))
 		}
-		suffixes = append(suffixes, Run(i))
+		suffixes = append(suffixes, RunSuffix(i))
 	}
 	return append(suffixes, Over)
 }
@@ -112,7 +112,7 @@ func Parse(p *policy.Policy, stored string) (Key, bool) {
 	kind, suffix, _ := strings.Cut(kindAndSuffix, ".")
 
 	limit := p.LimitsByID[name+":"+kind]
-	if limit == nil || !hasParts(caller, len(limit.Per)) || !HasSuffix(limit, suffix) {
+	if limit == nil || !hasParts(caller, len(limit.Per)) || !AllowsSuffix(limit, suffix) {
 		return Key{}, false
 	}
 	return Key{Limit: limit, Suffix: suffix, Caller: caller}, true

@@ -33,7 +33,7 @@ func compareEnvoyConfig(old, edited *model.Needs) []Change {
 		change = notef("Envoy need no longer: %s. Deploy the policy first, then Envoy's config", dropped)
 		// Most leftover duties are harmless. But with its old config Envoy still asks about the old hosts, and still
 		// refuses in an outage.
-		change.Breaking = !slices.Equal(old.Hosts, edited.Hosts) || old.Strict != edited.Strict
+		change.Breaking = !slices.Equal(old.Hosts, edited.Hosts) || old.RefusesInOutage != edited.RefusesInOutage
 	default:
 		return nil
 	}
@@ -98,10 +98,10 @@ func responseDuties(needs *model.Needs) []string {
 	for _, header := range needs.ClientHeaders {
 		duties = append(duties, "set the response header "+header)
 	}
-	if needs.ReportWithoutReceipt {
+	if needs.ReportsLostDecisions {
 		duties = append(duties, "report requests that got no answer")
 	}
-	if needs.Strict {
+	if needs.RefusesInOutage {
 		duties = append(duties, "refuse while Turnike is away")
 	}
 	return duties

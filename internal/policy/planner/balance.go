@@ -11,7 +11,7 @@ import (
 
 // BalanceCell returns any of a balance's cells, without its key.
 func BalanceCell() step.Cell {
-	return step.Cell{Kind: step.Counter, End: step.Forever, Kept: true, Durable: true}
+	return step.Cell{Kind: step.Counter, End: step.Forever, NeverEvict: true, Durable: true}
 }
 
 // addCreditTest adds a balance's first test, which always passes and reads the caller's credit.

@@ -19,7 +19,7 @@ func (p *plan) setBodyFields(d *model.Decision, fields []policy.BodyField) {
 	}
 	if wiring := p.frame.Request.Wiring; !wiring.Sends(model.Fact{Kind: model.FactBodyEdit}) {
 		if !wiring.Replayed {
-			p.note(model.NoteNotSettled, "", "only ext_proc can set a field of the body; generate Envoy's config again")
+			p.note(model.NoteFactNotSent, "", "only ext_proc can set a field of the body; generate Envoy's config again")
 		}
 		return
 	}

@@ -122,7 +122,7 @@ func (p *plan) addLevelTests(cells *escalationCells, applied *appliedLimit, leve
 			cells.stages[n] = p.addCell(next.penalty, cellkey.Own, next.penaltyCaller, stageCell)
 			break
 		}
-		cells.stages[n] = p.addCell(applied.limit, cellkey.Stage(n), applied.caller, stageCell)
+		cells.stages[n] = p.addCell(applied.limit, cellkey.StageSuffix(n), applied.caller, stageCell)
 		notInForce := p.addBelowTest(cells.stages[n], 1, noStageSoFar)
 		cells.atLevel = append(cells.atLevel, step.If{noStageSoFar[0], -notInForce})
 		noStageSoFar = step.If{notInForce}
@@ -140,7 +140,7 @@ func (p *plan) addRunTests(cells *escalationCells, applied *appliedLimit, levels
 	cells.runs = make([]int, len(levels))
 	cells.runIsShort = make([]step.Ref, len(levels))
 	for n, next := range levels {
-		cells.runs[n] = p.addCell(limit, cellkey.Run(n), applied.caller, step.Cell{End: nextWindowEnd})
+		cells.runs[n] = p.addCell(limit, cellkey.RunSuffix(n), applied.caller, step.Cell{End: nextWindowEnd})
 		cells.runIsShort[n] = p.addBelowTest(cells.runs[n], next.after-1, step.If{})
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // HistoryCell returns, without its key, a counter of the period that ends at a time.
 func HistoryCell(limit *policy.Limit, end int64) step.Cell {
-	return step.Cell{End: end + limit.Keep, FinalAt: end + limit.Grace, Kept: true, Sync: limit.Sync}
+	return step.Cell{End: end + limit.Keep, FinalAt: end + limit.Grace, NeverEvict: true, Sync: limit.Sync}
 }
 
 // historyChange returns the counter that an amount goes to, and what that counter gains.

@@ -102,7 +102,11 @@ func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usag
 	if !conditionsMayHold(limit, &frame) {
 		return nil // The limit no longer applies, as after a change of plan, so usage.Allow may be the new plan's.
 	}
-	for _, shadow := range []*expr.Expr{pl.Shadow, limit.Shadow} {
+	shadows := []*expr.Expr{pl.Shadow}
+	for ; limit != nil; limit = limit.Primary {
+		shadows = append(shadows, limit.Shadow)
+	}
+	for _, shadow := range shadows {
 		if holds, err := shadow.BoolOrIfUnset(&frame, false); holds || err != nil {
 			return nil
 		}

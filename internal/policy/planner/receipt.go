@@ -30,7 +30,7 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 			applied.end = p.result.Cells[applied.cell].Time
 		}
 
-		receipt.Reserves = receipt.Reserves || hasTaken && applied.reserved > 0
+		receipt.HasReserve = receipt.HasReserve || hasTaken && applied.reserved > 0
 		applied.mayNotify = p.sendsNotices(applied)
 		receipt.ReadsSize = receipt.ReadsSize || limit.ReadsSize
 		if limit.ReadsResponse {

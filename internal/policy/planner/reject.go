@@ -10,7 +10,8 @@ import (
 	"github.com/turnike/turnike/internal/policy/expr"
 )
 
-// rejectRule handles a rule that failed on something that the client sent, so that no client can skip a limit.
+// rejectRule rejects a request on which one of a rule's expressions failed. Skipping the rule would let a client avoid
+// a limit by sending bad input.
 func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	p.setReasonInCaseSkipped(rule, cause.Error())
 	for _, limit := range rule.Limits {
@@ -21,7 +22,7 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 }
 
 // rejectIfUpstreamRuleIsDodged rejects a request whose path is ambiguous to a test in an upstream rule.
-// Those rules are applied after the program has run, which is too late to refuse.
+// Upstream rules are applied after the program has run, which is too late to refuse.
 func (p *plan) rejectIfUpstreamRuleIsDodged() {
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]

@@ -33,7 +33,7 @@ func (pl *Planner) Settle(receiptData []byte, outcome *model.Outcome, out *engin
 		return err
 	}
 
-	outcome = pl.WithValues(outcome)
+	outcome = pl.ExtractBodyValues(outcome)
 	s.admission = expr.Admission{}
 	if s.receipt.admittedAt != 0 {
 		s.admission.Since = max(out.Program.Now-s.receipt.admittedAt, 0)
@@ -54,9 +54,9 @@ func (pl *Planner) Settle(receiptData []byte, outcome *model.Outcome, out *engin
 	return nil
 }
 
-// WithValues returns an outcome whose Body is replaced by the Values that the policy reads of that body.
+// ExtractBodyValues returns an outcome whose Body is replaced by the Values that the policy reads of that body.
 // It returns outcome itself if there is no Body, or if the policy reads no response's body.
-func (pl *Planner) WithValues(outcome *model.Outcome) *model.Outcome {
+func (pl *Planner) ExtractBodyValues(outcome *model.Outcome) *model.Outcome {
 	if outcome.Body == "" || len(pl.Env.ResponsePaths) == 0 {
 		return outcome
 	}
@@ -239,8 +239,8 @@ func (s *settler) findOrAddCell(cell step.Cell) int {
 	return index
 }
 
-// ReleaseID implements engine.Releaser.
-func (pl *Planner) ReleaseID(limitName string) (source string, ok bool) {
+// ReleaseExpression implements engine.Releaser.
+func (pl *Planner) ReleaseExpression(limitName string) (source string, ok bool) {
 	for _, limit := range pl.AllLimits {
 		if limit.Name == limitName && limit.Release != nil {
 			return limit.Release.Source, true

@@ -34,11 +34,12 @@ func HasTally(limit *policy.Limit, allowance int64) bool {
 // TallyCell returns, without its key, the tally of the window that ends at a time.
 func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
 	outlives := min(windowsTallied*limit.Clock.Period.Longest(), LongestTally)
-	return step.Cell{End: min(end+outlives, step.Max), EvictionLimit: allowance, Kept: limit.Keep > 0, Sync: limit.Sync}
+	expiry := min(end+outlives, step.Max)
+	return step.Cell{End: expiry, EvictionLimit: allowance, NeverEvict: limit.Keep > 0, Sync: limit.Sync}
 }
 
-// CopyWrites adds writes that repeat, on the cell at index tally, each change to the cell at index count so far.
-func CopyWrites(program *step.Program, count, tally int) {
+// RepeatWrites adds writes that repeat, on the cell at index tally, each change to the cell at index count so far.
+func RepeatWrites(program *step.Program, count, tally int) {
 	for _, write := range program.Writes {
 		if write.Cell == count {
 			write.Cell = tally
@@ -95,7 +96,7 @@ func (p *plan) addTally(applied *appliedLimit) {
 	cellsBefore := len(p.program.Cells)
 	tally := p.addKeyedCell(applied.limit, cell)
 	if tally == cellsBefore {
-		CopyWrites(&p.program, applied.cell, tally)
+		RepeatWrites(&p.program, applied.cell, tally)
 	}
 	if applied.reserved > 0 {
 		p.program.AddWrite(step.Write{Op: step.Add, Cell: tally, N: -applied.reserved, If: applied.reservesIf})

@@ -129,7 +129,7 @@ func (s *Summary) assumptionsTable(unended int64) Table {
 
 	for _, policy := range s.policies {
 		// An access log has no releases.
-		if report.caveats.loggedDomains[policy.Domain] && policy.Planner.ReleaseWindow() > 0 && report.releases == 0 {
+		if report.caveats.loggedDomains[policy.Domain] && policy.Planner.LongestReleaseTimeout() > 0 && report.releases == 0 {
 			text := "releases, so caps on open things in " + policy.Domain + " free a slot only at its timeout"
 			table.Rows = append(table.Rows, Row{Cells: []string{"all", text}})
 		}

@@ -73,7 +73,7 @@ func (b *backlog) addedTo(cell *step.Cell, state step.State, now int64) step.Sta
 // roomForBacklog returns how many backlogs there may be before a cell gets none. Cells with Kept set have more room, so
 // that a flood of new callers cannot crowd out customers' usage.
 func (t *table) roomForBacklog(cell *step.Cell) int {
-	if cell.Kept {
+	if cell.NeverEvict {
 		return t.maxCells / 2
 	}
 	return t.third()
@@ -117,7 +117,7 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 		if t.backlogs[id] != nil || endsBeforeSync(cell, program.Now) {
 			continue
 		}
-		if owed := t.backlogOf(id, program, cell); owed != nil && t.entries[id].order == 0 {
+		if owed := t.backlogOf(id, program, cell); owed != nil && t.entries[id].batchNumber == 0 {
 			owed.due = program.Now
 		}
 	}
@@ -144,7 +144,7 @@ func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Resul
 	for i := range program.Writes {
 		// A refund that found no window in the copy may find one in Redis. So if the program Settles, each of its
 		// unconditional writes is owed.
-		wantedWrite := wanted.Ran[i] || program.Settles && program.Writes[i].If == step.If{}
+		wantedWrite := wanted.Ran[i] || program.RecordsOnly && program.Writes[i].If == step.If{}
 		gotWrite := got != nil && got.Ran[i]
 		if wantedWrite && !gotWrite {
 			t.oweWrite(ids, program, wanted, program.Writes[i])

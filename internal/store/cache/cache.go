@@ -59,7 +59,7 @@ type Store struct {
 	table   table
 	toCount callsToCount
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
-	decidedByCopy [step.Bases]uint64
+	decidedByCopy [step.BasisCount]uint64
 	// tooLateLogged is how much of table.tooLate has been logged.
 	tooLateLogged uint64
 

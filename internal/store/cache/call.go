@@ -87,7 +87,7 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 
 	c.jobs = append(c.jobs, &c.job)
 	// With MaxQueueLag left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Settles || program.CopyMayDecide == step.OnlyToRefuse
+	queueEvenIfBehind := program.RecordsOnly || program.CopyMayDecide == step.OnlyToRefuse
 	if !queueEvenIfBehind {
 		c.job.MaxQueueLag = maxWait
 	}
@@ -163,7 +163,7 @@ func (c *call) commit(program *step.Program, result *step.Result, basis step.Bas
 
 func (c *call) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
-	if !program.Settles {
+	if !program.RecordsOnly {
 		c.store.decidedByCopy[basis]++
 	}
 }
@@ -281,7 +281,7 @@ func (c *call) finishWithAnswer() {
 	if !c.awaited && c.local.Admitted() != c.remote.Admitted() {
 		table.owe(c.ids, program, &c.local, &c.remote)
 	}
-	table.learn(c.ids, program, &c.remote, c.job.Order)
+	table.learn(c.ids, program, &c.remote, c.job.BatchNumber)
 }
 
 func (c *call) finishWithFailure() {

@@ -15,7 +15,7 @@ func TestAFloodLeavesRoomInTheBacklogForKeptCells(t *testing.T) {
 			r.wantAdmitted(1, 1, take(hourly(step.Counter, fmt.Sprint("stranger", i)), 10))
 		}
 		usage := hourly(step.Counter, "usage")
-		usage.Kept = true
+		usage.NeverEvict = true
 		r.wantAdmitted(3, 3, take(usage, 10))
 		r.recover()
 		r.wantStored(3, usage)

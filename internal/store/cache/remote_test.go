@@ -64,7 +64,7 @@ func (f *fakeRemote) start(job *store.Job) {
 		job.Err = store.ErrSlow
 	default:
 		f.jobsRun++
-		job.Order = f.jobsRun
+		job.BatchNumber = f.jobsRun
 		job.Err = f.Run(context.Background(), job.Program, job.Result)
 		if f.health == losesReplies {
 			job.Err, job.MayHaveRun = errDown, true

@@ -33,8 +33,8 @@ type entry struct {
 	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out the calls that are
 	// still in Store.toCount.
 	inFlight int64
-	// order is the store.Job.Order of the result that state came from, or 0 if none has come from Redis.
-	order uint64
+	// batchNumber is the store.Job.BatchNumber of the result that state came from, or 0 if none has come from Redis.
+	batchNumber uint64
 	// exhausted keeps the entry from being evicted. It is set if the cell had no room for another request.
 	exhausted bool
 }
@@ -43,7 +43,7 @@ type entry struct {
 //
 // New callers never push out a cell that is exhausted or has a backlog. So that there is always something to evict,
 // at most a third of maxCells are marked as exhausted, and at most a third have a backlog. Beyond that, a cell gets no
-// mark, or no backlog. But a cell with step.Cell.Kept gets a backlog until half of maxCells have one.
+// mark, or no backlog. But a cell with step.Cell.NeverEvict gets a backlog until half of maxCells have one.
 type table struct {
 	maxCells int
 	entries  map[cellID]entry
@@ -181,7 +181,7 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 	byOperator := program.CopyMayDecide == step.Never
 	for i, id := range ids {
 		e, known := t.entries[id]
-		if order < e.order || byOperator && !known {
+		if order < e.batchNumber || byOperator && !known {
 			continue
 		}
 		cell := &program.Cells[i]
@@ -189,7 +189,7 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 		if owed := t.backlogs[id]; owed != nil {
 			state = owed.addedTo(cell, state, program.Now)
 		}
-		e.order = order
+		e.batchNumber = order
 		e.setState(cell, state)
 		t.put(id, e)
 	}

@@ -89,7 +89,7 @@ func BenchmarkRows(b *testing.B) {
 		for id := range rows {
 			key := store.Row(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, id)))[:store.RowKeySize])
 			swaps = append(swaps, store.RowSwap{Old: key, New: key + key})
-			if len(swaps) == store.RowPage {
+			if len(swaps) == store.RowPageSize {
 				_, err := s.SwapRows(b.Context(), "shop", swaps)
 				check(b, err)
 				swaps = swaps[:0]

@@ -10,7 +10,7 @@ import "github.com/turnike/turnike/internal/store"
 // The last quarter is the reserve. It takes what is written when the protected part is full, so that new callers are
 // still counted. When the reserve overflows, the half of it with the lowest eviction priorities is evicted.
 //
-// A cell that is marked as Kept is in neither part. It takes no room from the others, and stays until it expires.
+// A cell that is marked NeverEvict is in neither part. It takes no room from the others, and stays until it expires.
 
 const (
 	// CounterBytes is the most memory that one unit of a bound stands for.

@@ -11,7 +11,7 @@ func TestKeptCellsOutliveAFloodAndTakeNoRoom(t *testing.T) {
 	s := Bounded(100)
 	addOne := func(key string, isKept bool) int64 {
 		p := step.Program{Now: 1, Domain: "shop"}
-		p.AddCell(step.Cell{Key: []byte(key), End: step.Forever, Kept: isKept})
+		p.AddCell(step.Cell{Key: []byte(key), End: step.Forever, NeverEvict: isKept})
 		p.AddWrite(step.Write{Op: step.Add, N: 1})
 		var r step.Result
 		if err := s.Run(t.Context(), &p, &r); err != nil {

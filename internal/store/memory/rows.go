@@ -67,7 +67,7 @@ func (d *domainRows) setAndLog(changed []store.Row) {
 		d.set(row)
 		d.log = append(d.log, row.Key())
 	}
-	if excess := len(d.log) - store.RowLog; excess > 0 {
+	if excess := len(d.log) - store.RowLogSize; excess > 0 {
 		d.log = d.log[excess:]
 	}
 	d.head.Count += int64(len(changed))
@@ -133,7 +133,7 @@ func (s *Rows) RowsSince(_ context.Context, domain string, from store.LogCursor)
 	}
 
 	unreadKeys := d.log[len(d.log)-unread:]
-	rows := make([]store.Row, min(unread, store.RowPage))
+	rows := make([]store.Row, min(unread, store.RowPageSize))
 	for i := range rows {
 		rows[i] = d.get(unreadKeys[i])
 	}
@@ -143,7 +143,7 @@ func (s *Rows) RowsSince(_ context.Context, domain string, from store.LogCursor)
 
 // ScanRows implements store.Rows. It does not hold the lock while it calls visit.
 func (s *Rows) ScanRows(_ context.Context, domain string, visit func([]store.Row) error) error {
-	for keys := range slices.Chunk(s.rowKeys(domain), store.RowPage) {
+	for keys := range slices.Chunk(s.rowKeys(domain), store.RowPageSize) {
 		if err := visit(s.existingRows(domain, keys)); err != nil {
 			return err
 		}

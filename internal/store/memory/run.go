@@ -82,7 +82,7 @@ func (s *Store) saveCounter(rec record, p *step.Program, r *step.Result, cell in
 
 	priority := rec.retention().priority()
 	switch {
-	case priority == kept || p.Cells[cell].Kept:
+	case priority == kept || p.Cells[cell].NeverEvict:
 		priority = kept
 	case priority == protected || s.canProtect(counterWeight(rec.key())):
 		priority = protected

@@ -1,5 +1,5 @@
 -- Creates a cell's key, unless it exists, with a value that reads as a missing key does. See migrate.go.
--- The value '' asks for a set of leases. Redis has no empty sets, so that gets one lease that has lapsed.
+-- The value '' asks for a set of leases. Redis has no empty sets, so that gets one lease that has expired.
 local key = KEYS[1]
 local value, ttl = unpack(ARGV)
 

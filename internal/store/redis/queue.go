@@ -28,8 +28,8 @@ var (
 	errBehind        = fmt.Errorf("%w: earlier calls have waited longer than this one can", store.ErrSlow)
 )
 
-// nextOrder gives each batch its store.Job.Order.
-var nextOrder atomic.Uint64
+// nextBatchNumber gives each batch its store.Job.BatchNumber.
+var nextBatchNumber atomic.Uint64
 
 // queue gathers the submissions for one shard into batches. It has no timer: a batch leaves when a submission
 // arrives or when another batch returns.
@@ -164,11 +164,11 @@ func (b *batch) fill(submissions []*submission, now time.Time, timeout time.Dura
 	b.sentAt = now
 	b.deadline = now.Add(timeout)
 
-	order := nextOrder.Add(1)
+	order := nextBatchNumber.Add(1)
 	b.jobs = b.jobs[:0]
 	for _, sub := range submissions {
 		for i := range sub.jobs {
-			sub.jobs[i].Order = order
+			sub.jobs[i].BatchNumber = order
 			b.jobs = append(b.jobs, &sub.jobs[i])
 		}
 	}

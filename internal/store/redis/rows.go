@@ -40,7 +40,7 @@ func (s *Store) SwapRows(ctx context.Context, domain string, swaps []store.RowSw
 	ctx, cancel := context.WithTimeout(ctx, rowsTimeout)
 	defer cancel()
 
-	args := []string{formatMark(rand.Uint64()), strconv.Itoa(store.RowLog)}
+	args := []string{formatMark(rand.Uint64()), strconv.Itoa(store.RowLogSize)}
 	for _, swap := range swaps {
 		args = append(args, swap.Old.Key(), swap.Old.Value(), swap.New.Value())
 	}
@@ -81,7 +81,7 @@ func (s *Store) RowsSince(
 	defer cancel()
 
 	keys := []string{s.rowsKey(domain), s.rowLogKey(domain)}
-	args := []string{formatCursor(from), strconv.Itoa(store.RowPage)}
+	args := []string{formatCursor(from), strconv.Itoa(store.RowPageSize)}
 	reply, err := rowsSinceScript.Exec(ctx, s.router, keys, args).AsStrSlice()
 	if err != nil {
 		return nil, from, s.wrapError(err)
@@ -121,7 +121,7 @@ func (s *Store) scanRowsPage(ctx context.Context, domain string, cursor uint64) 
 	ctx, cancel := context.WithTimeout(ctx, rowsTimeout)
 	defer cancel()
 
-	scan := s.router.B().Hscan().Key(s.rowsKey(domain)).Cursor(cursor).Count(store.RowPage).Build()
+	scan := s.router.B().Hscan().Key(s.rowsKey(domain)).Cursor(cursor).Count(store.RowPageSize).Build()
 	page, err := s.router.Do(ctx, scan).AsScanEntry()
 	if err != nil {
 		return nil, 0, err

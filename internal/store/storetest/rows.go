@@ -28,13 +28,13 @@ func Rows(t *testing.T, open func(t *testing.T) store.Rows) {
 	}
 }
 
-// RowsCap checks that a store's log keeps exactly the latest store.RowLog changes. The store must be empty.
+// RowsCap checks that a store's log keeps exactly the latest store.RowLogSize changes. The store must be empty.
 // It is apart from Rows because it writes that many rows, which is slow.
 func RowsCap(t *testing.T, s store.Rows) {
 	d := rowsDomain{T: t, store: s, name: "capped"}
 	d.createRows(0, 1)
 	afterFirst := d.head()
-	d.createRows(1, store.RowLog+1)
+	d.createRows(1, store.RowLogSize+1)
 
 	d.wantCursorLost(logStart)
 	rows, _, err := s.RowsSince(t.Context(), d.name, afterFirst)
@@ -82,7 +82,7 @@ func checkSwaps(d rowsDomain) {
 
 func checkPages(d rowsDomain) {
 	var want []store.Row
-	for _, total := range []int{7, store.RowPage, 3*store.RowPage + 1} {
+	for _, total := range []int{7, store.RowPageSize, 3*store.RowPageSize + 1} {
 		want = append(want, d.createRows(len(want), total)...)
 		d.wantRows("the log", d.logSince(logStart), want...)
 		d.wantRows("the rows", d.scan(), want...)
@@ -142,7 +142,7 @@ func (d rowsDomain) createRows(start, end int) []store.Row {
 		rows = append(rows, row)
 		swaps = append(swaps, store.RowSwap{Old: numberedRow(n, ""), New: row})
 	}
-	for page := range slices.Chunk(swaps, store.RowPage) {
+	for page := range slices.Chunk(swaps, store.RowPageSize) {
 		d.wantSwapped(page...)
 	}
 	return rows
@@ -176,12 +176,12 @@ func (d rowsDomain) logSince(cursor store.LogCursor) []store.Row {
 	var all []store.Row
 	for {
 		page, next, err := d.store.RowsSince(d.Context(), d.name, cursor)
-		if err != nil || len(page) > store.RowPage {
+		if err != nil || len(page) > store.RowPageSize {
 			d.Fatalf("%d rows after %v: %v", len(page), cursor, err)
 		}
 		all = append(all, page...)
 		cursor = next
-		if len(page) < store.RowPage {
+		if len(page) < store.RowPageSize {
 			break
 		}
 	}
