@@ -40,9 +40,9 @@ const (
 	RefusedByKey = "turnike_refused_by"
 	// ShadowedKey lists the limits in shadow mode that would have refused.
 	ShadowedKey = "turnike_shadowed"
-	// LimitKey holds the name of the limit that Decision.DecidingLimit returns, if Wiring.Logs is set.
+	// LimitKey holds the name of the limit that Decision.DecidingLimit returns, if Wiring.LogsLimit is set.
 	LimitKey = "turnike_limit"
-	// CallerKey holds the caller whom the deciding limit counted, if Wiring.Logs is set.
+	// CallerKey holds the caller whom the deciding limit counted, if Wiring.LogsLimit is set.
 	CallerKey = "turnike_caller"
 	// RequestKey holds the redacted request, if Wiring.LogsRequest is set.
 	RequestKey = "turnike_request"

@@ -36,8 +36,8 @@ type Wiring struct {
 	// Lookalikes are other spellings of the headers that the policy reads, such as x_api_key. Envoy removes them, since
 	// some upstreams would read them in place of the header. This is empty in a Wiring that was read from a call.
 	Lookalikes []string
-	// Logs is set if Envoy wants the deciding limit and its caller in the answer's metadata, for an access log.
-	Logs bool
+	// LogsLimit is set if Envoy wants the deciding limit and its caller in the answer's metadata, for an access log.
+	LogsLimit bool
 	// LogsRequest is set if Envoy wants the request in the answer's metadata, redacted as in a recording.
 	LogsRequest bool
 	// ClientHop, unless it is 0, is the client's place in X-Forwarded-For, counted from 1 at the right.

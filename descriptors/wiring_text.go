@@ -66,7 +66,7 @@ func (w *Wiring) String() string {
 	if w.ReportsLostDecisions {
 		items = append(items, lostItem)
 	}
-	if w.Logs {
+	if w.LogsLimit {
 		items = append(items, logsItem)
 	}
 	if w.LogsRequest {
@@ -152,7 +152,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case lostItem:
 		w.ReportsLostDecisions = true
 	case logsItem:
-		w.Logs = true
+		w.LogsLimit = true
 	case replaysItem:
 		w.LogsRequest = true
 	case hopItem:

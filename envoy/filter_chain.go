@@ -123,7 +123,7 @@ func (c *filterChain) clientHop() int {
 func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 	wiring := descriptors.For(needs)
 	wiring.SendContentType()
-	wiring.Logs = g.logsDecisions()
+	wiring.LogsLimit = g.logsDecisions()
 	wiring.LogsRequest = g.ReplayLog
 	if readsClaims(needs) && g.claimsKey() != descriptors.DefaultClaims {
 		wiring.Claims = g.claimsKey()

@@ -28,7 +28,7 @@ func (a *answer) writeMetadata(f field, wiring *descriptors.Wiring, d *model.Dec
 }
 
 func (a *answer) writeAccessLogMembers(wiring *descriptors.Wiring, d *model.Decision) {
-	if wiring.Logs {
+	if wiring.LogsLimit {
 		if limit := d.DecidingLimit(); limit != nil {
 			a.textMember(descriptors.LimitKey, limit.Name)
 			a.textMember(descriptors.CallerKey, string(limit.Caller))

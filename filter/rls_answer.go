@@ -82,7 +82,7 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 	chosen := slices.Grow(few[:0], descriptorCount)[:descriptorCount]
 	for i := range d.Limits {
 		limit := &d.Limits[i]
-		if limit.Descriptor >= 0 && limit.Visible() && isTighter(limit, chosen[limit.Descriptor]) {
+		if limit.Descriptor >= 0 && limit.Visible() && outranksForStatus(limit, chosen[limit.Descriptor]) {
 			chosen[limit.Descriptor] = limit
 		}
 	}
@@ -103,9 +103,9 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 	}
 }
 
-// isTighter reports whether limit is tighter than other, which may be nil. A full limit is tighter than one with room.
-// Of two with room, the one with less left is tighter. In any other case, the one that resets later is tighter.
-func isTighter(limit, other *model.LimitState) bool {
+// outranksForStatus reports whether a descriptor's status should describe limit and not other, which may be nil.
+// A full limit outranks one with room. Of two with room, the one with less left wins. Otherwise the later reset wins.
+func outranksForStatus(limit, other *model.LimitState) bool {
 	switch {
 	case other == nil:
 		return true

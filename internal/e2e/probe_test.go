@@ -102,7 +102,7 @@ func (p *probePlan) Render(d *model.Decision) {
 	case "refuse-large":
 		d.Allowed, d.Status = p.req.Body.State != model.BodyTooLarge, 413
 	case "report":
-		d.Receipt = model.Receipt{Data: []byte(p.req.Path), MinStatus: first, MaxStatus: second, Until: 1, ReadsSize: true}
+		d.Receipt = model.Receipt{Data: []byte(p.req.Path), MinStatus: first, MaxStatus: second, SlotsUntil: 1, ReadsSize: true}
 	case "outage":
 		d.StoreErr = model.InputError("the store is down")
 	}

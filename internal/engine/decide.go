@@ -66,7 +66,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)
 		// Clear these, so that a failure to send the answer does not abandon the decision a second time.
-		d.Receipt.Until = 0
+		d.Receipt.SlotsUntil = 0
 		d.Receipt.HasReserve = false
 	}
 	return nil

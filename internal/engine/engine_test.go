@@ -78,7 +78,7 @@ func (p *slotPlan) Render(d *model.Decision) {
 	}
 	d.Limits = append(d.Limits, model.LimitState{Remaining: p.result.Cells[1].Used})
 	if d.Allowed {
-		d.Receipt = model.Receipt{Data: []byte(p.id), Until: p.program.Now + hour}
+		d.Receipt = model.Receipt{Data: []byte(p.id), SlotsUntil: p.program.Now + hour}
 	}
 }
 

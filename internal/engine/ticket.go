@@ -41,7 +41,7 @@ type ticketKey struct {
 func (dom Domain) Ticket(ctx context.Context, receipt *model.Receipt, now int64) (string, error) {
 	var id [ticketIDSize]byte
 	_, _ = rand.Read(id[:]) // It never fails.
-	expiry := max(now+ticketLife, receipt.Until)
+	expiry := max(now+ticketLife, receipt.SlotsUntil)
 
 	ticket := make([]byte, 0, ticketHeaderSize+len(dom.Name)+1+len(receipt.Data)+ticketMACSize)
 	ticket = append(ticket, ticketVersion)

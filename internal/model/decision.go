@@ -170,8 +170,8 @@ type Receipt struct {
 	// MinStatus and MaxStatus are the lowest and the highest response status for which settling changes anything.
 	// A request that ends with a status outside them needs no end report.
 	MinStatus, MaxStatus int
-	// Until is when the last of the request's slots expires, or 0 if it took none.
-	Until int64
+	// SlotsUntil is when the last of the request's slots expires, or 0 if it took none.
+	SlotsUntil int64
 	// HasReserve is set if the request holds a reserve: room that is set aside until its charge is known.
 	HasReserve bool
 	// ReadsSize is set if settling reads Outcome.BytesReceived.
@@ -184,7 +184,7 @@ type Receipt struct {
 const LastStatus = 999
 
 // HasSlots reports whether the request took a slot.
-func (r *Receipt) HasSlots() bool { return r.Until != 0 }
+func (r *Receipt) HasSlots() bool { return r.SlotsUntil != 0 }
 
 // HoldsRoom reports whether the request holds anything that it must give back if its decision is abandoned.
 func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.HasReserve }

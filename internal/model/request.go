@@ -163,8 +163,9 @@ const GRPCStatusHeader = "grpc-status"
 
 // Outcome is how an admitted request ended.
 type Outcome struct {
-	// Status is the response's HTTP status. It is 0 if there was no response, or if the client or the limiter could have
-	// caused the status. Envoy's own 503 for an upstream that is down is kept. See descriptors.FinalStatus.
+	// Status is the response's HTTP status. It is 0 if there was no response, or if Envoy made the response itself for a
+	// reason that the client or Turnike could have caused. Envoy's own 503 for an upstream that is down is kept.
+	// See descriptors.FinalStatus.
 	Status int
 	// Headers are the response's.
 	Headers Headers

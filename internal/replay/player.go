@@ -212,7 +212,7 @@ func (p *Player) decide(ctx context.Context, domain engine.Domain, line *Line) (
 			receipt: slices.Clone(decision.Receipt.Data),
 			class:   classOf(decision),
 			start:   line.startMillis(),
-			expiry:  max(line.startMillis()+endLineTimeout, decision.Receipt.Until),
+			expiry:  max(line.startMillis()+endLineTimeout, decision.Receipt.SlotsUntil),
 		})
 	} else {
 		p.scheduleEnd(domain, line, decision)

@@ -10,7 +10,8 @@ const (
 	Never CopyMayDecide = iota
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
-	// UnlessDown lets the copy decide, except in an outage.
+	// UnlessDown lets the copy decide, but not in place of a call that has failed in an outage.
+	// A program whose cells all have Sync makes no call, so the copy decides it even then.
 	UnlessDown
 	// EvenInOutage lets the copy decide in an outage too.
 	EvenInOutage

@@ -22,9 +22,9 @@ type Program struct {
 	Partition uint8
 	// CopyMayDecide says when a replica may run the program without the store.
 	CopyMayDecide CopyMayDecide
-	// RecordsOnly is set if the program decides nothing, and only records what has happened: a request's end, or the
-	// changes that a replica made to its copy.
-	RecordsOnly bool
+	// DecidesNothing is set if no request waits on the program's verdict. It only stores what has happened: a request's
+	// end, or the changes that a replica made to its copy.
+	DecidesNothing bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 

@@ -76,9 +76,9 @@ func (c *Cell) Use(s State, now int64) int64 {
 	return min(s.Used+previous, Max)
 }
 
-// Wait returns how long from now the use takes to fall to maxUse. The use must be above maxUse at now.
-// No use is ever below 0, so a negative maxUse counts as 0. For a counter or a sliding counter that is already empty,
-// the wait is until the window's end.
+// Wait returns how long from now the use takes to fall to maxUse. A negative maxUse counts as 0.
+// The use must now be above maxUse, unless the cell is an empty counter or sliding counter. The wait is then until the
+// window's end.
 func (c *Cell) Wait(s State, maxUse, now int64) int64 {
 	maxUse = max(maxUse, 0)
 	switch c.Kind {

@@ -50,7 +50,7 @@ func (p *plan) evalEscalation(applied *appliedLimit) ([]level, error) {
 	for i := range escalation.Stages {
 		next, reachable, err := p.evalLevel(&escalation.Stages[i])
 		if err != nil || !reachable {
-			return levels, p.whyNoValue(err)
+			return levels, p.errUnlessLimitIsOff(err)
 		}
 		levels = append(levels, next)
 	}

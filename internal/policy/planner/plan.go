@@ -44,8 +44,8 @@ type plan struct {
 	applied []appliedLimit
 	program step.Program
 	result  step.Result
-	// spent has, for each of the program's cells, the sum of the costs that were planned on it so far.
-	spent []int64
+	// plannedCost has, for each of the program's cells, the sum of the costs that were planned on it so far.
+	plannedCost []int64
 	// cellsByKey indexes the program's cells. It is nil unless there are many.
 	cellsByKey map[string]int
 
@@ -96,8 +96,8 @@ type appliedLimit struct {
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
 	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrowing hold,
-	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. An escalation adds after it one
-	// such test for each lowered allowance, and at most one of the tests from ownTest on runs.
+	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. After ownTest, an escalation
+	// adds one more test of the limit's own cell for each lowered allowance. At most one test of that cell runs.
 	firstTest, ownTest, lastTest step.Ref
 	// holdTest is the test of a borrowing limit's hold, or 0.
 	holdTest step.Ref
@@ -116,18 +116,18 @@ func (a *appliedLimit) isMeter() bool { return a.limit.Unlimited && !a.customAll
 // reset readies the plan for a request, and keeps its memory.
 func (p *plan) reset(planner *Planner, req *model.Request, now int64) {
 	*p = plan{
-		planner:   planner,
-		policy:    planner.Policy,
-		slotID:    req.ID,
-		frame:     p.frame,
-		program:   p.program,
-		result:    p.result,
-		applied:   p.applied[:0],
-		doubts:    p.doubts[:0],
-		spent:     p.spent[:0],
-		keyBuffer: p.keyBuffer[:0],
-		ruleStack: p.ruleStack[:0],
-		headers:   p.headers,
+		planner:     planner,
+		policy:      planner.Policy,
+		slotID:      req.ID,
+		frame:       p.frame,
+		program:     p.program,
+		result:      p.result,
+		applied:     p.applied[:0],
+		doubts:      p.doubts[:0],
+		plannedCost: p.plannedCost[:0],
+		keyBuffer:   p.keyBuffer[:0],
+		ruleStack:   p.ruleStack[:0],
+		headers:     p.headers,
 	}
 	p.headers.reset()
 	p.program.Reset(planner.Needs().Domain, now)

@@ -25,7 +25,7 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 			applied.onlyHistory = true
 		case limit.Kind.HasSlots():
 			applied.end = applied.span.End
-			receipt.Until = max(receipt.Until, applied.end)
+			receipt.SlotsUntil = max(receipt.SlotsUntil, applied.end)
 		default:
 			applied.end = p.result.Cells[applied.cell].Time
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/turnike/turnike/internal/policy/template"
 )
 
-// refused is why a request is refused, and how the client is told.
-type refused struct {
+// chosenRefusal is why a request is refused, and how the client is told.
+type chosenRefusal struct {
 	refusal *policy.Refusal
 	// by is the limit that refused. For a built-in refusal, by.limit is nil and by.state has only the refusal's name.
 	by appliedLimit
@@ -20,38 +20,38 @@ type refused struct {
 
 // Render fills an empty decision from the program's result or, if d.StoreErr is set, without it.
 func (p *plan) Render(d *model.Decision) {
-	var refused *refused
+	var chosen *chosenRefusal
 	if d.StoreErr == nil {
 		p.readStates(d)
 		p.frame.Limits = d.Limits
-		refused = p.findRefusal(d)
+		chosen = p.findRefusal(d)
 	} else {
-		refused = p.findOutageRefusal()
+		chosen = p.findOutageRefusal()
 		p.applied = p.applied[:0] // Nothing is known of any limit.
 	}
 	d.Shadowed = append(d.Shadowed, p.shadowRejections...)
 
 	switch {
-	case refused == nil:
+	case chosen == nil:
 		p.writeReceipt(&d.Receipt)
 		d.Delay = p.delay()
 		p.renderAdmission(d)
 	case p.policyInShadow:
-		d.Shadowed = append(d.Shadowed, refused.by.state.Name)
+		d.Shadowed = append(d.Shadowed, chosen.by.state.Name)
 		p.writeReceipt(&d.Receipt)
 		p.renderAdmission(d)
 	default:
-		if refused.refusal.LimitHeaders {
+		if chosen.refusal.LimitHeaders {
 			p.addHeaderSets()
 		}
-		p.renderRefusal(d, refused)
+		p.renderRefusal(d, chosen)
 	}
 	p.addCORSHeaders(d)
 	d.Notes = append(d.Notes, p.notes...)
 }
 
 // findRefusal returns nil if the request is admitted.
-func (p *plan) findRefusal(d *model.Decision) *refused {
+func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 	if p.rejection != nil {
 		return builtInRefusal(p.rejection)
 	}
@@ -69,11 +69,11 @@ func (p *plan) findRefusal(d *model.Decision) *refused {
 	if p.event != nil && p.event.Refusal != nil && wait > 0 {
 		refusal = p.event.Refusal
 	}
-	return &refused{refusal: refusal, by: by, wait: wait}
+	return &chosenRefusal{refusal: refusal, by: by, wait: wait}
 }
 
 // findOutageRefusal returns nil if the request is admitted although the store failed.
-func (p *plan) findOutageRefusal() *refused {
+func (p *plan) findOutageRefusal() *chosenRefusal {
 	refusesInOutage := func(applied appliedLimit) bool {
 		return applied.limit.Outage == policy.OutageRefuse && !applied.inShadow
 	}
@@ -84,12 +84,12 @@ func (p *plan) findOutageRefusal() *refused {
 }
 
 // builtInRefusal returns nil if refusal is nil.
-func builtInRefusal(refusal *policy.Refusal) *refused {
+func builtInRefusal(refusal *policy.Refusal) *chosenRefusal {
 	if refusal == nil {
 		return nil
 	}
 	by := appliedLimit{descriptor: noDescriptor, state: model.LimitState{Name: refusal.Name}}
-	return &refused{refusal: refusal, by: by}
+	return &chosenRefusal{refusal: refusal, by: by}
 }
 
 func (p *plan) renderAdmission(d *model.Decision) {
@@ -100,15 +100,15 @@ func (p *plan) renderAdmission(d *model.Decision) {
 	d.UpstreamHeaders = p.headers.moveTo(d.UpstreamHeaders)
 }
 
-func (p *plan) renderRefusal(d *model.Decision, refused *refused) {
-	refusal := refused.refusal
+func (p *plan) renderRefusal(d *model.Decision, chosen *chosenRefusal) {
+	refusal := chosen.refusal
 	d.Status = refusal.Status
-	d.RefusedBy = refused.by.state.Name
+	d.RefusedBy = chosen.by.state.Name
 
-	if refusal.RetryAfter && refused.wait > 0 {
-		p.headers.addNumber("retry-after", model.Seconds(refused.wait))
+	if refusal.RetryAfter && chosen.wait > 0 {
+		p.headers.addNumber("retry-after", model.Seconds(chosen.wait))
 	}
-	p.setTemplateSubject(&refused.by, refused.wait)
+	p.setTemplateSubject(&chosen.by, chosen.wait)
 	p.addHeaders(refusal.Headers)
 	d.Headers = p.headers.moveTo(d.Headers)
 

@@ -90,8 +90,8 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 		return state
 	}
 
-	cell, stored := p.ownCell(applied)
-	room := applied.inCellUnits(state.Limit) - cell.Use(stored, p.program.Now)
+	cell, withoutReserve := p.ownCell(applied)
+	room := applied.inCellUnits(state.Limit) - cell.Use(withoutReserve, p.program.Now)
 	state.Remaining = max(room, 0) / applied.inCellUnits(1)
 	if limit.Kind.HasSlots() {
 		state.Window = 0
@@ -107,27 +107,27 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 
 // ownCell returns a limit's own cell, and the cell's state after the program, less what this request has reserved.
 func (p *plan) ownCell(applied *appliedLimit) (*step.Cell, step.State) {
-	stored := p.result.Cells[applied.cell].State
+	withoutReserve := p.result.Cells[applied.cell].State
 	if applied.reserved > 0 && p.hasTaken(applied) {
-		stored.Used = max(stored.Used-applied.inCellUnits(applied.reserved), 0)
+		withoutReserve.Used = max(withoutReserve.Used-applied.inCellUnits(applied.reserved), 0)
 	}
-	return &p.program.Cells[applied.cell], stored
+	return &p.program.Cells[applied.cell], withoutReserve
 }
 
 // resetAfter returns the time until the allowance is whole again or, if nothing is left, until there is room for 1.
 // For a sliding window that has room, it is the time until the present window ends.
 func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 {
 	now := p.program.Now
-	cell, stored := p.ownCell(applied)
+	cell, withoutReserve := p.ownCell(applied)
 	switch kind := applied.limit.Kind; {
 	case state.Remaining == 0 && state.Limit > 0:
-		return cell.Wait(stored, applied.inCellUnits(state.Limit-1), now)
+		return cell.Wait(withoutReserve, applied.inCellUnits(state.Limit-1), now)
 	case kind == policy.SlidingWindow:
-		return stored.Time - now
-	case kind == policy.Bucket && stored.Used == 0:
+		return withoutReserve.Time - now
+	case kind == policy.Bucket && withoutReserve.Used == 0:
 		return 0
 	default:
-		return cell.Wait(stored, 0, now)
+		return cell.Wait(withoutReserve, 0, now)
 	}
 }
 
@@ -216,9 +216,9 @@ func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
 	}
 
 	// If the refused request was counted too, the wait must allow for that write.
-	cell, stored := p.ownCell(applied)
-	if p.result.Cells[applied.cell].Changed && cell.Use(stored, p.program.Now) > highestUse {
-		return cell.Wait(stored, highestUse, p.program.Now)
+	cell, withoutReserve := p.ownCell(applied)
+	if p.result.Cells[applied.cell].Changed && cell.Use(withoutReserve, p.program.Now) > highestUse {
+		return cell.Wait(withoutReserve, highestUse, p.program.Now)
 	}
 	return waitBeforeWrites
 }

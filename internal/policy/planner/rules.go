@@ -32,7 +32,7 @@ type branch struct {
 func (p *plan) planRules() {
 	top := branch{primary: noPrimary, descriptor: noDescriptor}
 	if p.bodyTooLarge {
-		_, _ = p.planLimit(p.policy.BodyTooLarge, top) // A denial has no expression that could fail.
+		_, _ = p.planLimit(p.policy.BodyTooLarge, top) // This built-in limit has no expression that could fail.
 	}
 	top.eventNotYetNamed = p.event != nil && p.event.As == nil
 	p.planList(&p.policy.Rules, top)
@@ -166,7 +166,9 @@ func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
 	if errors.Is(err, expr.ErrAmbiguousPath) && !rule.InChoice {
-		// If the rule applies to the path as it was sent, as `path != '/health'` does to "/Health", nothing is dodged.
+		// The path could be read in another letter case, or without its suffix. That matters only if it lets the client
+		// escape a limit. So if the rule applies to the path as sent, as `path != '/health'` does to "/Health", apply it.
+		// Under a `first` or an `otherwise` the rule could displace a stricter one, so there the request is rejected.
 		if holdsAsSent, _ := evalCondition(rule.When, p.frame.AsSent()); holdsAsSent {
 			holds, err = true, nil
 		}

@@ -61,7 +61,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		applied.cell = p.addCell(limit, cellkey.Own, applied.caller, cell)
 	}
 	oncePerRequest := limit.Kind.HasSlots() || limit.Kind == policy.Cooldown
-	if oncePerRequest && p.spentBefore(&applied) > 0 {
+	if oncePerRequest && p.costPlannedSoFar(&applied) > 0 {
 		return true, nil // Another descriptor of this request has taken the slot, or started the cooldown.
 	}
 
@@ -89,7 +89,7 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
-	// A limit on descriptors needs no end report. See isDescriptorLimitWithoutReport.
+	// A limit on descriptors gets no note, since hand-written config can settle it by sending the descriptor again.
 	err := p.frame.Lacks(limit.ReportFacts...)
 	if err != nil && applied.descriptor == noDescriptor {
 		effect := "this limit counts but is never settled"
@@ -138,17 +138,17 @@ func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Re
 	applied.lastTest = p.lastTest()
 
 	if applied.cell != step.NoCell && applied.cost > 0 {
-		p.spent[applied.cell] = min(p.spent[applied.cell]+applied.cost, step.Max)
+		p.plannedCost[applied.cell] = min(p.plannedCost[applied.cell]+applied.cost, step.Max)
 	}
 }
 
-// spentBefore returns what the request's earlier descriptors spend on a limit's cell.
+// costPlannedSoFar returns what the request's earlier descriptors spend on a limit's cell.
 // A test sees none of its own program's writes, so the test must ask for room for that amount too.
-func (p *plan) spentBefore(applied *appliedLimit) int64 {
+func (p *plan) costPlannedSoFar(applied *appliedLimit) int64 {
 	if applied.cell == step.NoCell {
 		return 0
 	}
-	return p.spent[applied.cell]
+	return p.plannedCost[applied.cell]
 }
 
 // roomTest returns the test of whether a limit's own cell has room for the request.
@@ -192,7 +192,7 @@ func (p *plan) roomNeeded(applied *appliedLimit) int64 {
 		// A limit that charges later, or has `spend: always`, refuses even a free request once nothing is left.
 		return applied.inCellUnits(1)
 	default:
-		return applied.inCellUnits(min(applied.cost+p.spentBefore(applied), step.Max))
+		return applied.inCellUnits(min(applied.cost+p.costPlannedSoFar(applied), step.Max))
 	}
 }
 
@@ -207,7 +207,7 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 	}
 
 	// Usually the test's Need is exactly the cost, and is spent only on admission. Take then spends it, with no write.
-	needIsCost := !limit.Kind.HasSlots() && applied.cost > 0 && p.spentBefore(applied) == 0
+	needIsCost := !limit.Kind.HasSlots() && applied.cost > 0 && p.costPlannedSoFar(applied) == 0
 	if needIsCost && limit.Spend == policy.SpendAdmitted {
 		test.Take = true
 		return p.program.AddTest(test)
@@ -371,7 +371,7 @@ func (p *plan) addKeyedCell(limit *policy.Limit, cell step.Cell) int {
 			return index
 		}
 	}
-	p.spent = append(p.spent, 0)
+	p.plannedCost = append(p.plannedCost, 0)
 	return p.program.AddCell(cell)
 }
 

@@ -70,8 +70,8 @@ func (b *backlog) addedTo(cell *step.Cell, state step.State, now int64) step.Sta
 	return state
 }
 
-// roomForBacklog returns how many backlogs there may be before a cell gets none. Cells with Kept set have more room, so
-// that a flood of new callers cannot crowd out customers' usage.
+// roomForBacklog returns how many backlogs there may be before a cell gets none. Cells with NeverEvict set have more
+// room, so that a flood of new callers cannot crowd out customers' usage.
 func (t *table) roomForBacklog(cell *step.Cell) int {
 	if cell.NeverEvict {
 		return t.maxCells / 2
@@ -123,33 +123,33 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 	}
 }
 
-// owe puts in the backlogs the changes that bring Redis in line with wanted, the copy's result that the request got.
-// got is Redis's own result, or nil if Redis has not run the program.
+// owe puts in the backlogs the changes that bring Redis in line with fromCopy, the result that the request was given.
+// fromRedis is Redis's own result, or nil if Redis has not run the program.
 //
 // What Redis did for a request that it refused, such as starting a penalty, is left as it is.
-func (t *table) owe(ids []cellID, program *step.Program, wanted, got *step.Result) {
-	mayUndo := got != nil && got.Admitted()
+func (t *table) owe(ids []cellID, program *step.Program, fromCopy, fromRedis *step.Result) {
+	mayUndo := fromRedis != nil && fromRedis.Admitted()
 
 	for i := range program.Tests {
 		test := &program.Tests[i]
-		wantedTake := wanted.Took(program, i)
-		gotTake := got != nil && got.Took(program, i)
-		if wantedTake && !gotTake {
-			t.oweAddition(ids, program, test.Cell, wanted.Cells[test.Cell].Time, test.Need)
-		} else if gotTake && !wantedTake {
-			t.oweAddition(ids, program, test.Cell, got.Cells[test.Cell].Time, -test.Need)
+		copyTook := fromCopy.Took(program, i)
+		redisTook := fromRedis != nil && fromRedis.Took(program, i)
+		if copyTook && !redisTook {
+			t.oweAddition(ids, program, test.Cell, fromCopy.Cells[test.Cell].Time, test.Need)
+		} else if redisTook && !copyTook {
+			t.oweAddition(ids, program, test.Cell, fromRedis.Cells[test.Cell].Time, -test.Need)
 		}
 	}
 
 	for i := range program.Writes {
-		// A refund that found no window in the copy may find one in Redis. So if the program Settles, each of its
-		// unconditional writes is owed.
-		wantedWrite := wanted.Ran[i] || program.RecordsOnly && program.Writes[i].If == step.If{}
-		gotWrite := got != nil && got.Ran[i]
-		if wantedWrite && !gotWrite {
-			t.oweWrite(ids, program, wanted, program.Writes[i])
-		} else if gotWrite && !wantedWrite && mayUndo {
-			t.oweUndoing(ids, program, got, program.Writes[i])
+		// A refund that found no window in the copy may find one in Redis. So if the program has DecidesNothing
+		// set, each of its unconditional writes is owed.
+		copyWrote := fromCopy.Ran[i] || program.DecidesNothing && program.Writes[i].If == step.If{}
+		redisWrote := fromRedis != nil && fromRedis.Ran[i]
+		if copyWrote && !redisWrote {
+			t.oweWrite(ids, program, fromCopy, program.Writes[i])
+		} else if redisWrote && !copyWrote && mayUndo {
+			t.oweUndoing(ids, program, fromRedis, program.Writes[i])
 		}
 	}
 }
@@ -180,12 +180,12 @@ func (t *table) oweUndoing(ids []cellID, program *step.Program, result *step.Res
 }
 
 // oweFreeing is for a program that Redis may or may not have run. Only freeing a slot by its id is safe to do twice, so
-// nothing else goes in the backlogs. A slot is freed if its Drop ran in wanted, the copy's result, or if its Lease did
+// nothing else goes in the backlogs. A slot is freed if its Drop ran in the copy, or if its Lease did
 // not run there.
-func (t *table) oweFreeing(ids []cellID, program *step.Program, wanted *step.Result) {
+func (t *table) oweFreeing(ids []cellID, program *step.Program, fromCopy *step.Result) {
 	for i, write := range program.Writes {
-		frees := write.Op == step.Drop && write.ID != "" && wanted.Ran[i]
-		takesInVain := write.Op == step.Lease && !wanted.Ran[i]
+		frees := write.Op == step.Drop && write.ID != "" && fromCopy.Ran[i]
+		takesInVain := write.Op == step.Lease && !fromCopy.Ran[i]
 		if frees || takesInVain {
 			t.oweDrop(ids, program, write)
 		}

@@ -2,7 +2,7 @@
 // replica has lately read, and for each cell a backlog of the changes that it has not yet sent to Redis.
 //
 // A call is one program on its way to Redis and back. Usually Redis decides, and the copy only learns from the answer.
-// When the copy decides, it counts the calls in flight too. It decides in four cases, each a step.Basis:
+// When the copy decides, it allows for what the calls in flight will take. It decides in four cases, each a step.Basis:
 //
 //	SyncsLater  all the program's cells have a Sync interval
 //	Repeated    Redis has just refused this caller again and again, and the copy refuses too
@@ -16,7 +16,7 @@
 //
 // An exchange is a job that sends one cell's backlog to Redis, and reads the cell back.
 //
-// call.go follows one program, and inflight.go makes the copy count the calls in flight. table.go has the copy,
+// call.go follows one program, and inflight.go forecasts what the calls in flight will take. table.go has the copy,
 // refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.
 package cache
 
@@ -55,9 +55,9 @@ type Store struct {
 	calls sync.Pool
 
 	// mu guards the four fields below it, and the progress of every call.
-	mu      sync.Mutex
-	table   table
-	toCount callsToCount
+	mu         sync.Mutex
+	table      table
+	toForecast callsToForecast
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
 	decidedByCopy [step.BasisCount]uint64
 	// tooLateLogged is how much of table.tooLate has been logged.

@@ -21,10 +21,10 @@ type call struct {
 	// ids has the id of each of the program's cells.
 	ids []cellID
 	// takes is what the call adds to each of its cells, by the copy's forecast. It is the call's part of each cell's
-	// entry.inFlight, and is all zeros until the copy has counted the call.
+	// entry.inFlight, and is all zeros until the copy has made that forecast.
 	takes []int64
 
-	// place is the call's index in Store.toCount, or notListed.
+	// place is the call's index in Store.toForecast, or notListed.
 	place int
 
 	// program is memory for a program that the call owns: an exchange's, or a clone of the request's. The clone is
@@ -37,10 +37,9 @@ type call struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// remote is Redis's result, and local is the copy's. Once the copy has counted the call as in flight, local is the
-	// forecast from which takes was worked out. After decideAlone, local is what the request was told, or has
-	// step.Undecided if the copy was not allowed to decide.
-	remote, local step.Result
+	// While the call is in flight, copyResult is only the forecast from which takes was worked out. After decideAlone,
+	// copyResult is what the request was told, or has step.Undecided if the copy was not allowed to decide.
+	redisResult, copyResult step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
 	// err is what the waiting request gets.
@@ -56,7 +55,7 @@ func (s *Store) newCall() *call {
 	if !reused {
 		c = &call{store: s, wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
 		c.timer.Stop()
-		c.job = store.Job{Result: &c.remote, Done: c.finish}
+		c.job = store.Job{Result: &c.redisResult, Done: c.finish}
 	}
 	c.jobs = c.jobs[:0]
 	c.place = notListed
@@ -80,14 +79,14 @@ func (c *call) begin(program *step.Program, result *step.Result, maxWait time.Du
 		c.giveUpAt = time.Now().Add(maxWait)
 		c.cloneProgram()
 	}
-	if c.decideOrEnlist(program, result) {
+	if c.decideOrTrackInFlight(program, result) {
 		c.free()
 		return true
 	}
 
 	c.jobs = append(c.jobs, &c.job)
 	// With MaxQueueLag left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.RecordsOnly || program.CopyMayDecide == step.OnlyToRefuse
+	queueEvenIfBehind := program.DecidesNothing || program.CopyMayDecide == step.OnlyToRefuse
 	if !queueEvenIfBehind {
 		c.job.MaxQueueLag = maxWait
 	}
@@ -107,20 +106,20 @@ func (c *call) cloneProgram() {
 	}
 }
 
-// decideOrEnlist is the part of begin that holds the lock. Unless the copy decides, decideOrEnlist adds the call to
-// Store.toCount, and puts in c.jobs the exchanges that must go first.
-func (c *call) decideOrEnlist(program *step.Program, result *step.Result) (decided bool) {
+// decideOrTrackInFlight is the part of begin that holds the lock. Unless the copy decides, decideOrTrackInFlight adds
+// the call to Store.toForecast, and puts in c.jobs the exchanges that must go first.
+func (c *call) decideOrTrackInFlight(program *step.Program, result *step.Result) (decided bool) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor counts them as
-	// in flight, though it learns from their answers.
+	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
+	// them, though it learns from their answers.
 	if program.CopyMayDecide != step.Never {
 		if c.decideWithoutAsking(program, result) {
 			return true
 		}
-		s.toCount.add(c) // The copy will count the call as in flight before it next decides.
+		s.toForecast.add(c) // Before it next decides, the copy will allow for what this call takes.
 	}
 	clear(c.takes)
 	c.awaited = true
@@ -140,7 +139,7 @@ func (c *call) decideWithoutAsking(program *step.Program, result *step.Result) b
 		return false
 	}
 
-	c.store.countCallsInFlight()
+	c.store.forecastCallsInFlight()
 	table.run(c.ids, program, result, c.takes) // The call is not in flight yet, so takes is free to overwrite.
 	switch {
 	case syncsLater:
@@ -163,7 +162,7 @@ func (c *call) commit(program *step.Program, result *step.Result, basis step.Bas
 
 func (c *call) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
-	if !program.RecordsOnly {
+	if !program.DecidesNothing {
 		c.store.decidedByCopy[basis]++
 	}
 }
@@ -192,15 +191,15 @@ func (c *call) await(result *step.Result) error {
 func (c *call) collect(result *step.Result) error {
 	err := c.err
 	if c.job.Err == nil {
-		*result, c.remote = c.remote, *result
+		*result, c.redisResult = c.redisResult, *result
 	} else {
-		*result, c.local = c.local, *result
+		*result, c.copyResult = c.copyResult, *result
 	}
 	c.free()
 	return err
 }
 
-// giveUp decides from the copy, unless the job has just finished. The job goes on, so it still counts as in flight.
+// giveUp decides from the copy, unless the job has just finished. The job goes on, so it is still in flight.
 func (c *call) giveUp(result *step.Result) (gaveUp bool, err error) {
 	s := c.store
 	s.mu.Lock()
@@ -210,16 +209,16 @@ func (c *call) giveUp(result *step.Result) (gaveUp bool, err error) {
 	}
 
 	c.awaited = false
-	s.countCallsInFlight()
+	s.forecastCallsInFlight()
 	s.table.removeInFlight(c.ids, c.takes)
 	err = c.decideAlone(errNoAnswer)
 	s.table.addInFlight(c.ids, c.takes)
-	result.Set(&c.local)
+	result.Set(&c.copyResult)
 	return true, err
 }
 
-// decideAlone runs the program on the copy, into c.local, because Redis has given no answer.
-// If the program forbids the copy's answer, decideAlone returns cause, and leaves c.local as if nothing had run.
+// decideAlone runs the program on the copy, into c.copyResult, because Redis has given no answer.
+// If the program forbids the copy's answer, decideAlone returns cause, and leaves c.copyResult as if nothing had run.
 func (c *call) decideAlone(cause error) error {
 	basis := step.Outage
 	if errors.Is(cause, store.ErrSlow) {
@@ -230,24 +229,24 @@ func (c *call) decideAlone(cause error) error {
 	}
 
 	program := c.job.Program
-	c.store.countCallsInFlight()
-	c.store.table.run(c.ids, program, &c.local, c.takes)
-	if !program.CopyMayDecide.Allows(basis, c.local.Admitted()) {
-		c.local.Reset(program)
-		c.local.RefusedBy = step.Undecided
+	c.store.forecastCallsInFlight()
+	c.store.table.run(c.ids, program, &c.copyResult, c.takes)
+	if !program.CopyMayDecide.Allows(basis, c.copyResult.Admitted()) {
+		c.copyResult.Reset(program)
+		c.copyResult.RefusedBy = step.Undecided
 		clear(c.takes)
 		return cause
 	}
-	c.recordBasis(program, &c.local, basis)
+	c.recordBasis(program, &c.copyResult, basis)
 	return nil
 }
 
-// finish is the job's Done. It stops counting the call as in flight, and wakes the request, which frees the call.
+// finish is the job's Done. It removes the call's forecast, and wakes the request, which frees the call.
 // If no request is waiting, finish frees it.
 func (c *call) finish() {
 	s := c.store
 	s.mu.Lock()
-	s.toCount.remove(c)
+	s.toForecast.remove(c)
 	s.table.removeInFlight(c.ids, c.takes)
 	if c.job.Err == nil {
 		c.finishWithAnswer()
@@ -278,10 +277,10 @@ func (c *call) finishWithAnswer() {
 
 	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
 	// corrected.
-	if !c.awaited && c.local.Admitted() != c.remote.Admitted() {
-		table.owe(c.ids, program, &c.local, &c.remote)
+	if !c.awaited && c.copyResult.Admitted() != c.redisResult.Admitted() {
+		table.owe(c.ids, program, &c.copyResult, &c.redisResult)
 	}
-	table.learn(c.ids, program, &c.remote, c.job.BatchNumber)
+	table.learn(c.ids, program, &c.redisResult, c.job.BatchNumber)
 }
 
 func (c *call) finishWithFailure() {
@@ -293,16 +292,16 @@ func (c *call) finishWithFailure() {
 	}
 	if c.awaited {
 		c.err = c.decideAlone(c.job.Err)
-		table.save(c.ids, program, &c.local)
+		table.save(c.ids, program, &c.copyResult)
 	} else {
-		// The copy may have changed since c.local was worked out. So add c.takes, and do not save c.local's states.
+		// The copy may have changed since c.copyResult was worked out. So add c.takes, and do not save c.copyResult's states.
 		table.add(c.ids, program, c.takes)
 	}
 
 	switch {
 	case c.job.MayHaveRun:
-		table.oweFreeing(c.ids, program, &c.local)
-	case c.local.RefusedBy != step.Undecided:
-		table.owe(c.ids, program, &c.local, nil)
+		table.oweFreeing(c.ids, program, &c.copyResult)
+	case c.copyResult.RefusedBy != step.Undecided:
+		table.owe(c.ids, program, &c.copyResult, nil)
 	}
 }

@@ -110,7 +110,7 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 	program := &c.program.Program
 	t.takeBacklog(id, now, program)
 	c.identify(program)
-	t.run(c.ids, program, &c.local, c.takes)
+	t.run(c.ids, program, &c.copyResult, c.takes)
 
 	// The entry's state includes the additions already. Move them from there to inFlight, so that they count only once.
 	e := t.entries[id]
@@ -134,7 +134,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	t.forgetEnded(owed, now)
 	program.Reset(owed.domain, now)
 	program.Partition = owed.partition
-	program.RecordsOnly = true
+	program.DecidesNothing = true
 	backdated := owed.isBackdated(now)
 	if backdated {
 		program.Now = owed.since // A bucket in Redis then refills for the time that the additions have waited.

@@ -2,21 +2,21 @@ package cache
 
 import "slices"
 
-// notListed is the place of a call that is not in Store.toCount.
+// notListed is the place of a call that is not in Store.toForecast.
 const notListed = -1
 
-// callsToCount lists, oldest first, the calls in flight that no entry.inFlight counts yet.
+// callsToForecast lists, oldest first, the calls in flight that no entry.inFlight includes yet.
 //
-// The copy must count the calls in flight before it decides, or it would give out the same room twice. But the copy
-// seldom decides, so a new call only joins this list, which is cheap. The list is counted when the copy is next about
-// to decide.
-type callsToCount struct {
+// Before the copy decides, it must allow for what the calls in flight will take, or it would give out the same room
+// twice. It forecasts that by running each call's program. But the copy seldom decides, so a new call only joins this
+// list, which is cheap. The forecasts are made when the copy is next about to decide.
+type callsToForecast struct {
 	// calls has nil in place of each call that has finished.
 	calls []*call
 	count int
 }
 
-func (l *callsToCount) add(c *call) {
+func (l *callsToForecast) add(c *call) {
 	const spareGaps = 64
 	if len(l.calls) > 4*l.count+spareGaps {
 		l.closeGaps()
@@ -26,7 +26,7 @@ func (l *callsToCount) add(c *call) {
 	l.count++
 }
 
-func (l *callsToCount) closeGaps() {
+func (l *callsToForecast) closeGaps() {
 	l.calls = slices.DeleteFunc(l.calls, func(c *call) bool { return c == nil })
 	for place, c := range l.calls {
 		c.place = place
@@ -34,7 +34,7 @@ func (l *callsToCount) closeGaps() {
 }
 
 // remove does nothing if the call is not listed.
-func (l *callsToCount) remove(c *call) {
+func (l *callsToForecast) remove(c *call) {
 	if c.place != notListed {
 		l.calls[c.place] = nil
 		c.place = notListed
@@ -42,15 +42,15 @@ func (l *callsToCount) remove(c *call) {
 	}
 }
 
-// countCallsInFlight adds what each listed call would take to its cells' inFlight, and empties the list.
-// It overwrites each listed call's local and takes. The lock must be held.
-func (s *Store) countCallsInFlight() {
-	for _, c := range s.toCount.calls {
+// forecastCallsInFlight adds what each listed call would take to its cells' inFlight, and empties the list.
+// It overwrites each listed call's copyResult and takes. The lock must be held.
+func (s *Store) forecastCallsInFlight() {
+	for _, c := range s.toForecast.calls {
 		if c != nil {
-			s.toCount.remove(c)
-			s.table.run(c.ids, c.job.Program, &c.local, c.takes)
+			s.toForecast.remove(c)
+			s.table.run(c.ids, c.job.Program, &c.copyResult, c.takes)
 			s.table.addInFlight(c.ids, c.takes)
 		}
 	}
-	s.toCount.calls = s.toCount.calls[:0]
+	s.toForecast.calls = s.toForecast.calls[:0]
 }

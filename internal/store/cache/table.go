@@ -31,7 +31,7 @@ type entry struct {
 	// expiry is the time from which state reads as empty.
 	expiry int64
 	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out the calls that are
-	// still in Store.toCount.
+	// still in Store.toForecast.
 	inFlight int64
 	// batchNumber is the store.Job.BatchNumber of the result that state came from, or 0 if none has come from Redis.
 	batchNumber uint64
@@ -109,7 +109,7 @@ func (e *entry) setState(cell *step.Cell, state step.State) {
 }
 
 // run runs a program on the copy, as if the calls in flight had run, and changes nothing in the table.
-// It sets taken[i] to what the program adds to cell i. To count every call in flight, call countCallsInFlight first.
+// It sets taken[i] to what the program adds to cell i. Call forecastCallsInFlight first.
 func (t *table) run(ids []cellID, program *step.Program, result *step.Result, taken []int64) {
 	result.Reset(program)
 	for i, id := range ids {
@@ -123,7 +123,7 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 	}
 }
 
-// addInFlight counts what a call in flight will take from each of its cells, and removeInFlight undoes that.
+// addInFlight adds what a call will take to the inFlight of each of its cells, and removeInFlight undoes that.
 func (t *table) addInFlight(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
 func (t *table) removeInFlight(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
 
@@ -175,13 +175,13 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 }
 
 // learn updates the copy from Redis's result. It skips each cell whose state came from a later batch.
-func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, order uint64) {
+func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, batchNumber uint64) {
 	// An operator's export or import would fill the copy with idle callers, so such a program adds no entries.
 	// An exchange is step.Never too, but appendExchange has made its entry.
-	byOperator := program.CopyMayDecide == step.Never
+	storeOnly := program.CopyMayDecide == step.Never
 	for i, id := range ids {
 		e, known := t.entries[id]
-		if order < e.batchNumber || byOperator && !known {
+		if batchNumber < e.batchNumber || storeOnly && !known {
 			continue
 		}
 		cell := &program.Cells[i]
@@ -189,11 +189,11 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 		if owed := t.backlogs[id]; owed != nil {
 			state = owed.addedTo(cell, state, program.Now)
 		}
-		e.batchNumber = order
+		e.batchNumber = batchNumber
 		e.setState(cell, state)
 		t.put(id, e)
 	}
-	if byOperator {
+	if storeOnly {
 		return
 	}
 	t.markExhausted(ids, program, result)

@@ -28,8 +28,8 @@ var (
 	errBehind        = fmt.Errorf("%w: earlier calls have waited longer than this one can", store.ErrSlow)
 )
 
-// nextBatchNumber gives each batch its store.Job.BatchNumber.
-var nextBatchNumber atomic.Uint64
+// lastBatchNumber is the store.Job.BatchNumber of the newest batch.
+var lastBatchNumber atomic.Uint64
 
 // queue gathers the submissions for one shard into batches. It has no timer: a batch leaves when a submission
 // arrives or when another batch returns.
@@ -38,8 +38,8 @@ var nextBatchNumber atomic.Uint64
 // the previous batch to return takes up to two round trips. So the queue has a target for how many batches are out
 // (sent, and not yet answered). The target grows with the distance to Redis. With a target of n, a batch leaves as soon
 // as it has 1/n of the unanswered submissions, both those waiting and those sent. With a target of 16, each submission
-// leaves at once while fewer than 16 are out, and with 300 out they leave in twenties. With a target of 1, one batch is
-// out at a time.
+// leaves at once while fewer than 16 are unanswered. With 300 unanswered, a batch leaves once about 20 are waiting.
+// With a target of 1, one batch is out at a time.
 //
 // A submission waits in line for about the timeout at most. Its batch then has the whole timeout again,
 // so a Redis that is slow, but fast enough to pass the probe, still runs the submission's jobs.
@@ -164,11 +164,11 @@ func (b *batch) fill(submissions []*submission, now time.Time, timeout time.Dura
 	b.sentAt = now
 	b.deadline = now.Add(timeout)
 
-	order := nextBatchNumber.Add(1)
+	batchNumber := lastBatchNumber.Add(1)
 	b.jobs = b.jobs[:0]
 	for _, sub := range submissions {
 		for i := range sub.jobs {
-			sub.jobs[i].BatchNumber = order
+			sub.jobs[i].BatchNumber = batchNumber
 			b.jobs = append(b.jobs, &sub.jobs[i])
 		}
 	}

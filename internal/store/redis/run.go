@@ -111,7 +111,7 @@ func (sh *shard) resendAndFinish(sub *submission, deadline time.Time) {
 	for i := range sub.jobs {
 		if job := &sub.jobs[i]; didNotRun(job.Err) {
 			sh.store.resend(job, deadline)
-			job.BatchNumber = nextBatchNumber.Add(1)
+			job.BatchNumber = lastBatchNumber.Add(1)
 		}
 	}
 	sub.finish(true)

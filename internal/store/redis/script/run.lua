@@ -26,6 +26,7 @@ local KEEP_TTL = 'keep' -- This is the lifetime of a counter whose count has cha
 
 local KEYS = KEYS -- A local is faster than a global.
 local batch = cjson.decode(ARGV[1])
+-- slack is store.Slack: the milliseconds for which state is kept after it expires, for replicas whose clocks are behind.
 local slack, fixedTTL, kinds = batch[1], batch[2], batch[3]
 local firstProgramAt, allPlain = batch[4], batch[5] == 1
 
