@@ -139,7 +139,7 @@ type Needs struct {
 	IgnoreCase bool
 	// FormatSuffix is set if routes match paths with any suffix, as "/login" does "/login.json".
 	FormatSuffix bool
-	// MethodOverrides is set if a route that is enforced names a method. The proxy should then send the
+	// MethodOverrides is set if an enforced route or expression names a method. The proxy should then send the
 	// MethodOverrideHeaders. Those need not be among the Facts, since every limit can be judged without them.
 	MethodOverrides bool
 	// Preflights is set if the policy treats browsers' preflights apart. The proxy must then add BodyFollowsHeader to a

@@ -149,7 +149,7 @@ limits: {name: a, when: "`+c.when+`", deny: true}`).refuses(1, "GET "+c.ambiguou
 	start(t, `limits: [{name: a, per: path, allow: 1/day}, {name: b, route: /search, allow: 1/day}]`).admits(1, "GET /wiki/Search")
 	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, route: /feed.xml, allow: 1/day}]`).
 		admits(1, "GET /feed.xml")
-	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, when: "!(path in ['/feed.xml'])", allow: 1/day}]`).
+	start(t, `limits: [{name: a, when: "path == '/feed'", deny: true}, {name: b, when: "path != '/feed.xml'", allow: 1/day}]`).
 		refuses(1, "GET /feed.xml", "ambiguous_path")
 	start(t, `limits: {name: a, when: "!path.startsWith('/static')", deny: true}`).admits(1, "GET /static.css").admits(1, "GET /static/A.css")
 }
@@ -182,6 +182,42 @@ func TestNestedTestsOfThePathTakeLittleWork(t *testing.T) {
 	if redacted := redact.ForRecording(l.policy, "key", request("GET /hush.json")); strings.Contains(redacted.Path, "hush") {
 		t.Errorf("the path is recorded as %s", redacted.Path)
 	}
+}
+
+func TestAPolicyThatLooksForTwoSpellingsSaysWhatEachMeans(t *testing.T) {
+	policy := func(one, other string) string {
+		return `limits:
+  - {name: a, route: "/m/{model}", when: "` + one + `", deny: true}
+  - {name: b, route: ["/m/{model}", "/n/{name}"], when: "` + other + `", allow: 1/day}`
+	}
+	for _, c := range []struct{ one, other, path string }{
+		{"params.model == 'gpt-4'", "params.model in ['gpt-4.1']", "/m/gpt-4.1"},
+		{"path.endsWith('.tar')", "path.endsWith('.tar.gz')", "/m/a.tar.gz"},
+		{"path.startsWith('/m/a')", "path.startsWith('/m/A')", "/m/A1"},
+	} {
+		start(t, policy(c.one, c.other)).admits(1, "GET "+c.path).refuses(1, "GET "+c.path, "b")
+	}
+	for _, other := range []string{"params.name == 'a.csv'", "params.model.endsWith('.csv')", "params.model != 'a.csv'"} {
+		start(t, policy("params.model == 'a'", other)).refuses(1, "GET /m/a.csv", "ambiguous_path")
+	}
+	start(t, policy("path.endsWith('/a')", "path.endsWith('.csv')")).refuses(1, "GET /m/a.csv", "ambiguous_path")
+}
+
+func TestATestOfTheMethodFollowsTheRulesOfARoute(t *testing.T) {
+	for _, when := range []string{
+		"method == 'GET'", "verb in reads", "!(method != 'GET')", "method.lowerAscii() == 'get'", "method.matches('^(GET|PUT)$')",
+		"method in {'GET': 1}", "method + ' ' + path == 'GET /a'",
+	} {
+		start(t, "let: {verb: method, reads: \"['GET', 'PUT']\"}\n"+`limits: {name: a, when: "`+when+`", allow: 1/day}`).
+			admits(1, "GET /a").refuses(1, "HEAD /a", "a").admits(2, "POST /a").admits(1, "POST /a?_method=DELETE").
+			refuses(1, "POST /a?_method=get", "ambiguous_path").refuses(1, "POST /a | x-http-method-override: GET", "ambiguous_path")
+	}
+	start(t, `limits: {name: a, cost: "method == 'GET' ? 2 : method == 'HEAD' ? 1 : 0", allow: 2/day}`).
+		admits(2, "HEAD /").refuses(1, "HEAD /", "a")
+	start(t, `limits: {name: a, cost: "{'GET': path == '/a' ? 2 : 1}[method]", allow: 2/day}`).refuses(1, "HEAD /A", "ambiguous_path")
+	start(t, `limits: {name: a, when: "method != 'POST'", deny: true}`).refuses(1, "POST /?_method=DELETE", "ambiguous_path")
+	start(t, `limits: {name: a, when: "method == 'GET'", deny: true}`).refuses(1, "POST /?_method=HEAD", "ambiguous_path")
+	start(t, `limits: {name: a, when: "method == 'DELETE'", deny: true, shadow: true}`).admits(1, "POST /?_method=DELETE")
 }
 
 func TestALineBreakAfterARoute(t *testing.T) {

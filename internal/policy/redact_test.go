@@ -44,6 +44,7 @@ limits:
   - {name: c, when: "path.matches('^/(login|signup)$')", allow: 1/day}
   - {name: d, when: "path.matches('/[0-9]+$')", allow: 2/day}
   - {name: f, when: "!path.endsWith('.js')", allow: 2/day}
+  - {name: g, when: "method == 'DELETE'", deny: true}
   - {name: e, cost: "{'/export': 2}[?path].orValue(1)", allow: 9/day}`)
 	}
 	bots := func() *timeline { return shipped(t, "bots") }
@@ -86,6 +87,8 @@ limits:
 		{users, "GET /hush/7"},
 		{users, "GET /Export"},
 		{users, "GET /hush.JS"},
+		{users, "POST /hush?_method=delete"},
+		{users, "POST /hush?_method=hush"},
 		{own, "GET /files/hush.CSV"},
 		{own, "POST /pay%0A"},
 		{own, "GET /pages/4%0a"},
@@ -257,5 +260,14 @@ limits:
 		if got := kept.Get(header.Name); (got == header.Value) != wantClear {
 			t.Errorf("%s is recorded as %q", header.Name, got)
 		}
+	}
+}
+
+func TestARedirectsQueryIsHiddenThoughThePolicyLooksInside(t *testing.T) {
+	l := start(t, `limits: {name: a, allow: 1/day, refund: "response.headers.location.startsWith('/login')"}`)
+	outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: "/login?code=hush&a=hush=#token=hush"}}}
+	kept := redact.ResponseHeaders(l.policy, "key", &outcome).Get("location")
+	if !strings.HasPrefix(kept, "/login?code=secret-") || strings.Contains(kept, "hush") {
+		t.Errorf("got %s", kept)
 	}
 }

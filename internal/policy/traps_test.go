@@ -38,13 +38,14 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"content_type == 'json'", "event == 'frames'", "route == '/a'", "body.kind() == 'array'", "content_length == -1",
 		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'", "path.matches('^api/')", "host.endsWith(':443')",
 		"host.startsWith('localhost:')", "bearer.startsWith('Bearer ')", "method.matches('get')", "path.matches('^/a/.*/B')",
-		"path.endsWith('/export/')", "path.contains('?debug=')", "host.endsWith('.example.com.')",
+		"path.endsWith('/export/')", "path.contains('?debug=')", "host.endsWith('.example.com.')", "method.matches('^(post|put)$')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "never matches")
 	}
 	withSuffix := strings.Replace(format, "ignore_case: true}", "format_suffix: true}\nroutes: {b: '/b/{id}'}", 1)
 	for _, condition := range []string{
 		"path.endsWith('.csv')", "path == '/a.csv'", "path.matches('[.]csv$')", "params.id.endsWith('.csv')", "params.id == 'a.csv'",
+		"path.matches('[.](php|asp)$')",
 	} {
 		loads(t, fmt.Sprintf(withSuffix, "when", condition), "never matches")
 	}
@@ -59,6 +60,7 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"route == 'POST /a'", "string(ip) == '2001:db8::1'", "method.lowerAscii() == 'get'", "headers['X-Mode'] == 'A'",
 		"method.matches('(?i)get')", "method.matches('^(GET|PUT)$')", "path.matches('^/a/?$')", "path.matches('^/a/[^/]+/b$')",
 		"host.matches('[.]example[.]com$')", "host.startsWith('[::')", "content_type.matches('json$')",
+		"method.matches('^(get|GET)$')", "path.matches('^(/v1|/v2)/(a|b)(/|$)')", "path.matches('^/a(/.*)?$')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "")
 	}

@@ -41,7 +41,7 @@ func (c *compiler) call(node ast.Expr) *Expr {
 		return nil
 	}
 	applied := c.apply(node, function, args)
-	return c.foldConstants(c.guardComparison(node, function, args, applied), args)
+	return c.foldConstants(c.guardComparison(node, operands, args, applied), args)
 }
 
 // apply compiles a function whose arguments are already compiled. The functions that are named here do not evaluate

@@ -135,6 +135,9 @@ func (c *compiler) identifier(node ast.Expr) *Expr {
 	if node.AsIdent() == "bearer" || node.AsIdent() == "auth.token" {
 		compiled.Credential = true
 	}
+	if node.AsIdent() == "method" {
+		compiled.FromMethod = true
+	}
 	if slices.Contains(unboundedFacts, node.AsIdent()) {
 		compiled.Unbounded = true
 	}

@@ -34,6 +34,6 @@
 //	Mistakes, for the author    problem.go, never.go
 //	Evaluating                  expr.go, quantity.go, frame.go, failure.go, missing.go, value.go
 //	What an expression reads    dependencies.go, credential.go; for recordings, mentions.go and callsite.go
-//	Ambiguous paths             pathtest.go, reading.go
+//	Ambiguous requests          pathtest.go, methodtest.go, reading.go
 //	Evaluating with no request  caller.go
 package expr

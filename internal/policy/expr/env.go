@@ -95,6 +95,8 @@ type Env struct {
 	EnforcesBody bool
 	// CanFail is set once an expression is compiled that some request could make fail.
 	CanFail bool
+	// GetIncludesHead is set once a test of the method is compiled that takes a HEAD for a GET.
+	GetIncludesHead bool
 
 	cel       *cel.Env
 	variables map[string]variable
@@ -104,6 +106,10 @@ type Env struct {
 	// lets are in the order declared. letSlots counts those that are not constant, each of which a Frame caches.
 	lets     []NamedLet
 	letSlots int
+	// methodTests are the enforced calls that look for a constant in the method.
+	methodTests []evalFunc
+	// sought has the constants that enforced tests of the path look for.
+	sought map[soughtKey][]string
 	// callers numbers the expressions that limits count per, by their canonical text. See Env.Caller.
 	callers map[string]int
 	// allUnsent caches nothingSent.
@@ -144,6 +150,7 @@ func NewEnv(declarations Declarations) (*Env, error) {
 		variables:    allVariables(declarations),
 		callers:      map[string]int{},
 		mentions:     newMentions(),
+		sought:       map[soughtKey][]string{},
 		jsonMembers:  map[jsonMember]bool{},
 	}
 

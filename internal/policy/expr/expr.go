@@ -76,6 +76,8 @@ type Origin struct {
 	FromClient bool
 	// FromPath is set if the value is made from `path` or a capture.
 	FromPath bool
+	// FromMethod is set if the value is made from `method`.
+	FromMethod bool
 	// Credential is set if the value is made from what is surely one, such as `bearer`.
 	Credential bool
 	// Headers and ResponseHeaders are the request's and the response's headers that the value is made from.
@@ -100,6 +102,7 @@ func originOf(operands ...*Expr) Origin {
 	for _, operand := range operands {
 		merged.FromClient = merged.FromClient || operand.FromClient
 		merged.FromPath = merged.FromPath || operand.FromPath
+		merged.FromMethod = merged.FromMethod || operand.FromMethod
 		merged.Credential = merged.Credential || operand.Credential
 		merged.SecretID = merged.SecretID || operand.SecretID
 		merged.Named = merged.Named || operand.Named

@@ -2,11 +2,14 @@ package expr
 
 import (
 	"regexp/syntax"
+	"slices"
 
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/turnike/turnike/internal/policy/expr/form"
 )
 
 // A test such as method == 'get' never holds, and so would turn its limit off. This file makes it a mistake.
@@ -39,30 +42,16 @@ func (c *compiler) checkItems(subject, collection *Expr) bool {
 	return ok
 }
 
-// checkPattern is checkComparison for the plain text that each match of a pattern must have.
+// checkPattern is checkComparison for a pattern. Each stretch of it that matches only a few texts, as "/a" or
+// "[.](csv|xls)" does, must have one that the subject can hold.
 func (c *compiler) checkPattern(subject *Expr, pattern *syntax.Regexp) bool {
-	parts := []*syntax.Regexp{pattern}
-	if pattern.Op == syntax.OpConcat {
-		parts = pattern.Sub
+	if subject.form == nil {
+		return true
 	}
-	for i, part := range parts {
-		if part.Op != syntax.OpLiteral || part.Flags&syntax.FoldCase != 0 {
-			continue
-		}
-		atStart := i > 0 && parts[i-1].Op == syntax.OpBeginText
-		atEnd := i < len(parts)-1 && parts[i+1].Op == syntax.OpEndText
-
-		function := "contains"
-		switch {
-		case atStart && atEnd:
-			function = operators.Equals
-		case atStart:
-			function = "startsWith"
-		case atEnd:
-			function = "endsWith"
-		}
-		if !c.checkConstant(function, subject, types.String(part.Rune)) {
-			return false
+	for _, stretch := range form.Stretches(pattern) {
+		canMatch := func(text string) bool { return subject.form.Allows(stretch.Function, types.String(text)) }
+		if !slices.ContainsFunc(stretch.Texts, canMatch) {
+			return c.checkConstant(stretch.Function, subject, types.String(stretch.Texts[0]))
 		}
 	}
 	return true

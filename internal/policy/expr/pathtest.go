@@ -24,6 +24,9 @@ type pathTest struct {
 	// findsInAnyCase is finds with letter case ignored. It is nil unless a constant has capitals, which no reading in
 	// lower case could match.
 	findsInAnyCase evalFunc
+	// findsOwnSpelling gives true if another such test looks for the very spelling that was sent. A policy that looks
+	// for both "gpt-4" and "gpt-4.1" in one value says what each means. It may be nil.
+	findsOwnSpelling evalFunc
 }
 
 // textTests has the functions that look for a constant in text.
@@ -38,35 +41,54 @@ var textTests = map[string]func(text, constant string) bool{
 
 func isSameText(text, constant string) bool { return text == constant }
 
-// guardComparison guards a compiled call if it looks for constants in a value that is made from the path.
-func (c *compiler) guardComparison(node ast.Expr, function string, args []*Expr, call *Expr) *Expr {
+// operand is a compiled operand of a call, with its place in the syntax tree.
+type operand struct {
+	*Expr
+	node ast.Expr
+}
+
+// guardComparison guards a compiled call if it looks for constants in a value that is made from the path or the method.
+func (c *compiler) guardComparison(node ast.Expr, operands []ast.Expr, args []*Expr, call *Expr) *Expr {
+	function := node.AsCall().FunctionName()
 	textTest := textTests[function]
 	if call == nil || textTest == nil {
 		return call
 	}
-	subject, other := args[0], args[1]
+	subject, other := operand{args[0], operands[0]}, operand{args[1], operands[1]}
 	if subject.Constant() {
 		subject, other = other, subject // As in '/a' == path, or 'admin' in path.split('/').
 	}
-	constants := stringsSought(subject, other)
+	constants := stringsSought(subject.Expr, other.Expr)
 	if len(constants) == 0 {
 		return call
 	}
+	if subject.FromMethod {
+		call = c.guardMethodTest(constants, call)
+	}
+	if !subject.FromPath {
+		return call
+	}
 
-	test := pathTest{finds: call.eval}
+	test := pathTest{finds: call.eval, findsOwnSpelling: c.findOwnSpelling(function, subject, constants)}
 	if subject.Is(String) || other.Is(String) {
-		test.findsInAnyCase = findInAnyCase(subject, constants, textTest)
+		test.findsInAnyCase = findInAnyCase(subject.Expr, constants, textTest)
 	}
 	if function == operators.NotEquals {
-		test.finds = binary(subject, other, types.Equal).eval
+		test.finds = binary(subject.Expr, other.Expr, types.Equal).eval
 	}
-	return c.guard(node, subject, test, call)
+	return c.guard(node, subject.Expr, test, call)
 }
 
-// guardMapKey guards access, which reads a map's member under a key, if that key is made from the path.
+// guardMapKey guards access, which reads a map's member under a key, if that key is made from the path or the method.
 func (c *compiler) guardMapKey(node ast.Expr, container, key, access *Expr) *Expr {
 	constants := stringsSought(key, container)
 	if len(constants) == 0 {
+		return access
+	}
+	if key.FromMethod {
+		access = c.guardMethodTest(constants, access)
+	}
+	if !key.FromPath {
 		return access
 	}
 	test := pathTest{
@@ -78,6 +100,9 @@ func (c *compiler) guardMapKey(node ast.Expr, container, key, access *Expr) *Exp
 
 // guardPattern guards call, which is subject.matches(pattern).
 func (c *compiler) guardPattern(node ast.Expr, subject *Expr, pattern string, workPerByte int, call *Expr) *Expr {
+	if subject.FromMethod {
+		call = c.guardMethodTest([]string{pattern}, call)
+	}
 	if !subject.FromPath {
 		return call
 	}
@@ -92,9 +117,9 @@ func (c *compiler) guardPattern(node ast.Expr, subject *Expr, pattern string, wo
 }
 
 // stringsSought returns the strings that the policy spells out in other: its value, its items or its keys.
-// It returns none unless the subject is made from the path.
+// It returns none unless the subject is made from the path or the method.
 func stringsSought(subject, other *Expr) []string {
-	if !subject.FromPath {
+	if !subject.FromPath && !subject.FromMethod {
 		return nil
 	}
 	texts := stringsIn(other.constant)
@@ -102,6 +127,32 @@ func stringsSought(subject, other *Expr) []string {
 		texts = append(texts, stringsIn(item)...)
 	}
 	return texts
+}
+
+// soughtKey groups the tests that use one function on one subject, which is given as canonical text.
+type soughtKey struct{ function, subject string }
+
+// findOwnSpelling adds a test's constants to those of its group, and returns the test's findsOwnSpelling.
+func (c *compiler) findOwnSpelling(function string, subject operand, constants []string) evalFunc {
+	if !subject.Is(String) {
+		return nil
+	}
+	env, textTest := c.env, textTests[function]
+	key := soughtKey{function, canonicalText(c.tree, subject.node)}
+	if function == operators.In || function == operators.NotEquals {
+		key.function = operators.Equals
+	}
+	// What != looks for is usually exempt from a limit, and has none of its own.
+	if function != operators.NotEquals {
+		c.whenEnforced(func() { env.sought[key] = append(env.sought[key], constants...) })
+	}
+
+	return findText(subject.Expr, 1, func(text string) bool {
+		return slices.ContainsFunc(env.sought[key], func(sought string) bool {
+			isSpellingOf := func(constant string) bool { return route.IsSpellingOf(sought, constant) }
+			return textTest(text, sought) && slices.ContainsFunc(constants, isSpellingOf)
+		})
+	})
 }
 
 // findInAnyCase returns a pathTest's findsInAnyCase.
@@ -146,7 +197,7 @@ func (c *compiler) guard(node ast.Expr, subject *Expr, test pathTest, call *Expr
 		test.findsInAnyCase = nil
 	}
 	c.dependsOn.TestsPath = true
-	enforced := false
+	enforced := false // A let is enforced for all its readers, once any one of them is.
 	c.whenEnforced(func() { enforced = true })
 
 	// A recording hides the path, so it keeps this answer as it does that of a comparison.
@@ -177,7 +228,7 @@ func (t pathTest) isAmbiguous(f *Frame) bool {
 		return false
 	}
 	asSent := f.AsSent()
-	if t.finds(asSent) == types.True {
+	if t.finds(asSent) == types.True || t.findsOwnSpelling != nil && t.findsOwnSpelling(asSent) == types.True {
 		return false
 	}
 

@@ -1,7 +1,7 @@
 package expr
 
-// A reading is a copy of a request's frame in which no test of the path is ambiguous: each takes the path as it is.
-// A reading has lets and a bound on work of its own.
+// A reading is a copy of a request's frame, with the path or the method that an upstream may take the request to have.
+// In a reading no test of the path is ambiguous. It has lets and a bound on work of its own.
 
 // readings holds those of one request. Each is made when it is first needed.
 type readings struct {
@@ -18,6 +18,13 @@ func (f *Frame) AsSent() *Frame {
 	}
 	f.readings.asSent.Scope = f.Scope
 	return f.readings.asSent
+}
+
+// withMethod returns a new reading, in which the request has another method.
+func (f *Frame) withMethod(method string) *Frame {
+	reading := f.newReading(f.Match.Segments)
+	reading.Method = method
+	return reading
 }
 
 // otherReadings returns a reading for each other path that an upstream may take the request's for.

@@ -33,3 +33,9 @@ func (t *Table) OtherReadings(m *Match) [][]string {
 
 // HasCapitals reports whether text differs from its lower case.
 func HasCapitals(text string) bool { return strings.ToLower(text) != text }
+
+// IsSpellingOf reports whether text is plain in any letter case, with or without a suffix.
+func IsSpellingOf(text, plain string) bool {
+	stem, _, _ := cutAtLastDot(text)
+	return strings.EqualFold(text, plain) || strings.EqualFold(stem, plain)
+}

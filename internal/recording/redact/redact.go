@@ -161,6 +161,9 @@ func releaseReading(p *planner.Planner, headerFact int) *expr.Expr {
 // hideSlotName hides a slot's name in the header that it came from. If the name is just one part of the header, as in
 // "/jobs/NAME", the rest is kept, so that `release` can cut the stand-in out as it did the name.
 func (r *redactor) hideSlotName(name, liveValue, redactedValue string) string {
+	if name != "" && name != liveValue && strings.Contains(redactedValue, r.hide(name)) {
+		return redactedValue // The name was a value in a query.
+	}
 	if name != "" && name != liveValue && strings.Count(redactedValue, name) == 1 {
 		return strings.Replace(redactedValue, name, r.hide(name), 1)
 	}
