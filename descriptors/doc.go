@@ -1,10 +1,10 @@
 // Package descriptors is the contract between Envoy and Turnike. It says what Envoy must send for a policy, and
 // turns what Envoy sent into a request to decide or an end report to settle.
 //
-// A policy reads facts about a request, such as its address, its path or a header. A [Wiring] lists the facts that
-// one Envoy config sends. Package envoy generates config from a Wiring, and that config repeats the Wiring's text
-// in each request to decide. So Turnike can tell a header that the client left out from one that an outdated config
-// does not send.
+// A fact is something that a policy needs Envoy to send or to do, such as a header or the end report.
+// A [Wiring] lists the facts that one Envoy config sends. Package envoy generates config from a Wiring, and that
+// config repeats the Wiring's text in each request to decide. So Turnike can tell a header that the client left out
+// from one that an outdated config does not send.
 //
 // Over Envoy's rate limit service protocol (RLS), the facts are the entries of one descriptor:
 //

@@ -38,7 +38,7 @@ func handWrittenWiring(traits configTraits) *Wiring {
 
 // inferWiring returns the wiring of a hand-written config. Such a config tells how a request ends only over ext_proc.
 func inferWiring(traits configTraits) Wiring {
-	w := Wiring{LogsLimit: traits.has(wantsLogs), Streams: traits.has(streams)}
+	w := Wiring{LogsLimit: traits.has(wantsLogs), OverExtProc: traits.has(streams)}
 
 	if traits.has(sendsAddress) {
 		w.Facts = append(w.Facts, model.Fact{Kind: model.FactAddress})

@@ -16,8 +16,8 @@ type Wiring struct {
 	model.Wiring
 	// Generated is false for hand-written config, of which nothing is known but what the present call shows.
 	Generated bool
-	// Streams is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no end report.
-	Streams bool
+	// OverExtProc is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no end report.
+	OverExtProc bool
 	// Buffer is the size of the largest body that Envoy can hold for a stream. It is 0 if that is not known.
 	Buffer int
 	// Timeout is how long Envoy waits for an answer in a stream. It is 0 if that is not known.
@@ -107,7 +107,7 @@ func headersToStrip(needs *model.Needs) []string {
 
 // Reports says whether Envoy sends end reports.
 func (w *Wiring) Reports() bool {
-	return !w.Streams && w.Sends(model.Fact{Kind: model.FactReport})
+	return !w.OverExtProc && w.Sends(model.Fact{Kind: model.FactReport})
 }
 
 // Names returns the names of the wiring's facts of one kind, such as the names of its headers.

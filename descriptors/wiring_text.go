@@ -51,12 +51,12 @@ var (
 func (w *Wiring) String() string {
 	items := []string{version}
 	for kind, factType := range factTypes {
-		if !w.Streams || !slices.Contains(askedFor, model.FactKind(kind)) {
+		if !w.OverExtProc || !slices.Contains(askedFor, model.FactKind(kind)) {
 			items = appendItem(items, factType.wiringItem, w.Names(model.FactKind(kind))...)
 		}
 	}
 
-	if w.Streams {
+	if w.OverExtProc {
 		items = appendItem(items, streamItem, strconv.Itoa(w.Buffer))
 		items = appendItem(items, timeoutItem, w.Timeout.String())
 	}
@@ -142,7 +142,7 @@ func checkVersion(text string) error {
 func (w *Wiring) addItemValue(keyword, value string) error {
 	switch keyword {
 	case streamItem:
-		w.Streams = true
+		w.OverExtProc = true
 		w.Buffer, _ = strconv.Atoi(value) // What is not a number gives 0.
 		w.AllOf = askedFor
 	case timeoutItem:

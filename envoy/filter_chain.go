@@ -135,7 +135,7 @@ func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 	}
 	if g.Mode == ExtProc {
 		// MetadataHeaders stay: they save a second message for a request whose end does not matter.
-		wiring.Streams = true
+		wiring.OverExtProc = true
 		if sendsBodies(wiring) {
 			wiring.Buffer = needs.MaxBody
 		}
@@ -158,7 +158,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	if len(wiring.Strips) > 0 || len(wiring.MetadataHeaders) > 0 || len(wiring.Lookalikes) > 0 {
 		config[headersFilter] = c.typedConfig(headerMutationPerRoute(wiring, c.answerNamespace()))
 	}
-	keepsResponse := !wiring.Streams || wiring.LogsRequest // For an end report, or for the access log.
+	keepsResponse := !wiring.OverExtProc || wiring.LogsRequest // For an end report, or for the access log.
 	if names := wiring.Names(model.FactResponseHeader); len(names) > 0 && keepsResponse {
 		config[responseFilter] = c.typedConfig(headerToMetadata(names))
 	}
@@ -172,7 +172,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	if c.needsHostGuard() {
 		config[hostGuardFilter] = c.typedConfig(hostGuardPerRoute(needs.Domain))
 	}
-	if wiring.Streams {
+	if wiring.OverExtProc {
 		c.enableExtProc(config, needs)
 		return config
 	}

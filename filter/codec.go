@@ -20,7 +20,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	if !ok {
 		return c.CodecV2.Marshal(v)
 	}
-	if len(answer.bytes) > maxPooledCall {
+	if len(answer.bytes) > maxPooledMessage {
 		large := answer.bytes
 		answer.bytes = nil // gRPC keeps this memory, so it need not be cloned.
 		return mem.BufferSlice{mem.SliceBuffer(large)}, nil

@@ -8,8 +8,8 @@ import (
 
 const errNotProtobuf = model.InputError("the call is not a valid protobuf message")
 
-// received is one message from the wire. A reader parses the field bytes, and returns substrings of the field text.
-// The two have the same content. So all the strings of a call take one allocation.
+// received is one message from the wire. It holds the same content twice: a reader parses received.bytes, and returns
+// substrings of received.text. So all the strings of a call take one allocation.
 type received struct {
 	bytes []byte
 	text  string

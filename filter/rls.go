@@ -35,9 +35,9 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 	return errors.Join(err, s.decideUserDescriptors(ctx, r))
 }
 
-// decideUserDescriptors counts the descriptors that a user's own config sends when a response has ended. They follow
-// the end report's descriptor in the same call, and their decision is not sent.
-// If no end report is due, they come alone and go to decideRLS.
+// decideUserDescriptors counts the descriptors that a user's own config sends with apply_on_stream_done. Envoy puts
+// them after the end report's descriptor, in the same call, and their decision is not sent.
+// If no end report is due, their call looks like a request, and goes to decideRLS.
 func (s *server) decideUserDescriptors(ctx context.Context, r *rpc) error {
 	userDescriptors := r.rls.descriptors[1:]
 	if len(userDescriptors) == 0 {

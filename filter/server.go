@@ -30,8 +30,8 @@ import (
 const (
 	// logInterval is how often each message is logged at most, however many calls cause it.
 	logInterval = 10 * time.Second
-	// maxPooledCall is the size of the largest call whose memory is kept for another.
-	maxPooledCall = 16 << 10
+	// maxPooledMessage is the size of the largest call or answer whose memory is reused.
+	maxPooledMessage = 16 << 10
 )
 
 // errDropInStoreFailed answers a call when the store has failed and the domain is a drop-in one: its rules come from
@@ -221,7 +221,7 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 	} else {
 		err = s.serveCall(stream, r)
 	}
-	if err == nil && len(r.message.text) <= maxPooledCall {
+	if err == nil && len(r.message.text) <= maxPooledMessage {
 		s.rpcs.Put(r)
 	}
 	return err

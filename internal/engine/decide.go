@@ -9,7 +9,7 @@ import (
 )
 
 // A client's next request can overtake the end report that frees what its last one held: a slot, or a reserve.
-// The tests of limits with slots or reserves are marked Tentative.
+// The tests of limits with slots or reserves are marked Tentative, unless the limit is on a descriptor.
 // A request that such a test refuses is tried again after each of these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
@@ -61,8 +61,9 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	for _, observer := range e.observers {
 		observer.Decided(ctx, req, d, now)
 	}
-	// While recording, this also numbers d.Receipt, and has it ask for an end report on every status.
-	dom.record(Operation{Now: now, Ran: ranAt, Request: req, Decision: d})
+	if isRecording := !ranAt.IsZero(); isRecording {
+		dom.numberAndRecord(req, d, now, ranAt)
+	}
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)
 		// Clear these, so that a failure to send the answer does not abandon the decision a second time.
@@ -86,7 +87,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 		d.StoreErr = dom.runRounds(ctx, multiPlan, program.Now)
 	}
 
-	d.DecidedAlone = result.Basis.StoreGaveNoAnswer()
+	d.DecidedAlone = result.Basis.DecidedAlone()
 
 	refused := d.StoreErr == nil && !result.Admitted()
 	// A Slow result came from the replica's copy while Redis was still running the program. If Redis then admits the

@@ -54,20 +54,22 @@ func (e *Engine) timeIfRecording() time.Time {
 }
 
 // record gives an operation to the recorder, unless op.Ran is the zero time.
-// It also changes the receipt of an allowed decision: see numberReceipt.
 func (dom Domain) record(op Operation) {
 	if op.Ran.IsZero() {
 		return
 	}
 	op.Planner = dom.Planner
 	op.Domain = dom.Name
-	if op.Request != nil {
-		op.Number = numberOf(op.Request)
-	}
-	if d := op.Decision; d != nil && d.Allowed && d.StoreErr == nil && !op.Request.Peek {
-		numberReceipt(&d.Receipt, op.Number, op.Request.Wiring)
-	}
 	dom.engine.recorder.Record(op)
+}
+
+// numberAndRecord records a decision. If the request is admitted, it first puts the request's number in the receipt.
+func (dom Domain) numberAndRecord(req *model.Request, d *model.Decision, now int64, ranAt time.Time) {
+	number := numberOf(req)
+	if d.Allowed && d.StoreErr == nil && !req.Peek {
+		numberReceipt(&d.Receipt, number, req.Wiring)
+	}
+	dom.record(Operation{Now: now, Ran: ranAt, Number: number, Request: req, Decision: d})
 }
 
 func numberOf(req *model.Request) uint64 {

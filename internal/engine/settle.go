@@ -103,7 +103,8 @@ func (dom Domain) SettleLost(ctx context.Context, req *model.Request, outcome *m
 	if err != nil {
 		return err
 	}
-	dom.record(Operation{Now: now, Ran: dom.engine.timeIfRecording(), Request: req, Outcome: outcome})
+	ranAt := dom.engine.timeIfRecording()
+	dom.record(Operation{Now: now, Ran: ranAt, Number: numberOf(req), Request: req, Outcome: outcome})
 	if len(receipt) == 0 {
 		return nil
 	}

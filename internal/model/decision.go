@@ -26,8 +26,10 @@ type Decision struct {
 	RefusedBy string
 	// Shadowed names the limits that would have refused the request if they were not in shadow mode.
 	Shadowed []string
-	// Limits has the state of each limit that applied, in the policy's order. It leaves out a `deny` limit or a penalty
-	// that is not in force, an `otherwise` that was not reached, and a limit whose count the store could not give.
+	// Limits has the state of each limit that applied, in the policy's order. A limit that counts all callers as one
+	// for lack of a fact comes after those, and a penalty that has just begun comes last.
+	// Limits leaves out a `deny` limit or a penalty that is not in force, an `otherwise` that was not reached, and a
+	// limit whose count the store could not give.
 	Limits []LimitState
 
 	// DescriptorStatuses is set only by the planner for envoyproxy/ratelimit's files, with one for each descriptor.

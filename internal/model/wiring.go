@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// FactKind is a kind of thing that a proxy can tell the limiter.
+// FactKind is a kind of Fact.
 type FactKind uint8
 
 // The kinds of fact. Only FactHeader, FactBody, FactResponseHeader and FactIdentity have a Fact.Name.
@@ -33,7 +33,8 @@ const (
 	FactBodyEdit
 )
 
-// Fact is one thing that a proxy can tell the limiter, such as the path or a certain header.
+// Fact is something that a policy needs the proxy to send or to do: usually a part of the request, such as the path
+// or a header, but also a part of the response, the end report, or an edit of the body.
 type Fact struct {
 	Kind FactKind
 	Name string
@@ -161,8 +162,7 @@ type Needs struct {
 const ExposeHeader = "access-control-expose-headers"
 
 // AppendsToUpstreamHeader reports whether a decision's header is added beside the upstream's response header of that
-// name.
-// If not, the decision's header replaces the upstream's.
+// name. If not, the decision's header replaces the upstream's.
 func (n *Needs) AppendsToUpstreamHeader(name string) bool {
 	return name == ExposeHeader && !slices.Contains(n.ClientHeaders, name)
 }

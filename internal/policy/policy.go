@@ -16,8 +16,7 @@ import (
 )
 
 // Policy is a compiled policy. Once it decides requests, only its directory's rows change, and it is safe for
-// concurrent use.
-// An expression that the file leaves out is nil, here and in every type of this package.
+// concurrent use. An expression that the file leaves out is nil, here and in every type of this package.
 type Policy struct {
 	// Env has the names that the policy's expressions can read.
 	Env *expr.Env

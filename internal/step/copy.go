@@ -10,8 +10,8 @@ const (
 	Never CopyMayDecide = iota
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
-	// UnlessDown lets the copy decide, but not in place of a call that has failed in an outage.
-	// A program whose cells all have Sync makes no call, so the copy decides it even then.
+	// UnlessDown lets the copy decide when the store is slow, but not when it is down.
+	// A program whose cells all have Sync does not wait for the store, so the copy decides it even then.
 	UnlessDown
 	// EvenInOutage lets the copy decide in an outage too.
 	EvenInOutage
@@ -33,7 +33,7 @@ func (c CopyMayDecide) Allows(basis Basis, admitted bool) bool {
 type Basis uint8
 
 const (
-	// FromStore is a result from the store.
+	// FromStore, the zero value, means that the copy did not decide.
 	FromStore Basis = iota
 	// SyncsLater is for a program whose cells all have a Sync interval. The store hears of it at the next exchange.
 	SyncsLater
@@ -47,8 +47,8 @@ const (
 	BasisCount
 )
 
-// StoreGaveNoAnswer reports whether the copy decided because the store was slow or down.
-func (b Basis) StoreGaveNoAnswer() bool { return b == Slow || b == Outage }
+// DecidedAlone reports whether the copy decided because the store was slow or down.
+func (b Basis) DecidedAlone() bool { return b == Slow || b == Outage }
 
 // Undecided is a result's RefusedBy if the store gave no answer and CopyMayDecide forbade the copy's answer.
 // Run never sets it.

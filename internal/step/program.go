@@ -120,8 +120,8 @@ type Cell struct {
 	//	Bucket   not used
 	//	Leases   when a lease that this program writes will expire
 	End int64
-	// Span is the length of a sliding counter's windows.
-	Span int64
+	// WindowLength is the length of a sliding counter's windows.
+	WindowLength int64
 
 	// Rate is how many parts of a token a bucket regains each millisecond, and Scale is how many parts make a token.
 	// Both are at least 1. Counting in parts keeps the arithmetic in integers: 3 tokens a second is Rate 3 and

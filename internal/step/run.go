@@ -123,7 +123,7 @@ func (r *Result) apply(p *Program, write *Write) bool {
 	state := &r.Cells[write.Cell]
 
 	if write.OnlyWindow != 0 && write.OnlyWindow != state.Time {
-		forPreviousWindow := cell.Kind == Sliding && write.OnlyWindow == state.Time-cell.Span
+		forPreviousWindow := cell.Kind == Sliding && write.OnlyWindow == state.Time-cell.WindowLength
 		if forPreviousWindow {
 			state.addToPreviousWindow(write.N)
 		}

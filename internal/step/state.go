@@ -43,7 +43,7 @@ func (c *Cell) advanceSliding(s State, now int64) State {
 	if s.Time > now {
 		return s
 	}
-	if s.Time+c.Span == c.End {
+	if s.Time+c.WindowLength == c.End {
 		return State{Time: c.End, Extra: s.Used} // The stored window is now the previous one.
 	}
 	return State{Time: c.End}
@@ -71,8 +71,8 @@ func (c *Cell) Use(s State, now int64) int64 {
 		return s.Used
 	}
 	// The previous window counts in proportion to how much of it lies within the last Span milliseconds.
-	overlap := min(s.Time-now, c.Span)
-	previous := mulDivCeil(s.Extra, overlap, c.Span)
+	overlap := min(s.Time-now, c.WindowLength)
+	previous := mulDivCeil(s.Extra, overlap, c.WindowLength)
 	return min(s.Used+previous, Max)
 }
 
@@ -101,14 +101,14 @@ func (c *Cell) Wait(s State, maxUse, now int64) int64 {
 func (c *Cell) slidingFallsTo(s State, maxUse int64) int64 {
 	if s.Used > maxUse {
 		// The current count is too high by itself. It fades during the next window.
-		nextEnd := s.Time + c.Span
-		return nextEnd - mulDivFloor(maxUse, c.Span, s.Used)
+		nextEnd := s.Time + c.WindowLength
+		return nextEnd - mulDivFloor(maxUse, c.WindowLength, s.Used)
 	}
 	if s.Extra == 0 {
 		return s.Time // Nothing is fading, so the test's Need must be above its Limit. Wait for the window's end.
 	}
 	// The previous count must fade until it fits beside the current one.
-	return s.Time - mulDivFloor(maxUse-s.Used, c.Span, s.Extra)
+	return s.Time - mulDivFloor(maxUse-s.Used, c.WindowLength, s.Extra)
 }
 
 // Expiry returns the time from which s reads as empty, so that a store may drop it. The state must come from a Result,
@@ -116,7 +116,7 @@ func (c *Cell) slidingFallsTo(s State, maxUse int64) int64 {
 func (c *Cell) Expiry(s State) int64 {
 	switch c.Kind {
 	case Sliding:
-		return s.Time + c.Span
+		return s.Time + c.WindowLength
 	case Bucket:
 		refillTime := c.Wait(s, 0, s.Time)
 		return min(s.Time+refillTime, Max)

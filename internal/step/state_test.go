@@ -13,7 +13,7 @@ func eachState(check func(random *rand.Rand, c Cell, s State, now int64)) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
 		now := 1_800_000_000_000 + random.Int64N(1e9)
-		c := Cell{Kind: Kind(random.IntN(3)), Span: 1 + random.Int64N(1<<random.IntN(28)), Rate: 1 + random.Int64N(1000), Scale: 1 + random.Int64N(4000)}
+		c := Cell{Kind: Kind(random.IntN(3)), WindowLength: 1 + random.Int64N(1<<random.IntN(28)), Rate: 1 + random.Int64N(1000), Scale: 1 + random.Int64N(4000)}
 		s := State{Time: windowEnd(c, now), Used: 1 + random.Int64N(1<<random.IntN(24))}
 		switch c.Kind {
 		case Sliding:
@@ -27,7 +27,7 @@ func eachState(check func(random *rand.Rand, c Cell, s State, now int64)) {
 	}
 }
 
-func windowEnd(c Cell, now int64) int64 { return now - now%c.Span + c.Span }
+func windowEnd(c Cell, now int64) int64 { return now - now%c.WindowLength + c.WindowLength }
 
 func useAt(c Cell, s State, now int64) int64 {
 	c.End = windowEnd(c, now)

@@ -155,7 +155,7 @@ func addAdjustment(program *step.Program, a *model.Adjustment, target *count) {
 		// Subtracting the most that a cell can hold empties it, and keeps its end.
 		program.AddWrite(step.Write{Op: step.Add, Cell: index, N: -step.Max})
 		if cell.Kind == step.Sliding {
-			previousWindowEnd := cell.End - cell.Span
+			previousWindowEnd := cell.End - cell.WindowLength
 			program.AddWrite(step.Write{Op: step.Add, Cell: index, N: -step.Max, OnlyWindow: previousWindowEnd})
 		}
 	}

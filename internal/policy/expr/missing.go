@@ -63,7 +63,7 @@ func (f *Frame) DanglingRow() *MissingRow {
 // Holds evaluates a `when`, which holds if e is nil. A condition that is false, and read a dangling row,
 // gives an UnknownError, so that a misspelt plan cannot switch a limit off.
 func (e *Expr) Holds(f *Frame) (bool, error) {
-	holds, err := e.BoolOrIfUnset(f, true)
+	holds, err := e.BoolOrDefault(f, true)
 	if err == nil && !holds {
 		err = f.DanglingRow().Err()
 	}

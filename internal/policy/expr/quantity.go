@@ -7,9 +7,9 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// BoolOrIfUnset reads a condition that a policy may leave out. If e is nil, it returns ifUnset.
+// BoolOrDefault reads a condition that a policy may leave out. If e is nil, it returns ifUnset.
 // If e fails, it returns false with the error.
-func (e *Expr) BoolOrIfUnset(f *Frame, ifUnset bool) (bool, error) {
+func (e *Expr) BoolOrDefault(f *Frame, ifUnset bool) (bool, error) {
 	if e == nil {
 		return ifUnset, nil
 	}

@@ -24,5 +24,5 @@ func (p *plan) addCreditTest(applied *appliedLimit, condition step.Ref) step.Ref
 // or down. The copy reads credit that it has not seen as 0, and a caller who has paid must not be told that
 // nothing is left.
 func (p *plan) isUnknownBalance(limit *policy.Limit) bool {
-	return limit.Kind == policy.Balance && p.result.Basis.StoreGaveNoAnswer()
+	return limit.Kind == policy.Balance && p.result.Basis.DecidedAlone()
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// claim is what a request takes from a limit. It holds all that settling needs, so a receipt is a list of claims.
+// claim is what a request takes from a limit. A receipt has one claim for each limit that must be settled.
 type claim struct {
 	limit *policy.Limit
 	// caller is whose count it is, as a cell's key holds it.
@@ -53,7 +53,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 		span = limit.Clock.At(now, c.anchor)
 	case policy.SlidingWindow:
 		span = limit.Clock.At(now, 0)
-		cell = step.Cell{Kind: step.Sliding, Span: span.End - span.Start}
+		cell = step.Cell{Kind: step.Sliding, WindowLength: span.End - span.Start}
 	case policy.FirstUseWindow:
 		span = window.Span{Start: now, End: now + limit.Clock.Period.Millis}
 	case policy.Bucket:

@@ -15,9 +15,9 @@ func (p *plan) readOrigin() {
 	if cors == nil {
 		return
 	}
-	p.fromOrigin, _ = cors.FromOrigin.BoolOrIfUnset(&p.frame, false)
+	p.fromOrigin, _ = cors.FromOrigin.BoolOrDefault(&p.frame, false)
 	if p.fromOrigin {
-		likePreflight, _ := cors.LikePreflight.BoolOrIfUnset(&p.frame, false)
+		likePreflight, _ := cors.LikePreflight.BoolOrDefault(&p.frame, false)
 		p.preflight = likePreflight && p.frame.Request.Body.Text == "" && !p.hasCredential()
 	}
 }
@@ -52,7 +52,7 @@ func (p *plan) wouldApply(limit *policy.Limit) bool {
 	caller, applies, err := cellkey.AppendCaller(nil, p.policy, limit, &p.frame)
 	if applies && err == nil {
 		applied := appliedLimit{claim: claim{limit: limit, caller: caller}, descriptor: noDescriptor}
-		applies, err = p.evalAllowanceAndCost(&applied)
+		applies, err = p.evalAmounts(&applied)
 	}
 	if err != nil {
 		return !isUnknown(err)

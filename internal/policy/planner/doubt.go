@@ -13,15 +13,22 @@ import (
 )
 
 // doubt is a limit that may apply to the request, and cannot be judged because a fact, a table or a row is missing.
-// In order of preference, a later rule of a `first` block decides, or the limit counts all callers as one, or the
-// request is refused. An enforced limit lets the request pass in only three cases: the limit has `outage: pass` and
-// lacks a fact or a table, a replayed log lacks the fact, or the limit is for HTTP requests and the call is only about
-// descriptors.
+// These are tried in order:
+//
+//  1. A later rule of a `first` block decides.
+//  2. The limit counts all callers as one.
+//  3. The request is refused.
+//
+// An enforced limit lets the request pass instead in only three cases:
+//
+//   - It has `outage: pass`, and what it lacks is a fact or a table.
+//   - The request is replayed from a log that lacks the fact.
+//   - It is a limit on HTTP requests, and the call has only descriptors.
 type doubt struct {
-	limit *policy.Limit
-	at    branch
-	scope expr.Scope
-	cause expr.UnknownError
+	limit     *policy.Limit
+	inherited branch
+	scope     expr.Scope
+	cause     expr.UnknownError
 	// action is undecided until something decides in the limit's place, or the walk of the rules ends.
 	action action
 }
@@ -32,7 +39,7 @@ type action uint8
 const (
 	undecided action = iota
 	passes
-	fallsBack
+	leftToLaterRule
 	sharesCount
 	refuses
 	// leftToPrimary is for a limit in an `otherwise`. Its primary then decides as if it had no `otherwise`.
@@ -41,11 +48,11 @@ const (
 
 // actionTexts are for the operator's log.
 var actionTexts = [...]string{
-	passes:        "this limit admits the request",
-	fallsBack:     "a later entry of `first` applies in this limit's place",
-	sharesCount:   "this limit counts all such requests as one caller",
-	refuses:       "this limit refuses the request as unavailable",
-	leftToPrimary: "this limit gives no room when the one that it stands in for is full",
+	passes:          "this limit admits the request",
+	leftToLaterRule: "a later entry of `first` applies in this limit's place",
+	sharesCount:     "this limit counts all such requests as one caller",
+	refuses:         "this limit refuses the request as unavailable",
+	leftToPrimary:   "this limit gives no room when the one that it stands in for is full",
 }
 
 func isUnknown(err error) bool {
@@ -57,7 +64,7 @@ func isUnknown(err error) bool {
 // applying, and so keeps the request from the later entries of a `first` block.
 func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) bool {
 	p.setReasonInCaseSkipped(rule, cause.Error())
-	d := doubt{limit: rule.Limit, at: inherited, scope: p.frame.Scope}
+	d := doubt{limit: rule.Limit, inherited: inherited, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)
 
 	// The live request had the fact that a replayed log lacks. So a later rule, such as one for clients with no key,
@@ -105,15 +112,15 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 
 // leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' undecided doubts.
 // fallback has the limits that the later rule applied.
-func leaveToLaterRule(doubts []doubt, fallback []appliedLimit) {
+func leaveToLaterRule(doubts []doubt, laterLimits []appliedLimit) {
 	// For a missing fact or table, only an enforced limit that counts can decide instead. A limit in shadow refuses
 	// nobody. A later `deny` is meant for callers that the earlier rules do not know, and its refusal would mislead
 	// a caller whose row could not be read. For a missing row, any later rule can decide.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
 	for i := range doubts {
 		d := &doubts[i]
-		if d.action == undecided && (d.cause.Kind == model.NoteRowMissing || slices.ContainsFunc(fallback, counts)) {
-			d.action = fallsBack
+		if d.action == undecided && (d.cause.Kind == model.NoteRowMissing || slices.ContainsFunc(laterLimits, counts)) {
+			d.action = leftToLaterRule
 		}
 	}
 }
@@ -135,7 +142,7 @@ func (p *plan) resolveDoubts() {
 	for i := 0; i < len(p.doubts); i++ { // Sharing a count can add doubts.
 		d := p.doubts[i]
 		p.frame.Scope = d.scope
-		if d.action != fallsBack && p.isHTTPLimitOnDescriptorCall(&d) {
+		if d.action != leftToLaterRule && p.isHTTPLimitOnDescriptorCall(&d) {
 			d.action = passes
 		}
 		if d.action == undecided {
@@ -154,7 +161,8 @@ func (p *plan) resolveDoubts() {
 // descriptors: the call has neither a method nor a path, and a limit on descriptors applies to it.
 // It reports false for a limit with `outage: refuse`.
 func (p *plan) isHTTPLimitOnDescriptorCall(d *doubt) bool {
-	if d.cause.Kind != model.NoteFactNotSent || d.at.descriptor != noDescriptor || d.limit.Outage == policy.OutageRefuse {
+	isOnDescriptor := d.inherited.descriptor != noDescriptor
+	if d.cause.Kind != model.NoteFactNotSent || isOnDescriptor || d.limit.Outage == policy.OutageRefuse {
 		return false
 	}
 	req := p.frame.Request
@@ -170,11 +178,11 @@ func surelyDenies(applied appliedLimit) bool {
 // shareCount plans a limit with one count for all callers, if the limit lacks only a fact that its `per` reads.
 // No caller then gets more than the allowance. It returns the action sharesCount, or else the action refuses.
 func (p *plan) shareCount(d *doubt) action {
-	if d.cause.Kind != model.NoteFactNotSent || d.at.unknown != nil || d.limit.Kind == policy.Penalty {
+	if d.cause.Kind != model.NoteFactNotSent || d.inherited.unknown != nil || d.limit.Kind == policy.Penalty {
 		return refuses
 	}
-	d.at.sharesCount = true
-	if _, err := p.planLimit(d.limit, d.at); err != nil {
+	d.inherited.sharesCount = true
+	if _, err := p.planLimit(d.limit, d.inherited); err != nil {
 		return refuses
 	}
 	return sharesCount

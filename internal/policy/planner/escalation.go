@@ -50,7 +50,7 @@ func (p *plan) evalEscalation(applied *appliedLimit) ([]level, error) {
 	for i := range escalation.Stages {
 		next, reachable, err := p.evalLevel(&escalation.Stages[i])
 		if err != nil || !reachable {
-			return levels, p.errUnlessLimitIsOff(err)
+			return levels, p.errOrMissingRow(err)
 		}
 		levels = append(levels, next)
 	}

@@ -29,7 +29,7 @@ func (p *plan) chooseCallerAndPartition(limit *policy.Limit) (caller []byte, app
 	start := len(p.keyBuffer)
 	p.keyBuffer, applies, err = cellkey.AppendCaller(p.keyBuffer, p.policy, limit, &p.frame)
 	if err != nil || !applies {
-		return nil, false, p.errUnlessLimitIsOff(err)
+		return nil, false, p.errOrMissingRow(err)
 	}
 	caller = p.keyBufferFrom(start)
 	p.choosePartition(limit, caller)
@@ -52,18 +52,19 @@ func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	}
 }
 
-// errUnlessLimitIsOff is called after an expression has failed with err, or has given a value that switches its limit
+// errOrMissingRow is called after an expression has failed with err, or has given a value that switches its limit
 // off. It returns nil only if the limit is meant to be off: the expression did not fail, and read no missing row.
-func (p *plan) errUnlessLimitIsOff(err error) error {
+func (p *plan) errOrMissingRow(err error) error {
 	if err != nil {
 		return err
 	}
 	return p.frame.MissingRow().Err()
 }
 
-// evalAllowanceAndCost fills in a limit's allowance and cost.
-// The limit does not apply if its allowance or rate has no value.
-func (p *plan) evalAllowanceAndCost(applied *appliedLimit) (applies bool, err error) {
+// evalAmounts fills in the numbers of a claim: the allowance, the cost, the reserve, and any pause, rate or anchor.
+// The limit does not apply if its allowance or rate has no value. It fails with errNoLength if one of the numbers
+// needs a Content-Length that the request leaves out.
+func (p *plan) evalAmounts(applied *appliedLimit) (applies bool, err error) {
 	limit := applied.limit
 	hits := int64(1)
 	if descriptor := p.frame.Scope.Descriptor; descriptor != nil {
@@ -83,7 +84,7 @@ func (p *plan) evalAllowanceAndCost(applied *appliedLimit) (applies bool, err er
 		applied.allowance = 1
 		millis, applies, err := limit.Amount.Millis(&p.frame)
 		if millis == 0 {
-			err = p.errUnlessLimitIsOff(err)
+			err = p.errOrMissingRow(err)
 		}
 		if hits > 0 {
 			applied.setPause(millis)
@@ -99,7 +100,7 @@ func (p *plan) evalAllowanceAndCost(applied *appliedLimit) (applies bool, err er
 	if err != nil {
 		return false, err
 	}
-	if limit.Reserve != nil && hits > 0 && !p.isDescriptorLimitWithoutReport(applied) {
+	if limit.Reserve != nil && hits > 0 && !p.countsDescriptorWithoutEndReport(applied) {
 		applied.reserved, _, err = limit.Reserve.NonNegativeInt(&p.frame)
 	}
 	return err == nil, err
@@ -123,10 +124,10 @@ func omitsLength(req *model.Request) bool {
 	return length == "" || strings.ContainsFunc(length, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// isDescriptorLimitWithoutReport reports whether a limit is on a descriptor, and Envoy's config does not send the end
+// countsDescriptorWithoutEndReport reports whether a limit is on a descriptor, and Envoy's config does not send the end
 // report that the limit needs. Such config is usually hand-written, and charges or refunds by sending the descriptor
 // again.
-func (p *plan) isDescriptorLimitWithoutReport(applied *appliedLimit) bool {
+func (p *plan) countsDescriptorWithoutEndReport(applied *appliedLimit) bool {
 	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
 }
 
@@ -175,7 +176,7 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 	default:
 		applied.allowance, applies, err = limit.Amount.NonNegativeInt(&p.frame)
 		if !applies {
-			return false, p.errUnlessLimitIsOff(err)
+			return false, p.errOrMissingRow(err)
 		}
 		if dangling := p.frame.DanglingRow(); dangling != nil && applied.allowance == 0 {
 			// The 0 comes from a missing row that another row names. A refusal would say that the quota is used up.
@@ -209,7 +210,7 @@ func (p *plan) evalRate(applied *appliedLimit, override directory.Row) (applies 
 	} else {
 		tokensPerPeriod, applies, err = applied.limit.Rate.Float(&p.frame)
 		if err != nil || !applies {
-			return false, p.errUnlessLimitIsOff(err)
+			return false, p.errOrMissingRow(err)
 		}
 	}
 	if tokensPerPeriod < policy.MinRate {

@@ -53,7 +53,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 
 	cell, _ := applied.cellAt(now)
 	cell.EvictionLimit = max(cell.EvictionLimit, 0)
-	policyInShadow, _ := pl.Shadow.BoolOrIfUnset(&p.frame, false)
+	policyInShadow, _ := pl.Shadow.BoolOrDefault(&p.frame, false)
 	return CallerLimit{
 		Cell: cell, Allowance: applied.allowance, Overridden: applied.customAllowance, Anchor: applied.anchor,
 		MayApply: mayApply, Shadow: policyInShadow || inShadow(limit, &p.frame),
@@ -63,7 +63,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 // conditionsMayHold reports false if the `when` of a limit, or of a rule around it, is surely false.
 func conditionsMayHold(limit *policy.Limit, frame *expr.Frame) bool {
 	for _, condition := range limit.Conditions {
-		holds, err := condition.BoolOrIfUnset(frame, true)
+		holds, err := condition.BoolOrDefault(frame, true)
 		if err == nil && !holds {
 			return false
 		}

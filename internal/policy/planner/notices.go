@@ -30,7 +30,7 @@ type standing struct {
 // appendNotices appends a notice for each threshold that has been reached.
 func (s *standing) appendNotices(notices []model.Notice) []model.Notice {
 	// Without the store, a replica knows neither a caller's credit nor when the caller's first-use window ends.
-	if s.allowance == 0 || s.basis.StoreGaveNoAnswer() && s.limit.Kind != policy.ClockWindow {
+	if s.allowance == 0 || s.basis.DecidedAlone() && s.limit.Kind != policy.ClockWindow {
 		return notices
 	}
 	notice := model.Notice{
@@ -107,7 +107,7 @@ func (pl *Planner) NoticesOf(key cellkey.Key, values []string, usage *model.Usag
 		shadows = append(shadows, limit.Shadow)
 	}
 	for _, shadow := range shadows {
-		if holds, err := shadow.BoolOrIfUnset(&frame, false); holds || err != nil {
+		if holds, err := shadow.BoolOrDefault(&frame, false); holds || err != nil {
 			return nil
 		}
 	}

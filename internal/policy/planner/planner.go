@@ -9,7 +9,7 @@
 //	doubt.go          decides what becomes of a limit that lacks a fact, a table or a row
 //	reject.go         refuses a request whose own text makes an expression fail
 //	evaluate.go       works out each limit's caller, allowance and cost
-//	claim.go          chooses the cell that each kind of limit counts in
+//	claim.go          says what a request takes from a limit, and which cell each kind of limit counts in
 //	steps.go          adds each limit's cells, tests and writes to the program, which the store then runs
 //	escalation.go     adds the cells, tests and writes of a limit's `escalate`
 //	delay.go          lets a request wait for room in a bucket

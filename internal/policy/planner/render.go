@@ -138,7 +138,7 @@ func (p *plan) selectsUpstreamRule(rule *policy.UpstreamRule) (bool, error) {
 	if err != nil || mismatch != "" {
 		return false, err
 	}
-	return rule.When.BoolOrIfUnset(&p.frame, true)
+	return rule.When.BoolOrDefault(&p.frame, true)
 }
 
 // setTemplateSubject chooses the limit that templates describe, as in ${limit.name}.

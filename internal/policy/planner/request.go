@@ -19,7 +19,7 @@ func (p *plan) readRequest() error {
 		return err
 	}
 	// If `shadow` cannot be evaluated, the policy is enforced.
-	p.policyInShadow, _ = p.policy.Shadow.BoolOrIfUnset(&p.frame, false)
+	p.policyInShadow, _ = p.policy.Shadow.BoolOrDefault(&p.frame, false)
 	return nil
 }
 

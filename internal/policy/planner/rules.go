@@ -275,7 +275,7 @@ func (p *plan) setReasonInCaseSkipped(rule *policy.Rule, reason string) {
 // inShadow reports whether a limit or one of its primaries is in shadow. It ignores the policy's top-level `shadow`.
 // If `shadow` cannot be evaluated, the limit is enforced.
 func inShadow(limit *policy.Limit, frame *expr.Frame) bool {
-	if shadow, _ := limit.Shadow.BoolOrIfUnset(frame, false); shadow {
+	if shadow, _ := limit.Shadow.BoolOrDefault(frame, false); shadow {
 		return true
 	}
 	return limit.Primary != nil && inShadow(limit.Primary, frame)

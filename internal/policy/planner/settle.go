@@ -195,7 +195,7 @@ func (s *settler) holds(limit *policy.Limit, condition *expr.Expr) bool {
 	if s.frame.Status == 0 {
 		return false
 	}
-	holds, err := condition.BoolOrIfUnset(&s.frame, false)
+	holds, err := condition.BoolOrDefault(&s.frame, false)
 	s.noteFailure(limit, err)
 	return holds
 }

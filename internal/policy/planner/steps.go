@@ -38,7 +38,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 	} else if applied.caller, applies, err = p.chooseCallerAndPartition(limit); err != nil || !applies {
 		return false, err
 	}
-	applies, err = p.evalAllowanceAndCost(&applied)
+	applies, err = p.evalAmounts(&applied)
 	if err != nil || !applies {
 		return false, err
 	}
@@ -83,9 +83,9 @@ func (p *plan) checkCanSettle(applied *appliedLimit) error {
 
 // checkEndReport handles a limit that needs an end report, or a fact in it, that Envoy's config does not send.
 //
-// Usually such a limit still counts, and the operator gets a note. Slots would stay taken until their timeout, so a
-// limit with slots is counted only if it has `outage: local` and the request is not a replayed one.
-// Otherwise checkEndReport returns an expr.UnknownError, and the limit becomes a doubt.
+// Such a limit still counts, and the operator gets a note. Its slots, if it has any, stay taken until their timeout.
+// That is accepted under the default `outage: local`. But under `pass` or `refuse`, or in replay, a limit with slots
+// becomes a doubt: checkEndReport returns an expr.UnknownError.
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 
@@ -161,6 +161,7 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 		If:    step.If{condition},
 		Rank:  limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
+		// A limit on a descriptor is left out, since the config that sends the descriptor may send no end reports.
 		Tentative: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
 	}
 	switch limit.Kind {

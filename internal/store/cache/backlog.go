@@ -43,12 +43,12 @@ func (b *backlog) add(window, amount int64) {
 func (t *table) forgetEnded(b *backlog, now int64) {
 	if b.cell.FinalAt != 0 && b.cell.FinalAt <= now {
 		for _, late := range b.additions {
-			t.tooLate += uint64(max(late.amount, -late.amount))
+			t.droppedAfterFinal += uint64(max(late.amount, -late.amount))
 		}
 		b.additions = b.additions[:0]
 	}
 	if b.cell.Kind != step.Bucket {
-		b.additions = slices.DeleteFunc(b.additions, func(a addition) bool { return a.window+b.cell.Span <= now })
+		b.additions = slices.DeleteFunc(b.additions, func(a addition) bool { return a.window+b.cell.WindowLength <= now })
 	}
 }
 
@@ -76,7 +76,7 @@ func (t *table) roomForBacklog(cell *step.Cell) int {
 	if cell.NeverEvict {
 		return t.maxCells / 2
 	}
-	return t.third()
+	return t.maxPinned()
 }
 
 // backlogOf returns the backlog of a program's cell, which it starts if need be. It returns nil if there is no room.
@@ -204,7 +204,7 @@ func (t *table) oweAddition(ids []cellID, program *step.Program, index int, wind
 
 // oweDrop owes the freeing of the leases that a Lease or a Drop names.
 func (t *table) oweDrop(ids []cellID, program *step.Program, write step.Write) {
-	if t.dropCount >= t.third() {
+	if t.dropCount >= t.maxPinned() {
 		t.overflows++
 		return
 	}

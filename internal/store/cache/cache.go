@@ -1,8 +1,9 @@
 // Package cache lets a replica keep limiting when Redis cannot help. It holds a bounded copy of the cells that the
 // replica has lately read, and for each cell a backlog of the changes that it has not yet sent to Redis.
 //
-// A call is one program on its way to Redis and back. Usually Redis decides, and the copy only learns from the answer.
-// When the copy decides, it allows for what the calls in flight will take. It decides in four cases, each a step.Basis:
+// A flight is one program on its way to Redis and back. Usually Redis decides, and the copy only learns from the
+// answer. When the copy decides, it allows for what the flights will take. It decides in four cases, each a
+// step.Basis:
 //
 //	SyncsLater  all the program's cells have a Sync interval
 //	Repeated    Redis has just refused this caller again and again, and the copy refuses too
@@ -11,12 +12,12 @@
 //
 // The copy holds states and not verdicts, so a raised limit applies at once. A replica that decides alone admits at
 // most what it last knew to be left. What it admits reaches Redis afterwards, at most once. So if Redis may have run a
-// call that failed, the call's additions are not sent again, and may be lost. The backlog never carries a new lease, so
-// a slot that is given out during an outage is known only to that replica.
+// flight that failed, the flight's additions are not sent again, and may be lost. The backlog never carries a new
+// lease, so a slot that is given out during an outage is known only to that replica.
 //
 // An exchange is a job that sends one cell's backlog to Redis, and reads the cell back.
 //
-// call.go follows one program, and inflight.go forecasts what the calls in flight will take. table.go has the copy,
+// flight.go follows one program, and forecast.go forecasts what the flights will take. table.go has the copy,
 // refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.
 package cache
 
@@ -34,7 +35,7 @@ import (
 
 // Config holds the settings of a Store.
 type Config struct {
-	// MaxCells is the most cells that the copy holds, apart from those that calls in flight will take from.
+	// MaxCells is the most cells that the copy holds, apart from those that flights will take from.
 	MaxCells int
 	// Now gives Unix milliseconds, on the clock that programs use.
 	Now func() int64
@@ -51,17 +52,17 @@ type Store struct {
 	// log writes each message at most once in logInterval.
 	log *zap.Logger
 
-	// calls holds the *call values that are free for reuse.
-	calls sync.Pool
+	// flights holds the *flight values that are free for reuse.
+	flights sync.Pool
 
-	// mu guards the four fields below it, and the progress of every call.
+	// mu guards the four fields below it, and the progress of every flight.
 	mu         sync.Mutex
 	table      table
-	toForecast callsToForecast
+	toForecast flightsToForecast
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
 	decidedByCopy [step.BasisCount]uint64
-	// tooLateLogged is how much of table.tooLate has been logged.
-	tooLateLogged uint64
+	// droppedLogged is how much of table.droppedAfterFinal has been logged.
+	droppedLogged uint64
 
 	stopBackground context.CancelFunc
 	background     sync.WaitGroup
@@ -101,33 +102,33 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 // Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
 // CopyMayDecide forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
-	c := s.newCall()
-	if decided := c.begin(program, result, s.maxWaitOf(ctx, program)); decided {
+	f := s.newFlight()
+	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
 		return nil
 	}
-	s.remote.Start(c.jobs...)
-	return c.await(result)
+	s.remote.Start(f.jobs...)
+	return f.await(result)
 }
 
 // RunAll implements store.Store.
 func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []step.Result) error {
-	calls := make([]*call, len(programs))
+	flights := make([]*flight, len(programs))
 	jobs := make([]*store.Job, 0, len(programs))
 	for i := range programs {
-		c := s.newCall()
-		if decided := c.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])); !decided {
-			calls[i] = c
-			jobs = append(jobs, c.jobs...)
+		f := s.newFlight()
+		if decided := f.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])); !decided {
+			flights[i] = f
+			jobs = append(jobs, f.jobs...)
 		}
 	}
 	s.remote.Start(jobs...)
 
 	var firstErr error
-	for i, c := range calls {
-		if c == nil {
+	for i, f := range flights {
+		if f == nil {
 			continue
 		}
-		if err := c.await(&results[i]); firstErr == nil {
+		if err := f.await(&results[i]); firstErr == nil {
 			firstErr = err
 		}
 	}
@@ -160,7 +161,7 @@ func (s *Store) Stats() store.Stats {
 	stats.DecidedByCopy = s.decidedByCopy
 	stats.Backlog = len(s.table.backlogs)
 	stats.BacklogOverflows = s.table.overflows
-	stats.HistoryDropped = s.table.tooLate
+	stats.HistoryDropped = s.table.droppedAfterFinal
 	return stats
 }
 

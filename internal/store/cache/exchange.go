@@ -63,17 +63,17 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	s.logTooLate()
 }
 
-// logTooLate logs how much table.tooLate has grown since it was last logged. The lock must be held.
+// logTooLate logs how much table.droppedAfterFinal has grown since it was last logged. The lock must be held.
 func (s *Store) logTooLate() {
 	const message = "usage is missing from the history, because its period became final before Redis could be told"
 
-	if s.table.tooLate == s.tooLateLogged {
+	if s.table.droppedAfterFinal == s.droppedLogged {
 		return
 	}
 	// Check gives nil if the message has been logged within logInterval.
 	if entry := s.log.Check(zap.ErrorLevel, message); entry != nil {
-		entry.Write(zap.Uint64("amount", s.table.tooLate-s.tooLateLogged))
-		s.tooLateLogged = s.table.tooLate
+		entry.Write(zap.Uint64("amount", s.table.droppedAfterFinal-s.droppedLogged))
+		s.droppedLogged = s.table.droppedAfterFinal
 	}
 }
 
@@ -98,34 +98,34 @@ func (t *table) postpone(id cellID, now int64) {
 
 // appendExchange takes a cell's backlog, if it has one, and appends the job that sends it. The lock must be held.
 //
-// An exchange is a call that no request waits for. Its additions count as in flight from the start. They return to the
-// backlog if Redis surely did not run the exchange.
+// An exchange is a flight that no request waits for. Its additions count as in flight from the start. They return to
+// the backlog if Redis surely did not run the exchange.
 func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
 		return jobs
 	}
 
-	c := s.newCall()
-	program := &c.program.Program
+	f := s.newFlight()
+	program := &f.program.Program
 	t.takeBacklog(id, now, program)
-	c.identify(program)
-	t.run(c.ids, program, &c.copyResult, c.takes)
+	f.identify(program)
+	t.run(f.ids, program, &f.copyResult, f.takes)
 
 	// The entry's state includes the additions already. Move them from there to inFlight, so that they count only once.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
-	c.takes[0] = min(c.takes[0], state.Used)
-	state.Used -= c.takes[0]
+	f.takes[0] = min(f.takes[0], state.Used)
+	state.Used -= f.takes[0]
 	e.setState(&program.Cells[0], state)
 	t.put(id, e)
-	t.addInFlight(c.ids, c.takes)
+	t.addInFlight(f.ids, f.takes)
 
 	if inFlight != nil {
 		inFlight.Add(1)
-		c.exchanging = inFlight
+		f.exchanging = inFlight
 	}
-	return append(jobs, &c.job)
+	return append(jobs, &f.job)
 }
 
 // takeBacklog empties a cell's backlog into a program. It leaves the drops that one exchange has no room for.
@@ -143,8 +143,8 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	cell := owed.cell
 	cell.Sync = 0 // If this exchange fails, the next is due at once.
 	if cell.Kind == step.Sliding && cell.End <= now {
-		windowsPassed := (now-cell.End)/cell.Span + 1
-		cell.End += windowsPassed * cell.Span
+		windowsPassed := (now-cell.End)/cell.WindowLength + 1
+		cell.End += windowsPassed * cell.WindowLength
 	}
 
 	for _, next := range owed.additions {

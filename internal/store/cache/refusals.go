@@ -8,7 +8,7 @@ const (
 	repeatedRefusals = 16
 	// longestGap is the most time between two refusals of one streak. A client that obeys Retry-After waits longer.
 	longestGap = 750
-	// askAgainAfter is how long the copy refuses before it lets one call through to Redis.
+	// askAgainAfter is how long the copy refuses before it lets one flight through to Redis.
 	askAgainAfter = 250
 	// maxStreaks is how many streaks are followed at once. Any further caller's refusals all come from Redis.
 	maxStreaks = 64 << 10
@@ -17,7 +17,7 @@ const (
 // refusalStreak counts the refusals that Redis has given because of one cell, each within longestGap of askedAt.
 type refusalStreak struct {
 	count int
-	// askedAt is when Redis was last asked: for the latest refusal, or by the call that was last let through.
+	// askedAt is when Redis was last asked: for the latest refusal, or by the flight that was last let through.
 	askedAt int64
 }
 
@@ -65,7 +65,7 @@ func (t *table) anyRefusesOften(ids []cellID) bool {
 }
 
 // isRepeatedRefusal reports whether a refusal from the copy can stand without asking Redis.
-// Once in askAgainAfter it reports false for one call, so that Redis is asked again. The copy goes on refusing the
+// Once in askAgainAfter it reports false for one flight, so that Redis is asked again. The copy goes on refusing the
 // others.
 func (t *table) isRepeatedRefusal(ids []cellID, program *step.Program, result *step.Result) bool {
 	id, refused := refusingCell(ids, program, result)
@@ -84,7 +84,7 @@ func (t *table) isRepeatedRefusal(ids []cellID, program *step.Program, result *s
 	return false
 }
 
-// endStreaks forgets the cells' streaks, so that their next calls go to Redis.
+// endStreaks forgets the cells' streaks, so that their next flights go to Redis.
 func (t *table) endStreaks(ids []cellID) {
 	for _, id := range ids {
 		delete(t.streaks, id)

@@ -118,7 +118,7 @@ func newReplica(t *testing.T, shared *memory.Store, maxCells int) *replica {
 // hourly returns a cell of some kind whose use lasts for about an hour.
 func hourly(kind step.Kind, key string) step.Cell {
 	const hour = 3_600_000
-	return step.Cell{Key: []byte(key), Kind: kind, End: now() - now()%hour + hour, Span: hour, Rate: 1, Scale: 1000 * hour}
+	return step.Cell{Key: []byte(key), Kind: kind, End: now() - now()%hour + hour, WindowLength: hour, Rate: 1, Scale: 1000 * hour}
 }
 
 // take returns a program that takes 1 from a cell with a limit.
@@ -128,7 +128,7 @@ func take(cell step.Cell, limit int64) *step.Program {
 		unit = cell.Scale
 	}
 	if cell.Kind != step.Sliding {
-		cell.Span = 0
+		cell.WindowLength = 0
 	}
 	return &step.Program{
 		Now: now(), Domain: "shop", CopyMayDecide: step.EvenInOutage, Cells: []step.Cell{cell},

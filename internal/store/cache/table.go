@@ -30,7 +30,7 @@ type entry struct {
 	state step.State
 	// expiry is the time from which state reads as empty.
 	expiry int64
-	// inFlight is what calls in flight will take, if Redis decides as the copy did. It leaves out the calls that are
+	// inFlight is what flights will take, if Redis decides as the copy did. It leaves out the flights that are
 	// still in Store.toForecast.
 	inFlight int64
 	// batchNumber is the store.Job.BatchNumber of the result that state came from, or 0 if none has come from Redis.
@@ -60,9 +60,9 @@ type table struct {
 	dropCount int
 	// overflows counts the changes that found no room in a backlog.
 	overflows uint64
-	// tooLate is the sum of the amounts, without their signs, that were never sent because their count was final
+	// droppedAfterFinal is the sum of the amounts, without their signs, that were never sent because their count was final
 	// (step.Cell.FinalAt).
-	tooLate uint64
+	droppedAfterFinal uint64
 }
 
 func newTable(maxCells int) table {
@@ -74,7 +74,8 @@ func newTable(maxCells int) table {
 	}
 }
 
-func (t *table) third() int { return t.maxCells / 3 }
+// maxPinned bounds each of three things that eviction spares: exhausted entries, backlogs, and the leases to drop.
+func (t *table) maxPinned() int { return t.maxCells / 3 }
 
 // put stores an entry, and evicts another if that overfills the table.
 func (t *table) put(id cellID, e entry) {
@@ -108,8 +109,8 @@ func (e *entry) setState(cell *step.Cell, state step.State) {
 	}
 }
 
-// run runs a program on the copy, as if the calls in flight had run, and changes nothing in the table.
-// It sets taken[i] to what the program adds to cell i. Call forecastCallsInFlight first.
+// run runs a program on the copy, as if the flights had run, and changes nothing in the table.
+// It sets taken[i] to what the program adds to cell i. Run forecastFlights first.
 func (t *table) run(ids []cellID, program *step.Program, result *step.Result, taken []int64) {
 	result.Reset(program)
 	for i, id := range ids {
@@ -123,7 +124,7 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 	}
 }
 
-// addInFlight adds what a call will take to the inFlight of each of its cells, and removeInFlight undoes that.
+// addInFlight adds what a flight will take to the inFlight of each of its cells, and removeInFlight undoes that.
 func (t *table) addInFlight(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
 func (t *table) removeInFlight(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
 
@@ -137,7 +138,7 @@ func (t *table) changeInFlight(ids []cellID, amounts []int64, sign int64) {
 	}
 }
 
-// save stores the cells that changed in a result that table.run has just given. It subtracts the calls in flight, which
+// save stores the cells that changed in a result that table.run has just given. It subtracts inFlight, which
 // table.run added.
 func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 	for i, id := range ids {
@@ -204,7 +205,7 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 func (t *table) markExhausted(ids []cellID, program *step.Program, result *step.Result) {
 	for i := range program.Tests {
 		test := &program.Tests[i]
-		if test.Cell == step.NoCell || t.exhaustedCount >= t.third() {
+		if test.Cell == step.NoCell || t.exhaustedCount >= t.maxPinned() {
 			continue
 		}
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
@@ -229,7 +230,7 @@ func (t *table) syncsLater(ids []cellID, program *step.Program) bool {
 		return false
 	}
 	hasNoBacklog := func(id cellID) bool { return t.backlogs[id] == nil }
-	return len(t.backlogs)+len(ids) <= t.third() || !slices.ContainsFunc(ids, hasNoBacklog)
+	return len(t.backlogs)+len(ids) <= t.maxPinned() || !slices.ContainsFunc(ids, hasNoBacklog)
 }
 
 const (
@@ -240,7 +241,7 @@ const (
 	itemsPerLock = 512
 )
 
-// sweep drops the streaks that have ended, and the entries that have expired and have no call in flight.
+// sweep drops the streaks that have ended, and the entries that have expired and have no flight.
 func (s *Store) sweep() {
 	now := s.now()
 	t := &s.table

@@ -24,7 +24,7 @@ const fixtureContents = `[{1800003600000 7 0} {1800000060000 2 5} {1800000000000
 
 var fixtureCells = []step.Cell{
 	{Key: []byte("month:c:alice"), End: start + hour},
-	{Key: []byte("minute:s:alice"), Kind: step.Sliding, End: start + minute, Span: minute},
+	{Key: []byte("minute:s:alice"), Kind: step.Sliding, End: start + minute, WindowLength: minute},
 	{Key: []byte("burst:b:alice"), Kind: step.Bucket, Rate: 1, Scale: 1000},
 	{Key: []byte("exports:l:alice"), Kind: step.Leases, End: start + hour},
 	{Key: []byte("cleared:c:alice"), End: start + hour},

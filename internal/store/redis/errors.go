@@ -28,9 +28,9 @@ const (
 	codeTryAgain    = "TRYAGAIN"    // The keys' hash slot is migrating, and only some keys are on this master.
 )
 
-// didNotRun reports whether a command was turned away before it changed anything, for a reason that will pass.
+// canResend reports whether a command was turned away before it changed anything, for a reason that will pass.
 // Only such a command may be sent again. After any other error, a timeout for example, it may have run.
-func didNotRun(err error) bool {
+func canResend(err error) bool {
 	return errors.Is(err, errMasterReplaced) ||
 		topology.HasCode(err, codeMoved, codeAsk, codeTryAgain, codeReadOnly, codeLoading, codeClusterDown, codeCrossSlot)
 }
@@ -40,7 +40,7 @@ func mayHaveRun(err error) bool {
 	netErr, isNetErr := errors.AsType[*net.OpError](err)
 	neverConnected := isNetErr && netErr.Op == "dial"
 	// A script that is out of memory fails at its first write.
-	return !didNotRun(err) && !neverConnected && !errors.Is(err, errDown) && !topology.HasCode(err, codeOutOfMemory)
+	return !canResend(err) && !neverConnected && !errors.Is(err, errDown) && !topology.HasCode(err, codeOutOfMemory)
 }
 
 // isErrorReply reports whether err is a reply from Redis, as opposed to a timeout or a broken connection.

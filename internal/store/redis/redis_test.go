@@ -115,7 +115,7 @@ func TestTwoReplicasAdmitExactlyTheLimit(t *testing.T) {
 
 var everyKind = []step.Cell{
 	counter("c"),
-	{Key: []byte("s"), Kind: step.Sliding, End: start + 100_000, Span: 200_000},
+	{Key: []byte("s"), Kind: step.Sliding, End: start + 100_000, WindowLength: 200_000},
 	{Key: []byte("b"), Kind: step.Bucket, Rate: 3, Scale: 1000},
 	{Key: []byte("l"), Kind: step.Leases, End: start + 400_000},
 }

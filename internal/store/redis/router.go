@@ -95,5 +95,5 @@ func (r router) shouldRetry(err error) bool {
 	if r.resending && topology.HasCode(err, codeTryAgain) {
 		return false
 	}
-	return didNotRun(err)
+	return canResend(err)
 }

@@ -98,7 +98,7 @@ func (sh *shard) submit(sub *submission) {
 // is finished in the background, so that a hash slot that is moving holds up no other submission.
 func (sh *shard) finishBatch(sent *batch) {
 	for _, sub := range sent.submissions {
-		if slices.ContainsFunc(sub.jobs, func(j job) bool { return didNotRun(j.Err) }) {
+		if slices.ContainsFunc(sub.jobs, func(j job) bool { return canResend(j.Err) }) {
 			go sh.resendAndFinish(sub, sent.deadline)
 		} else {
 			sub.finish(true)
@@ -109,7 +109,7 @@ func (sh *shard) finishBatch(sent *batch) {
 // resendAndFinish resends, in order, each job that Redis did not run.
 func (sh *shard) resendAndFinish(sub *submission, deadline time.Time) {
 	for i := range sub.jobs {
-		if job := &sub.jobs[i]; didNotRun(job.Err) {
+		if job := &sub.jobs[i]; canResend(job.Err) {
 			sh.store.resend(job, deadline)
 			job.BatchNumber = lastBatchNumber.Add(1)
 		}

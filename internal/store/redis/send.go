@@ -103,7 +103,7 @@ func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []sc
 func (sh *shard) finishCall(call *script.Call, reply rueidis.RedisResult) error {
 	err := call.Finish(reply)
 	sh.noteOutcome(err)
-	if didNotRun(err) {
+	if canResend(err) {
 		return nil
 	}
 	return err

@@ -13,7 +13,7 @@ func Describe(p *step.Program, r *step.Result) string {
 	fmt.Fprintf(&text, "at %d in %q/%d: answer %d\n", p.Now-Start, p.Domain, p.Partition, r.RefusedBy)
 	for i, cell := range p.Cells {
 		fmt.Fprintf(&text, "  cell %.60s kind %d end %d span %d rate %d/%d: %+v\n",
-			cell.Key, cell.Kind, cell.End, cell.Span, cell.Rate, cell.Scale, r.Cells[i])
+			cell.Key, cell.Kind, cell.End, cell.WindowLength, cell.Rate, cell.Scale, r.Cells[i])
 	}
 	for i, test := range p.Tests {
 		fmt.Fprintf(&text, "  test %+v: %+v\n", test, r.Tests[i])

@@ -130,8 +130,8 @@ func (r *Random) cell(key int, now int64) step.Cell {
 	}
 	switch cell.Kind {
 	case step.Sliding:
-		cell.Span = randomWindow * int64(key)
-		cell.End = windowStart(now, cell.Span) + cell.Span
+		cell.WindowLength = randomWindow * int64(key)
+		cell.End = windowStart(now, cell.WindowLength) + cell.WindowLength
 	case step.Bucket:
 		cell.Rate = 1
 		cell.Scale = 7
@@ -199,7 +199,7 @@ func (r *Random) write(p *step.Program) step.Write {
 	}
 	if r.oneIn(4) {
 		windowsBack := r.rand.Int64N(3)
-		write.OnlyWindow = cell.End - cell.Span*windowsBack
+		write.OnlyWindow = cell.End - cell.WindowLength*windowsBack
 	}
 	return write
 }

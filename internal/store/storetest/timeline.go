@@ -45,7 +45,7 @@ func counter(key string, end int64) step.Cell {
 
 // sliding returns the sliding counter "s", whose current window is span long and ends at end.
 func sliding(end, span int64) step.Cell {
-	return step.Cell{Key: []byte("s"), Kind: step.Sliding, End: Start + end, Span: span}
+	return step.Cell{Key: []byte("s"), Kind: step.Sliding, End: Start + end, WindowLength: span}
 }
 
 // bucket returns the bucket "b", which regains rate parts a millisecond and has scale parts to a token.

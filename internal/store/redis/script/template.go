@@ -23,7 +23,8 @@ const (
 // sameTemplate reports whether two programs can share a template. It must compare all that appendTemplate writes.
 func sameTemplate(p, q *step.Program) bool {
 	sameCell := func(a, b step.Cell) bool {
-		return a.Kind == b.Kind && a.End == b.End && a.Span == b.Span && a.Rate == b.Rate && a.Scale == b.Scale
+		return a.Kind == b.Kind && a.End == b.End && a.WindowLength == b.WindowLength &&
+			a.Rate == b.Rate && a.Scale == b.Scale
 	}
 	sameWrite := func(a, b step.Write) bool {
 		a.ID = b.ID
@@ -35,8 +36,8 @@ func sameTemplate(p, q *step.Program) bool {
 		slices.EqualFunc(p.Writes, q.Writes, sameWrite)
 }
 
-// isPlain reports whether a program only adds to each of its cells if all have room. The cells must be counters or
-// buckets, and each must have exactly one test or write, in the cells' order.
+// isPlain reports whether a program does nothing but add to all of its cells, or to none if one lacks room. The cells
+// must be counters or buckets, and each must have exactly one test or write, in the cells' order.
 // Most programs are plain, and run.lua has a fast path for them.
 func isPlain(program *step.Program) bool {
 	if len(program.Tests)+len(program.Writes) != len(program.Cells) {
@@ -131,7 +132,7 @@ func appendSteps(out *jsonLists, program *step.Program) {
 func appendCell(out *jsonLists, cell *step.Cell) {
 	switch cell.Kind {
 	case step.Sliding:
-		out.list(int64(cell.Kind), cell.End, cell.Span)
+		out.list(int64(cell.Kind), cell.End, cell.WindowLength)
 	case step.Bucket:
 		out.list(int64(cell.Kind), cell.Rate, cell.Scale)
 	default:

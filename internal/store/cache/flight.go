@@ -1,0 +1,307 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/turnike/turnike/internal/step"
+	"github.com/turnike/turnike/internal/store"
+)
+
+var errNoAnswer = fmt.Errorf("%w: it has not answered, and the request's deadline is near", store.ErrSlow)
+
+// flight is one program from its start until both the request and Redis are done with it.
+type flight struct {
+	store *Store
+	// ids has the id of each of the program's cells.
+	ids []cellID
+	// takes is what the flight adds to each of its cells, by the copy's forecast. It is the flight's part of each cell's
+	// entry.inFlight, and is all zeros until the copy has made that forecast.
+	takes []int64
+
+	// place is the flight's index in Store.toForecast, or notListed.
+	place int
+
+	// program is memory for a program that the flight owns: an exchange's, or a clone of the request's. The clone is
+	// made if the request may stop waiting before the job ends, or if an outage changes the tests.
+	program step.Clone
+	// jobs is what to start: an exchange for each cell that has a backlog, and then job. So Redis decides on counts
+	// that include this replica's backlogs.
+	jobs []*store.Job
+	job  store.Job
+	// giveUpAt is the zero time if the request waits for as long as the job takes.
+	giveUpAt time.Time
+
+	// While the job is out, copyResult is only the forecast from which takes was worked out. After decideAlone,
+	// copyResult is what the request was told, or has step.Undecided if the copy was not allowed to decide.
+	redisResult, copyResult step.Result
+	// awaited is set while a request is waiting, and finished once the job is done.
+	awaited, finished bool
+	// err is what the waiting request gets.
+	err   error
+	wake  chan struct{}
+	timer *time.Timer
+	// exchanging, unless nil, is told when the job is done.
+	exchanging *sync.WaitGroup
+}
+
+func (s *Store) newFlight() *flight {
+	f, reused := s.flights.Get().(*flight)
+	if !reused {
+		f = &flight{store: s, wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+		f.timer.Stop()
+		f.job = store.Job{Result: &f.redisResult, Done: f.finish}
+	}
+	f.jobs = f.jobs[:0]
+	f.place = notListed
+	f.job.Program = &f.program.Program
+	f.job.MaxQueueLag = 0
+	f.giveUpAt = time.Time{}
+	f.awaited = false
+	f.finished = false
+	f.exchanging = nil
+	return f
+}
+
+func (f *flight) free() { f.store.flights.Put(f) }
+
+// begin lets the copy decide a program without asking Redis, if the copy may. In that case begin fills the result,
+// frees the flight and reports true. Otherwise f.jobs must be started, and the flight awaited.
+func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.Duration) (decided bool) {
+	f.identify(program)
+	f.job.Program = program
+	if maxWait > 0 {
+		f.giveUpAt = time.Now().Add(maxWait)
+		f.cloneProgram()
+	}
+	if f.decideOrTrackInFlight(program, result) {
+		f.free()
+		return true
+	}
+
+	f.jobs = append(f.jobs, &f.job)
+	// With MaxQueueLag left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
+	queueEvenIfBehind := program.DecidesNothing || program.CopyMayDecide == step.OnlyToRefuse
+	if !queueEvenIfBehind {
+		f.job.MaxQueueLag = maxWait
+	}
+	return false
+}
+
+func (f *flight) identify(program *step.Program) {
+	f.ids = appendIDs(f.ids[:0], program)
+	f.takes = slices.Grow(f.takes[:0], len(f.ids))[:len(f.ids)]
+}
+
+// cloneProgram gives the job a program that the flight owns.
+func (f *flight) cloneProgram() {
+	if f.job.Program != &f.program.Program {
+		f.program.Set(f.job.Program)
+		f.job.Program = &f.program.Program
+	}
+}
+
+// decideOrTrackInFlight is the part of begin that holds the lock. Unless the copy decides, decideOrTrackInFlight adds
+// the flight to Store.toForecast, and puts in f.jobs the exchanges that must go first.
+func (f *flight) decideOrTrackInFlight(program *step.Program, result *step.Result) (decided bool) {
+	s := f.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
+	// them, though it learns from their answers.
+	if program.CopyMayDecide != step.Never {
+		if f.decideWithoutAsking(program, result) {
+			return true
+		}
+		s.toForecast.add(f) // Before it next decides, the copy will allow for what this flight takes.
+	}
+	clear(f.takes)
+	f.awaited = true
+	if len(s.table.backlogs) > 0 {
+		for _, id := range f.ids {
+			f.jobs = s.appendExchange(f.jobs, id, program.Now, nil)
+		}
+	}
+	return false
+}
+
+// decideWithoutAsking fills the result and reports true if the program syncs later, or is a repeated refusal.
+func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result) bool {
+	table := &f.store.table
+	syncsLater := table.syncsLater(f.ids, program)
+	if !syncsLater && !table.anyRefusesOften(f.ids) {
+		return false
+	}
+
+	f.store.forecastFlights()
+	table.run(f.ids, program, result, f.takes) // No forecast has been made yet, so takes is free to overwrite.
+	switch {
+	case syncsLater:
+		table.keepInSync(f.ids, program)
+		f.commit(program, result, step.SyncsLater)
+	case table.isRepeatedRefusal(f.ids, program, result):
+		f.commit(program, result, step.Repeated)
+	default:
+		return false
+	}
+	return true
+}
+
+// commit saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
+func (f *flight) commit(program *step.Program, result *step.Result, basis step.Basis) {
+	f.store.table.save(f.ids, program, result)
+	f.store.table.owe(f.ids, program, result, nil)
+	f.recordBasis(program, result, basis)
+}
+
+func (f *flight) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
+	result.Basis = basis
+	if !program.DecidesNothing {
+		f.store.decidedByCopy[basis]++
+	}
+}
+
+// await fills result from Redis or, if Redis fails or is too slow, from the copy.
+func (f *flight) await(result *step.Result) error {
+	if f.giveUpAt.IsZero() {
+		<-f.wake
+		return f.collect(result)
+	}
+
+	f.timer.Reset(time.Until(f.giveUpAt))
+	select {
+	case <-f.wake:
+		f.timer.Stop()
+	case <-f.timer.C:
+		if gaveUp, err := f.giveUp(result); gaveUp {
+			return err
+		}
+		<-f.wake
+	}
+	return f.collect(result)
+}
+
+// collect hands the request the result of a flight that has finished, and frees the flight.
+func (f *flight) collect(result *step.Result) error {
+	err := f.err
+	if f.job.Err == nil {
+		*result, f.redisResult = f.redisResult, *result
+	} else {
+		*result, f.copyResult = f.copyResult, *result
+	}
+	f.free()
+	return err
+}
+
+// giveUp decides from the copy, unless the job has just finished. The job goes on, so its forecast stays.
+func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
+	s := f.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.finished {
+		return false, nil
+	}
+
+	f.awaited = false
+	s.forecastFlights()
+	s.table.removeInFlight(f.ids, f.takes)
+	err = f.decideAlone(errNoAnswer)
+	s.table.addInFlight(f.ids, f.takes)
+	result.Set(&f.copyResult)
+	return true, err
+}
+
+// decideAlone runs the program on the copy, into f.copyResult, because Redis has given no answer.
+// If the program forbids the copy's answer, decideAlone returns cause, and leaves f.copyResult as if nothing had run.
+func (f *flight) decideAlone(cause error) error {
+	basis := step.Outage
+	if errors.Is(cause, store.ErrSlow) {
+		basis = step.Slow
+	} else {
+		f.cloneProgram()
+		f.program.WaiveInOutage()
+	}
+
+	program := f.job.Program
+	f.store.forecastFlights()
+	f.store.table.run(f.ids, program, &f.copyResult, f.takes)
+	if !program.CopyMayDecide.Allows(basis, f.copyResult.Admitted()) {
+		f.copyResult.Reset(program)
+		f.copyResult.RefusedBy = step.Undecided
+		clear(f.takes)
+		return cause
+	}
+	f.recordBasis(program, &f.copyResult, basis)
+	return nil
+}
+
+// finish is the job's Done. It removes the flight's forecast, and wakes the request, which frees the flight.
+// If no request is waiting, finish frees it.
+func (f *flight) finish() {
+	s := f.store
+	s.mu.Lock()
+	s.toForecast.remove(f)
+	s.table.removeInFlight(f.ids, f.takes)
+	if f.job.Err == nil {
+		f.finishWithAnswer()
+	} else {
+		f.finishWithFailure()
+	}
+	f.finished = true
+	awaited := f.awaited
+	s.mu.Unlock()
+
+	if f.job.Err != nil {
+		s.log.Warn("a call to the store failed, so this replica decides alone where it may", zap.Error(f.job.Err))
+	}
+	if awaited {
+		f.wake <- struct{}{}
+		return
+	}
+	if f.exchanging != nil {
+		f.exchanging.Done()
+	}
+	f.free()
+}
+
+func (f *flight) finishWithAnswer() {
+	table := &f.store.table
+	program := f.job.Program
+	f.err = nil
+
+	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
+	// corrected.
+	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
+		table.owe(f.ids, program, &f.copyResult, &f.redisResult)
+	}
+	table.learn(f.ids, program, &f.redisResult, f.job.BatchNumber)
+}
+
+func (f *flight) finishWithFailure() {
+	table := &f.store.table
+	program := f.job.Program
+
+	if !errors.Is(f.job.Err, store.ErrSlow) {
+		table.endStreaks(f.ids) // In an outage, each limit's `outage` setting says whether the copy refuses.
+	}
+	if f.awaited {
+		f.err = f.decideAlone(f.job.Err)
+		table.save(f.ids, program, &f.copyResult)
+	} else {
+		// The copy may have changed since f.copyResult was worked out. So add f.takes, and do not save f.copyResult's states.
+		table.add(f.ids, program, f.takes)
+	}
+
+	switch {
+	case f.job.MayHaveRun:
+		table.oweFreeing(f.ids, program, &f.copyResult)
+	case f.copyResult.RefusedBy != step.Undecided:
+		table.owe(f.ids, program, &f.copyResult, nil)
+	}
+}

@@ -1,0 +1,56 @@
+package cache
+
+import "slices"
+
+// notListed is the place of a flight that is not in Store.toForecast.
+const notListed = -1
+
+// flightsToForecast lists, oldest first, the flights that no entry.inFlight includes yet.
+//
+// Before the copy decides, it must allow for what the flights will take, or it would give out the same room
+// twice. It forecasts that by running each flight's program. But the copy seldom decides, so a new flight only joins
+// this list, which is cheap. The forecasts are made when the copy is next about to decide.
+type flightsToForecast struct {
+	// flights has nil in place of each flight that has finished.
+	flights []*flight
+	count   int
+}
+
+func (l *flightsToForecast) add(f *flight) {
+	const spareGaps = 64
+	if len(l.flights) > 4*l.count+spareGaps {
+		l.closeGaps()
+	}
+	f.place = len(l.flights)
+	l.flights = append(l.flights, f)
+	l.count++
+}
+
+func (l *flightsToForecast) closeGaps() {
+	l.flights = slices.DeleteFunc(l.flights, func(f *flight) bool { return f == nil })
+	for place, f := range l.flights {
+		f.place = place
+	}
+}
+
+// remove does nothing if the flight is not listed.
+func (l *flightsToForecast) remove(f *flight) {
+	if f.place != notListed {
+		l.flights[f.place] = nil
+		f.place = notListed
+		l.count--
+	}
+}
+
+// forecastFlights adds what each listed flight would take to its cells' inFlight, and empties the list.
+// It overwrites each listed flight's copyResult and takes. The lock must be held.
+func (s *Store) forecastFlights() {
+	for _, f := range s.toForecast.flights {
+		if f != nil {
+			s.toForecast.remove(f)
+			s.table.run(f.ids, f.job.Program, &f.copyResult, f.takes)
+			s.table.addInFlight(f.ids, f.takes)
+		}
+	}
+	s.toForecast.flights = s.toForecast.flights[:0]
+}
