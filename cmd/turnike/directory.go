@@ -189,10 +189,15 @@ func (*directoryDeleteCmd) Help() string {
 }
 
 func (c *directoryDeleteCmd) Run() error {
+	_, getErr := c.callRow("get", nil, nil)
 	query := url.Values{"version": {c.RowVersion}}
 	answer, err := c.callRow("delete", query, nil)
 	if err != nil {
 		return err
+	}
+	if getErr != nil {
+		// This is no error, so that a delete can be repeated, and can come before the row that it is to hide.
+		return c.printDone(answer, "No row had this id. If you meant to revoke one, check the id: that row still works.")
 	}
 	return c.printDone(answer, "Deleted.")
 }

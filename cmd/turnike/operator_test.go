@@ -102,7 +102,7 @@ func TestAnEscalationIsShownInWords(t *testing.T) {
 }
 
 func TestNoCommandPutsAKeyInAURL(t *testing.T) {
-	urls := make(chan string, 1)
+	urls := make(chan string, 2)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		urls <- r.RequestURI
 		w.WriteHeader(http.StatusNoContent)
@@ -117,8 +117,27 @@ func TestNoCommandPutsAKeyInAURL(t *testing.T) {
 		if len(urls) == 0 {
 			t.Fatalf("%s made no call: %s", command, stderr)
 		}
-		if url := <-urls; strings.Contains(url, "secret") {
-			t.Errorf("%s called %s", command, url)
+		for len(urls) > 0 {
+			if url := <-urls; strings.Contains(url, "secret") {
+				t.Errorf("%s called %s", command, url)
+			}
+		}
+	}
+}
+
+func TestADeleteSaysIfThereWasNoSuchRow(t *testing.T) {
+	for want, statusOfGet := range map[string]int{"Deleted.": http.StatusNoContent, "No row had this id": http.StatusNotFound} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/v1/rows/get" {
+				w.WriteHeader(statusOfGet)
+				return
+			}
+			w.WriteHeader(http.StatusNoContent)
+		}))
+		stdout, _, err := runTurnike(t, "directory", "delete", "shop", "keys", "k", "--server", server.URL)
+		server.Close()
+		if err != nil || !strings.Contains(stdout, want) {
+			t.Errorf("got %q, %v, want %q", stdout, err, want)
 		}
 	}
 }

@@ -40,8 +40,8 @@ type compiler struct {
 	shownLets map[string]shownLet
 	// enforcing is set while compiling what can refuse a client, or reaches the upstream.
 	enforcing bool
-	// pathTests has each enforced expression so far that can fail with expr.ErrAmbiguousPath.
-	pathTests []*expr.Expr
+	// guardedExprs has each enforced expression so far that can fail with expr.ErrAmbiguousPath.
+	guardedExprs []*expr.Expr
 	// refusalEnds has the distinct ways in which limits refuse. It is nil until a charge needs it.
 	refusalEnds []refusalEnd
 	// statusValues has the results of atEachStatus, under each expression's Source.

@@ -93,8 +93,8 @@ func (c *compiler) markEnforced(e *expr.Expr) {
 		return
 	}
 	e.Enforce()
-	if e.DependsOn.TestsPath {
-		c.pathTests = append(c.pathTests, e)
+	if e.DependsOn.CanBeAmbiguous {
+		c.guardedExprs = append(c.guardedExprs, e)
 	}
 }
 

@@ -215,6 +215,18 @@ func TestATestOfTheMethodFollowsTheRulesOfARoute(t *testing.T) {
 	start(t, `limits: {name: a, cost: "method == 'GET' ? 2 : method == 'HEAD' ? 1 : 0", allow: 2/day}`).
 		admits(2, "HEAD /").refuses(1, "HEAD /", "a")
 	start(t, `limits: {name: a, cost: "{'GET': path == '/a' ? 2 : 1}[method]", allow: 2/day}`).refuses(1, "HEAD /A", "ambiguous_path")
+	start(t, `
+let: {reading: "method == 'GET'"}
+limits: {first: [{name: a, when: reading, allow: 9/day}, {name: b, when: "method == 'HEAD'", allow: 1/day}]}`).
+		admits(1, "HEAD /").refuses(1, "HEAD /", "b")
+	start(t, `
+limits:
+  - {name: a, when: "method == 'GET' && has(query.head)", deny: true}
+  - {name: b, when: "method in ['GET', 'HEAD'] || method + path == 'PUT/head'", allow: 9/day}
+  - {name: c, when: "method == 'HEAD'", allow: 9/day, shadow: true}`).refuses(1, "HEAD /?head=x", "a")
+	start(t, `limits: {name: a, route: /search, when: "method == 'POST'", allow: 1/day}`).admits(2, "POST /profile?_method=PATCH").
+		admits(1, "POST /search?_method=PATCH").refuses(1, "POST /search", "a")
+	start(t, `limits: {name: a, cost: "method in ['POST', 'PATCH'] ? 5 : 1", allow: 9/day}`).admits(1, "POST /?_method=PATCH")
 	start(t, `limits: {name: a, when: "method != 'POST'", deny: true}`).refuses(1, "POST /?_method=DELETE", "ambiguous_path")
 	start(t, `limits: {name: a, when: "method == 'GET'", deny: true}`).refuses(1, "POST /?_method=HEAD", "ambiguous_path")
 	start(t, `limits: {name: a, when: "method == 'DELETE'", deny: true, shadow: true}`).admits(1, "POST /?_method=DELETE")

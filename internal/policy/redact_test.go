@@ -271,3 +271,23 @@ func TestARedirectsQueryIsHiddenThoughThePolicyLooksInside(t *testing.T) {
 		t.Errorf("got %s", kept)
 	}
 }
+
+func TestAResponseHeaderKeepsOnlyWhatThePolicysAnswersNeed(t *testing.T) {
+	for _, c := range []struct{ refund, live, keeps string }{
+		{"location.contains('error=bad')", "/login?code=hush&error=bad_pass", "&error=bad_pass"},
+		{"location.endsWith('?failed=1')", "/login;id=hush?failed=1", "?failed=1"},
+		{"location.startsWith('/cb')", "/cb?hush", "/cb?"},
+		{"location.startsWith('/login')", "/reset/hush", "secret-"},
+		{"location.split('=')[1] == 'no'", "/a?ok=no", "=no"},
+		{"{'miss': true}[?location.lowerAscii()].hasValue()", "MISS", "MISS"},
+		{"{'miss': true}[?location.lowerAscii()].hasValue()", "hush", "secret-"},
+		{"size(location) > 3", "ab", "ab"},
+	} {
+		l := start(t, `limits: {name: a, allow: 1/day, refund: "`+strings.ReplaceAll(c.refund, "location", "response.headers.location")+`"}`)
+		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: c.live}}}
+		kept := redact.ResponseHeaders(l.policy, "key", &outcome).Get("location")
+		if !strings.Contains(kept, c.keeps) || strings.Contains(kept, "hush") {
+			t.Errorf("for %s, %s is recorded as %s", c.refund, c.live, kept)
+		}
+	}
+}

@@ -39,6 +39,7 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"bearer.lowerAscii() == 'A'", "string(ip) == '10.0.0.0/8'", "path.matches('^api/')", "host.endsWith(':443')",
 		"host.startsWith('localhost:')", "bearer.startsWith('Bearer ')", "method.matches('get')", "path.matches('^/a/.*/B')",
 		"path.endsWith('/export/')", "path.contains('?debug=')", "host.endsWith('.example.com.')", "method.matches('^(post|put)$')",
+		"path.matches('^/users/[0-9]+/$')", "path.matches('^api/|^v1/')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "never matches")
 	}
@@ -61,6 +62,7 @@ limits: {name: a, route: POST /a, allow: 1/s, %s: %q}`
 		"method.matches('(?i)get')", "method.matches('^(GET|PUT)$')", "path.matches('^/a/?$')", "path.matches('^/a/[^/]+/b$')",
 		"host.matches('[.]example[.]com$')", "host.startsWith('[::')", "content_type.matches('json$')",
 		"method.matches('^(get|GET)$')", "path.matches('^(/v1|/v2)/(a|b)(/|$)')", "path.matches('^/a(/.*)?$')",
+		"path.matches('^(/v1)?/$')", "path.matches('^api/|^/v1/')", "host.matches('^api[0-9]+[.]example$')", "method.matches('^P.*T$')",
 	} {
 		loads(t, fmt.Sprintf(format, "when", condition), "")
 	}

@@ -15,8 +15,8 @@ type UpstreamRule struct {
 	Selector
 	Headers []HeaderTemplate
 	Fields  []BodyField
-	// PathTests are those of the rule's expressions that can fail with expr.ErrAmbiguousPath.
-	PathTests []*expr.Expr
+	// GuardedExprs are those of the rule's expressions that can fail with expr.ErrAmbiguousPath.
+	GuardedExprs []*expr.Expr
 }
 
 // BodyField is a field that the policy sets in a request's JSON.
@@ -35,13 +35,13 @@ func (c *compiler) compileUpstream() {
 		if spec.Headers == nil && spec.Body == nil {
 			c.Errorf(spec.At, "add `headers` or `body`", "this entry gives the upstream nothing")
 		}
-		earlierPathTests := len(c.pathTests)
+		earlierGuarded := len(c.guardedExprs)
 		rule := UpstreamRule{
 			Selector: c.compileSelector(&spec.Selector, spec.At),
 			Headers:  c.compileHeaders(spec.Headers, expr.Limiting|expr.Forwarding, "content-type"),
 			Fields:   c.compileBodyFields(spec.Body, c.routeList(spec.Route)),
 		}
-		rule.PathTests = c.pathTests[earlierPathTests:]
+		rule.GuardedExprs = c.guardedExprs[earlierGuarded:]
 		// No other spelling of a path may get what the upstream trusts.
 		route.Enforce(rule.Routes)
 		route.Enforce(rule.Except)

@@ -41,6 +41,10 @@ func (c *compiler) call(node ast.Expr) *Expr {
 		return nil
 	}
 	applied := c.apply(node, function, args)
+	if applied == nil {
+		return nil
+	}
+	c.mentionCall(node, args, applied)
 	return c.foldConstants(c.guardComparison(node, operands, args, applied), args)
 }
 

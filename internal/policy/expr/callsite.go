@@ -109,7 +109,6 @@ func (c *compiler) replayableCall(node ast.Expr, args []*Expr, call *Expr) *Expr
 	if call == nil {
 		return nil
 	}
-	c.mentionCall(node.AsCall().FunctionName(), args)
 	if !c.isInspection(node, args) {
 		return c.replayableComparison(node, args, call)
 	}

@@ -18,8 +18,8 @@ type Dependencies struct {
 	ResponsePaths []string
 	// Now is set if it reads the time.
 	Now bool
-	// TestsPath is set if it can fail with ErrAmbiguousPath.
-	TestsPath bool
+	// CanBeAmbiguous is set if it can fail with ErrAmbiguousPath.
+	CanBeAmbiguous bool
 	// References are those that it follows without a test for the row.
 	References []Reference
 }
@@ -39,7 +39,7 @@ func (d *Dependencies) addReference(reference Reference) {
 func (d *Dependencies) add(other Dependencies) {
 	d.Captures = sortedUnion(d.Captures, other.Captures)
 	d.Now = d.Now || other.Now
-	d.TestsPath = d.TestsPath || other.TestsPath
+	d.CanBeAmbiguous = d.CanBeAmbiguous || other.CanBeAmbiguous
 	d.Entries = d.Entries || other.Entries
 	d.ContentLength = d.ContentLength || other.ContentLength
 	d.BytesReceived = d.BytesReceived || other.BytesReceived

@@ -95,8 +95,6 @@ type Env struct {
 	EnforcesBody bool
 	// CanFail is set once an expression is compiled that some request could make fail.
 	CanFail bool
-	// GetIncludesHead is set once a test of the method is compiled that takes a HEAD for a GET.
-	GetIncludesHead bool
 
 	cel       *cel.Env
 	variables map[string]variable
@@ -106,8 +104,8 @@ type Env struct {
 	// lets are in the order declared. letSlots counts those that are not constant, each of which a Frame caches.
 	lets     []NamedLet
 	letSlots int
-	// methodTests are the enforced calls that look for a constant in the method.
-	methodTests []evalFunc
+	// methodTests is for methodtest.go.
+	methodTests methodTests
 	// sought has the constants that enforced tests of the path look for.
 	sought map[soughtKey][]string
 	// callers numbers the expressions that limits count per, by their canonical text. See Env.Caller.

@@ -23,9 +23,9 @@ type UnknownError struct {
 
 func (e UnknownError) Error() string { return e.Cause }
 
-// ErrAmbiguousPath is the failure of a test that is false for the request's path, and true for a path that an upstream
-// may take it for.
-var ErrAmbiguousPath = errors.New("its test of the path holds only in another letter case, or without the suffix")
+// ErrAmbiguousPath is the failure of a test that has one value for the request as it was sent, and another for the path
+// or the method that an upstream may take it to have.
+var ErrAmbiguousPath = errors.New("one of its tests depends on the path's letter case or suffix, or a method override")
 
 // errFailed replaces every other failure, because cel-go's messages can quote a client's text.
 var errFailed = errors.New("an expression failed")

@@ -58,6 +58,7 @@ func (c *compiler) member(node, containerNode ast.Expr, key *Expr, mode accessMo
 	if key == nil {
 		return nil
 	}
+	c.env.mentions.addQuestion(key.Origin, key)
 	if containerNode.Kind() == ast.IdentKind {
 		v, ok := c.resolve(containerNode)
 		if !ok {

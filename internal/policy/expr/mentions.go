@@ -6,7 +6,10 @@ import (
 	"strings"
 	"sync"
 
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+
+	"github.com/turnike/turnike/internal/model"
 )
 
 // mentions is what a policy's expressions and selectors name. A recording keeps these parts of a request, and leaves
@@ -18,8 +21,9 @@ type mentions struct {
 	queryKeys, entryKeys, jsonKeys map[string]bool
 	// jsonValueKeys are the keys on the way to each JSON value whose text or number is read. "" is a whole body.
 	jsonValueKeys map[string]bool
-	// These have the response headers that an expression looks inside, and those that it turns into a number.
-	inspectedHeaders, convertedHeaders map[string]bool
+	// headerQuestions has, for each response header, the expressions that get a bool or a number out of it,
+	// or a key to look up.
+	headerQuestions map[string][]*Expr
 	// jsonText is set if an expression calls text() on a JSON value.
 	jsonText bool
 	// digested are the arguments of digest() that hold a client's text and can decide a limit.
@@ -37,9 +41,8 @@ func newMentions() mentions {
 		entryKeys: map[string]bool{},
 		jsonKeys:  map[string]bool{},
 
-		jsonValueKeys:    map[string]bool{},
-		inspectedHeaders: map[string]bool{},
-		convertedHeaders: map[string]bool{},
+		jsonValueKeys:   map[string]bool{},
+		headerQuestions: map[string][]*Expr{},
 	}
 }
 
@@ -88,38 +91,49 @@ func (e *Env) ReadsJSONKey(key string) bool {
 // ReadsJSONValue reports whether the policy may read the text or the number under a key, and not only its length.
 func (e *Env) ReadsJSONValue(key string) bool { return e.mentions.jsonValueKeys[key] }
 
-// InspectsResponseHeader reports whether the policy looks inside the text of a response header, as startsWith does.
-func (e *Env) InspectsResponseHeader(name string) bool { return e.mentions.inspectedHeaders[name] }
+// AnswersAbout returns, as text, each bool, number and key that the policy gets out of a response header.
+// A key that finds nothing is given as "".
+func (e *Env) AnswersAbout(header string, outcome *model.Outcome) []string {
+	frame := Frame{Outcome: outcome, Status: outcome.Status}
+	var answers []string
+	for _, question := range e.mentions.headerQuestions[header] {
+		answer, _, _ := question.Text(&frame)
+		if _, findsSomething := e.Knows(answer); question.Is(String) && !findsSomething {
+			answer = ""
+		}
+		answers = append(answers, answer)
+	}
+	return answers
+}
 
-// ConvertsResponseHeader reports whether the policy turns a response header into a number.
-func (e *Env) ConvertsResponseHeader(name string) bool { return e.mentions.convertedHeaders[name] }
-
-// mentionCall notes what a call reads of its arguments.
-func (c *compiler) mentionCall(function string, args []*Expr) {
-	read := originOf(args...)
-	switch function {
-	case "text", "number", "integer":
+// mentionCall notes what a compiled call reads of its arguments.
+func (c *compiler) mentionCall(node ast.Expr, args []*Expr, call *Expr) {
+	mentions := &c.env.mentions
+	function, read := node.AsCall().FunctionName(), originOf(args...)
+	if slices.Contains([]string{"text", "number", "integer"}, function) {
 		if len(read.Keys) == 0 {
-			c.env.mentions.jsonValueKeys[""] = true
+			mentions.jsonValueKeys[""] = true
 		}
 		for _, key := range read.Keys {
-			c.env.mentions.jsonValueKeys[key] = true
+			mentions.jsonValueKeys[key] = true
 		}
-	case operators.Equals, operators.NotEquals, operators.In, "string", "size":
-		// These take the text whole.
-	case "int", "uint", "double":
-		for _, name := range read.ResponseHeaders {
-			c.env.mentions.convertedHeaders[name] = true
-		}
-	default:
-		for _, arg := range args {
-			if !arg.Is(String) {
-				continue
-			}
-			for _, name := range arg.ResponseHeaders {
-				c.env.mentions.inspectedHeaders[name] = true
-			}
-		}
+	}
+
+	// Two headers that are equal get equal stand-ins, so comparing them needs neither's text.
+	isEquality := function == operators.Equals || function == operators.NotEquals
+	if isEquality && len(read.ResponseHeaders) > 1 {
+		return
+	}
+	question := call.withType(c.typeOf(node))
+	if question.Is(Bool) || slices.Contains([]string{"int", "uint", "double"}, function) {
+		mentions.addQuestion(read, question)
+	}
+}
+
+// addQuestion notes a question about each response header in an origin.
+func (m *mentions) addQuestion(about Origin, question *Expr) {
+	for _, name := range about.ResponseHeaders {
+		m.headerQuestions[name] = append(m.headerQuestions[name], question)
 	}
 }
 

@@ -14,54 +14,74 @@ import (
 // A test such as method == 'GET' stands for a route's method, and follows the same two rules.
 // GET includes HEAD, and a POST must not get round the test by naming another method, as in "?_method=DELETE".
 
+// methodTests is what a policy's tests of the method look for.
+type methodTests struct {
+	// anyEnforced is set once a test is enforced, and getAlone once an enforced one looks for GET and not HEAD.
+	anyEnforced, getAlone bool
+	// headAlone is set once an enforced test looks for HEAD and not GET. The policy then tells the two apart.
+	headAlone bool
+}
+
+// These find a method in a constant, which may be a pattern, or a method and a path. In a path they find nothing.
 var (
-	namesGet  = regexp.MustCompile(`(?i)\bGET\b`)
-	namesHead = regexp.MustCompile(`(?i)\bHEAD\b`)
+	namesGet  = regexp.MustCompile(`(?i)^[^/]*\bGET\b`)
+	namesHead = regexp.MustCompile(`(?i)^[^/]*\bHEAD\b`)
 )
 
-// guardMethodTest takes a call that looks for constants in a value that is made from the method.
-// If the call looks for GET, and its expression never names HEAD, the result takes a HEAD for a GET.
-func (c *compiler) guardMethodTest(constants []string, call *Expr) *Expr {
-	env := c.env
-	guarded := *call
-	tellsHeadApart := namesHead.MatchString(c.text) || slices.ContainsFunc(constants, namesHead.MatchString)
-	if !tellsHeadApart && slices.ContainsFunc(constants, namesGet.MatchString) {
-		env.GetIncludesHead = true
-		guarded.eval = withHeadAsGet(call.eval)
-	}
+// TestsMethod reports whether an enforced expression looks for a constant in the method.
+func (e *Env) TestsMethod() bool { return e.methodTests.anyEnforced }
 
+// GetIncludesHead reports whether an enforced test of the method takes a HEAD for a GET.
+func (e *Env) GetIncludesHead() bool { return e.methodTests.getAlone && !e.methodTests.headAlone }
+
+// guardMethodTest guards a call that looks for constants in a value that is made from the method.
+// Once the call is enforced, it fails with ErrAmbiguousPath if a method override would change its value.
+func (c *compiler) guardMethodTest(constants []string, call *Expr) *Expr {
+	env, tests := c.env, &c.env.methodTests
+	hasGet := slices.ContainsFunc(constants, namesGet.MatchString)
+	hasHead := slices.ContainsFunc(constants, namesHead.MatchString)
+
+	c.dependsOn.CanBeAmbiguous = true
+	enforced := false
 	c.whenEnforced(func() {
+		enforced = true
 		env.Need(model.FactPath, "") // The query may name another method.
-		env.methodTests = append(env.methodTests, guarded.eval)
+		tests.anyEnforced = true
+		tests.getAlone = tests.getAlone || hasGet && !hasHead
+		tests.headAlone = tests.headAlone || hasHead && !hasGet
 	})
+
+	eval := func(f *Frame) ref.Val {
+		if hasGet && !hasHead && !tests.headAlone && strings.EqualFold(f.Method, http.MethodHead) {
+			return evalAsGet(call.eval, f)
+		}
+		return call.eval(f)
+	}
+	guarded := *call
+	guarded.eval = func(f *Frame) ref.Val {
+		value := eval(f)
+		if !enforced || f.isReading || isFailure(value) {
+			return value
+		}
+		for _, overridden := range f.methodReadings() {
+			overridden.Scope = f.Scope
+			if describe(eval(overridden)) != describe(value) {
+				return failAmbiguousPath
+			}
+		}
+		return value
+	}
 	return &guarded
 }
 
-func withHeadAsGet(eval evalFunc) evalFunc {
-	return func(f *Frame) ref.Val {
-		if !strings.EqualFold(f.Method, http.MethodHead) {
-			return eval(f)
-		}
-		// The copy stands in for f: it has f's guards, and hands back its work and any missing row.
-		asGet := f.withMethod(http.MethodGet)
-		asGet.isReading = f.isReading
-		asGet.work = f.work
-		value := eval(asGet)
-		f.work = asGet.work
-		f.missing = asGet.missing
-		return value
-	}
-}
-
-// TestsMethod reports whether an enforced expression looks for a constant in the method.
-func (e *Env) TestsMethod() bool { return len(e.methodTests) > 0 }
-
-// SameUnder reports whether each enforced test of the method would give the same if the request had another method.
-func (e *Env) SameUnder(otherMethod string, f *Frame) bool {
-	if !e.TestsMethod() {
-		return true
-	}
-	asSent, other := f.withMethod(f.Method), f.withMethod(otherMethod)
-	differs := func(test evalFunc) bool { return describe(test(asSent)) != describe(test(other)) }
-	return !slices.ContainsFunc(e.methodTests, differs)
+// evalAsGet evaluates in a copy of f whose method is GET. The copy stands in for f: it has f's guards, and hands back
+// its work and any missing row.
+func evalAsGet(eval evalFunc, f *Frame) ref.Val {
+	asGet := f.withMethod(http.MethodGet)
+	asGet.isReading = f.isReading
+	asGet.work = f.work
+	value := eval(asGet)
+	f.work = asGet.work
+	f.missing = asGet.missing
+	return value
 }

@@ -48,13 +48,21 @@ func (c *compiler) checkPattern(subject *Expr, pattern *syntax.Regexp) bool {
 	if subject.form == nil {
 		return true
 	}
-	for _, stretch := range form.Stretches(pattern) {
-		canMatch := func(text string) bool { return subject.form.Allows(stretch.Function, types.String(text)) }
-		if !slices.ContainsFunc(stretch.Texts, canMatch) {
-			return c.checkConstant(stretch.Function, subject, types.String(stretch.Texts[0]))
-		}
+	choices := []*syntax.Regexp{pattern}
+	if pattern.Op == syntax.OpAlternate {
+		choices = pattern.Sub
 	}
-	return true
+
+	var impossible form.Stretch
+	for _, choice := range choices {
+		stretches := form.Stretches(choice)
+		i := slices.IndexFunc(stretches, subject.form.RulesOut)
+		if i < 0 {
+			return true
+		}
+		impossible = stretches[i]
+	}
+	return c.checkConstant(impossible.Function, subject, types.String(impossible.Texts[0]))
 }
 
 func (c *compiler) checkConstant(function string, subject *Expr, constant ref.Val) bool {

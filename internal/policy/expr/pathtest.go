@@ -51,7 +51,7 @@ type operand struct {
 func (c *compiler) guardComparison(node ast.Expr, operands []ast.Expr, args []*Expr, call *Expr) *Expr {
 	function := node.AsCall().FunctionName()
 	textTest := textTests[function]
-	if call == nil || textTest == nil {
+	if textTest == nil {
 		return call
 	}
 	subject, other := operand{args[0], operands[0]}, operand{args[1], operands[1]}
@@ -196,7 +196,7 @@ func (c *compiler) guard(node ast.Expr, subject *Expr, test pathTest, call *Expr
 		}
 		test.findsInAnyCase = nil
 	}
-	c.dependsOn.TestsPath = true
+	c.dependsOn.CanBeAmbiguous = true
 	enforced := false // A let is enforced for all its readers, once any one of them is.
 	c.whenEnforced(func() { enforced = true })
 
@@ -223,7 +223,7 @@ func (t pathTest) isAmbiguous(f *Frame) bool {
 	if f.Request == nil || f.Request.Event != "" {
 		return false // No upstream reads an event's path.
 	}
-	others := f.otherReadings()
+	others := f.pathReadings()
 	if len(others) == 0 && t.findsInAnyCase == nil {
 		return false
 	}

@@ -1,14 +1,16 @@
 package expr
 
+import "github.com/turnike/turnike/internal/policy/route"
+
 // A reading is a copy of a request's frame, with the path or the method that an upstream may take the request to have.
-// In a reading no test of the path is ambiguous. It has lets and a bound on work of its own.
+// In a reading no test is ambiguous. It has lets and a bound on work of its own.
 
 // readings holds those of one request. Each is made when it is first needed.
 type readings struct {
 	asSent *Frame
-	// others is valid once hasOthers is set.
-	others    []*Frame
-	hasOthers bool
+	// Each of these lists is valid once its bool is set.
+	paths, methods       []*Frame
+	hasPaths, hasMethods bool
 }
 
 // AsSent returns the reading that has the path as the client spelt it, in f's present scope.
@@ -20,6 +22,17 @@ func (f *Frame) AsSent() *Frame {
 	return f.readings.asSent
 }
 
+// methodReadings returns a reading for each other method that the request names, as in "?_method=DELETE".
+func (f *Frame) methodReadings() []*Frame {
+	if !f.readings.hasMethods && f.Request != nil {
+		f.readings.hasMethods = true
+		for _, method := range route.OverridingMethods(f.Request) {
+			f.readings.methods = append(f.readings.methods, f.withMethod(method))
+		}
+	}
+	return f.readings.methods
+}
+
 // withMethod returns a new reading, in which the request has another method.
 func (f *Frame) withMethod(method string) *Frame {
 	reading := f.newReading(f.Match.Segments)
@@ -27,15 +40,15 @@ func (f *Frame) withMethod(method string) *Frame {
 	return reading
 }
 
-// otherReadings returns a reading for each other path that an upstream may take the request's for.
-func (f *Frame) otherReadings() []*Frame {
-	if !f.readings.hasOthers {
-		f.readings.hasOthers = true
+// pathReadings returns a reading for each other path that an upstream may take the request's for.
+func (f *Frame) pathReadings() []*Frame {
+	if !f.readings.hasPaths {
+		f.readings.hasPaths = true
 		for _, segments := range f.routes.OtherReadings(&f.Match) {
-			f.readings.others = append(f.readings.others, f.newReading(segments))
+			f.readings.paths = append(f.readings.paths, f.newReading(segments))
 		}
 	}
-	return f.readings.others
+	return f.readings.paths
 }
 
 func (f *Frame) newReading(segments []string) *Frame {

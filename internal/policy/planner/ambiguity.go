@@ -13,16 +13,16 @@ import (
 // This file finds requests that an upstream and Turnike may read differently: those that name a second method, as in
 // X-HTTP-Method-Override, and those whose content type says that a JSON body is something else.
 
-// methodOverrideMatters reports whether a request names another method, under which it would match other enforced
-// routes, or pass other tests of the method. It also reports true if the request names too many methods to check.
-func (p *plan) methodOverrideMatters() bool {
+// methodOverrideChangesRoutes reports whether a request names another method, under which it would match other enforced
+// routes. It also reports true if the request names too many methods to check.
+func (p *plan) methodOverrideChangesRoutes() bool {
 	if !p.policy.Needs().MethodOverrides {
 		return false
 	}
-	req, env := p.frame.Request, p.policy.Env
+	req := p.frame.Request
 	methods := route.OverridingMethods(req)
 	for _, method := range methods {
-		if !env.Routes.SameUnder(method, req.Path, &p.frame.Match) || !env.SameUnder(method, &p.frame) {
+		if !p.policy.Env.Routes.SameUnder(method, req.Path, &p.frame.Match) {
 			return true
 		}
 	}

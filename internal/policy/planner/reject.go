@@ -21,12 +21,12 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	}
 }
 
-// rejectIfUpstreamRuleIsDodged rejects a request whose path is ambiguous to a test in an upstream rule.
+// rejectIfUpstreamRuleIsDodged rejects a request whose path or method is ambiguous to a test in an upstream rule.
 // Upstream rules are applied after the program has run, which is too late to refuse.
 func (p *plan) rejectIfUpstreamRuleIsDodged() {
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]
-		if p.rejection == nil && len(rule.PathTests) > 0 && p.isAmbiguousTo(rule) {
+		if p.rejection == nil && len(rule.GuardedExprs) > 0 && p.isAmbiguousTo(rule) {
 			p.rejection = p.policy.BuiltIn.AmbiguousPath
 		}
 	}
@@ -38,7 +38,7 @@ func (p *plan) isAmbiguousTo(rule *policy.UpstreamRule) bool {
 	if !selects {
 		return errors.Is(err, expr.ErrAmbiguousPath)
 	}
-	return slices.ContainsFunc(rule.PathTests, func(test *expr.Expr) bool {
+	return slices.ContainsFunc(rule.GuardedExprs, func(test *expr.Expr) bool {
 		_, _, err := test.Text(&p.frame)
 		return errors.Is(err, expr.ErrAmbiguousPath)
 	})

@@ -53,7 +53,7 @@ func (p *plan) readHTTPRequest() {
 	if p.policy.ReadsPath {
 		p.routesUnknown = frame.Lacks(p.policy.RouteFacts...) != nil
 		unambiguous := p.policy.Env.Routes.Match(req.Method, req.Path, &frame.Match)
-		if !unambiguous || p.methodOverrideMatters() {
+		if !unambiguous || p.methodOverrideChangesRoutes() {
 			p.rejection = p.policy.BuiltIn.AmbiguousPath
 		}
 	}

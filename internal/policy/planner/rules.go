@@ -166,8 +166,8 @@ func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
 	if errors.Is(err, expr.ErrAmbiguousPath) && !rule.InChoice {
-		// The path could be read in another letter case, or without its suffix. That matters only if it lets the client
-		// escape a limit. So if the rule applies to the path as sent, as `path != '/health'` does to "/Health", apply it.
+		// An upstream may read the path or the method otherwise. That matters only if it lets the client escape a limit.
+		// So if the rule applies to the request as sent, as `path != '/health'` does to "/Health", apply it.
 		// Under a `first` or an `otherwise` the rule could displace a stricter one, so there the request is rejected.
 		if holdsAsSent, _ := evalCondition(rule.When, p.frame.AsSent()); holdsAsSent {
 			holds, err = true, nil

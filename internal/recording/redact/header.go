@@ -3,7 +3,6 @@ package redact
 import (
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/turnike/turnike/internal/model"
@@ -68,32 +67,4 @@ func (r *redactor) authorization(value string) string {
 func (r *redactor) isInSecretTable(text string) bool {
 	inSecretTable, _ := r.env.Knows(text)
 	return inSecretTable
-}
-
-// responseHeader redacts a header of the upstream's. No results are recorded for the end of a request. So a number
-// stays if the policy computes with it, and text if the policy looks inside it, unless it is known to be a credential.
-func (r *redactor) responseHeader(header model.Header) string {
-	if r.isInSecretTable(header.Value) {
-		return r.text(header.Value)
-	}
-	if _, err := strconv.ParseFloat(header.Value, 64); err == nil && r.env.ConvertsResponseHeader(header.Name) {
-		return header.Value
-	}
-	if r.env.InspectsResponseHeader(header.Name) && !model.IsCredentialName(header.Name) {
-		return r.withoutQueryValues(header.Value)
-	}
-	return r.text(header.Value)
-}
-
-// queryValuePattern matches the value of a parameter in a URL's query or fragment, with its equals sign.
-var queryValuePattern = regexp.MustCompile(`=[^&#>]+`)
-
-// withoutQueryValues hides the values in the query and the fragment of a URL, where a redirect often has a credential.
-func (r *redactor) withoutQueryValues(text string) string {
-	start := strings.IndexAny(text, "?#")
-	if start < 0 {
-		return text
-	}
-	hideValue := func(match string) string { return "=" + r.text(match[len("="):]) }
-	return text[:start] + queryValuePattern.ReplaceAllStringFunc(text[start:], hideValue)
 }

@@ -2,7 +2,6 @@ package redact
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
@@ -125,47 +124,4 @@ func (r *redactor) body(body model.Body) model.Body {
 	default:
 		return model.Body{State: body.State}
 	}
-}
-
-// ResponseHeaders returns an outcome's headers as a recording holds them: only those that the policy reads, with their
-// credentials hidden. A name by which a slot is later released is hidden too, with the stand-in that the release gets.
-func ResponseHeaders(p *planner.Planner, key Key, outcome *model.Outcome) model.Headers {
-	r := newRedactor(p, key)
-	var kept model.Headers
-	for _, header := range outcome.Headers {
-		fact := slices.Index(r.env.Facts, model.Fact{Kind: model.FactResponseHeader, Name: header.Name})
-		if fact < 0 {
-			continue
-		}
-
-		value := r.responseHeader(header)
-		if release := releaseReading(p, fact); release != nil {
-			name, _, _ := release.Text(&expr.Frame{Outcome: outcome, Status: outcome.Status})
-			value = r.hideSlotName(name, header.Value, value)
-		}
-		kept = append(kept, model.Header{Name: header.Name, Value: value})
-	}
-	return kept
-}
-
-// releaseReading returns the first `release` expression that reads a response header, or nil if none does.
-func releaseReading(p *planner.Planner, headerFact int) *expr.Expr {
-	for _, limit := range p.AllLimits {
-		if limit.Release != nil && slices.Contains(limit.Release.ResponseFacts, headerFact) {
-			return limit.Release
-		}
-	}
-	return nil
-}
-
-// hideSlotName hides a slot's name in the header that it came from. If the name is just one part of the header, as in
-// "/jobs/NAME", the rest is kept, so that `release` can cut the stand-in out as it did the name.
-func (r *redactor) hideSlotName(name, liveValue, redactedValue string) string {
-	if name != "" && name != liveValue && strings.Contains(redactedValue, r.hide(name)) {
-		return redactedValue // The name was a value in a query.
-	}
-	if name != "" && name != liveValue && strings.Count(redactedValue, name) == 1 {
-		return strings.Replace(redactedValue, name, r.hide(name), 1)
-	}
-	return r.hide(liveValue)
 }

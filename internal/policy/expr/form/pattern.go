@@ -2,8 +2,10 @@ package form
 
 import (
 	"regexp/syntax"
+	"slices"
 
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
 )
 
 // Stretch is a part of a pattern that matches only a few texts. Every match of the pattern has one of them.
@@ -11,6 +13,12 @@ type Stretch struct {
 	// Function says where the text must stand: it is ==, startsWith, endsWith or contains.
 	Function string
 	Texts    []string
+}
+
+// RulesOut reports whether a value of this form can have none of a stretch's texts.
+func (f *Form) RulesOut(stretch Stretch) bool {
+	isAllowed := func(text string) bool { return f.Allows(stretch.Function, types.String(text)) }
+	return !slices.ContainsFunc(stretch.Texts, isAllowed)
 }
 
 // maxTexts bounds the texts of one stretch.
@@ -33,6 +41,9 @@ func Stretches(pattern *syntax.Regexp) []Stretch {
 		end := start + count
 		atStart := start > 0 && parts[start-1].Op == syntax.OpBeginText
 		atEnd := end < len(parts) && parts[end].Op == syntax.OpEndText
+		if i := slices.Index(texts, "/"); i >= 0 && atEnd && len(stretches) > 0 {
+			texts[i] = "…/" // Other text must come first, and "/" can end a path only if it is all of it.
+		}
 		stretches = append(stretches, Stretch{Function: functionFor(atStart, atEnd), Texts: texts})
 		start = end
 	}
