@@ -242,7 +242,7 @@ func TestBodiesFromAHandWrittenExtAuthz(t *testing.T) {
 		if err := c.ReadCheck(new(Wirings), needs, &check); err != nil {
 			t.Fatal(err)
 		}
-		if c.Request.Body.State != tc.want || c.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: "* /"}) == tc.unsent || c.Wiring.Reports() {
+		if c.Request.Body.State != tc.want || c.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: "* /"}) == tc.unsent || c.Wiring.SendsEndReports() {
 			t.Errorf("%s: got %+v with %+v", name, c.Request.Body, c.Wiring)
 		}
 	}

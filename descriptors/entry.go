@@ -49,7 +49,7 @@ func (w *Wiring) DecideEntries() []Entry {
 //
 // answerNamespace is the namespace in which the filter that asked for the decision keeps the answer's metadata.
 func (w *Wiring) EndReports(answerNamespace string) [][]Entry {
-	if !w.Reports() {
+	if !w.SendsEndReports() {
 		return nil
 	}
 	reports := [][]Entry{w.receiptReport(answerNamespace)}
@@ -96,7 +96,7 @@ func (w *Wiring) requestEntries() []Entry {
 	entries := w.factEntries(
 		model.FactAddress, model.FactMethod, model.FactHost, model.FactPath, model.FactHeader, model.FactBody)
 	entries = append(entries, w.identityEntries()...)
-	if w.IDs {
+	if w.SendsRequestID {
 		entries = append(entries, idType.entry(""))
 	}
 	return entries

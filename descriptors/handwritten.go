@@ -14,7 +14,7 @@ const (
 	sendsBody
 	sendsIdentity
 	wantsLogs
-	streams
+	overExtProc
 
 	// traitSets is the number of different sets of the traits above.
 	traitSets = 1 << iota
@@ -38,7 +38,7 @@ func handWrittenWiring(traits configTraits) *Wiring {
 
 // inferWiring returns the wiring of a hand-written config. Such a config tells how a request ends only over ext_proc.
 func inferWiring(traits configTraits) Wiring {
-	w := Wiring{LogsLimit: traits.has(wantsLogs), OverExtProc: traits.has(streams)}
+	w := Wiring{LogsLimit: traits.has(wantsLogs), OverExtProc: traits.has(overExtProc)}
 
 	if traits.has(sendsAddress) {
 		w.Facts = append(w.Facts, model.Fact{Kind: model.FactAddress})
@@ -62,7 +62,7 @@ func inferWiring(traits configTraits) Wiring {
 	if traits.has(sendsBody) {
 		w.AllOf = append(w.AllOf, model.FactBody)
 	}
-	if traits.has(streams) {
+	if traits.has(overExtProc) {
 		w.AllOf = append(w.AllOf, model.FactReport, model.FactResponseHeader, model.FactResponseBody, model.FactBodyEdit)
 	}
 	return w

@@ -38,7 +38,7 @@ const (
 	StatusKey = "turnike_status"
 	// RefusedByKey holds the name of the limit that refused, or of a built-in refusal such as "ambiguous_path".
 	RefusedByKey = "turnike_refused_by"
-	// ShadowedKey lists the limits in shadow mode that would have refused.
+	// ShadowedKey has Decision.Shadowed.
 	ShadowedKey = "turnike_shadowed"
 	// LimitKey holds the name of the limit that Decision.DecidingLimit returns, if Wiring.LogsLimit is set.
 	LimitKey = "turnike_limit"

@@ -139,7 +139,7 @@ func withoutPseudoHeaders(headers model.Headers) model.Headers {
 
 // streamTraits returns what the first part of a stream shows about hand-written config.
 func streamTraits(needs *model.Needs, check *Check, part *Part) configTraits {
-	traits := streams | sendsMethod | sendsHost | sendsPath
+	traits := overExtProc | sendsMethod | sendsHost | sendsPath
 	if check.Address != "" || part.Address != "" {
 		traits |= sendsAddress
 	}

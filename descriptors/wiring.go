@@ -18,12 +18,12 @@ type Wiring struct {
 	Generated bool
 	// OverExtProc is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no end report.
 	OverExtProc bool
-	// Buffer is the size of the largest body that Envoy can hold for a stream. It is 0 if that is not known.
+	// Buffer is the size of the largest body that Envoy can hold over ext_proc. It is 0 if that is not known.
 	Buffer int
-	// Timeout is how long Envoy waits for an answer in a stream. It is 0 if that is not known.
+	// Timeout is how long Envoy waits for an answer over ext_proc. It is 0 if that is not known.
 	Timeout time.Duration
-	// IDs is set if Envoy gives each request an id, which the end report of a lost decision repeats.
-	IDs bool
+	// SendsRequestID is set if Envoy gives each request an id, which the end report of a lost decision repeats.
+	SendsRequestID bool
 	// ReportsLostDecisions is set if Envoy reports the end of a request whose decision never reached it, as after a
 	// timeout. The decision may still have taken a slot. There is no receipt, so the report repeats the request's facts.
 	ReportsLostDecisions bool
@@ -59,13 +59,13 @@ func For(needs *model.Needs) *Wiring {
 	w := &Wiring{
 		Wiring:          model.Wiring{Facts: needs.Facts},
 		Generated:       true,
-		IDs:             needs.Slots,
+		SendsRequestID:  needs.Slots,
 		Statuses:        needs.Statuses,
 		MetadataHeaders: needs.ClientHeaders,
 		Strips:          headersToStrip(needs),
 		Identity:        needs.Identity,
 	}
-	w.ReportsLostDecisions = w.Reports() && needs.ReportsLostDecisions
+	w.ReportsLostDecisions = w.SendsEndReports() && needs.ReportsLostDecisions
 	if needs.MethodOverrides {
 		w.addHeaders(model.MethodOverrideHeaders...)
 	}
@@ -105,8 +105,8 @@ func headersToStrip(needs *model.Needs) []string {
 	return names
 }
 
-// Reports says whether Envoy sends end reports.
-func (w *Wiring) Reports() bool {
+// SendsEndReports reports whether Envoy sends end reports.
+func (w *Wiring) SendsEndReports() bool {
 	return !w.OverExtProc && w.Sends(model.Fact{Kind: model.FactReport})
 }
 

@@ -60,7 +60,7 @@ func (w *Wiring) String() string {
 		items = appendItem(items, streamItem, strconv.Itoa(w.Buffer))
 		items = appendItem(items, timeoutItem, w.Timeout.String())
 	}
-	if w.IDs {
+	if w.SendsRequestID {
 		items = append(items, idsItem)
 	}
 	if w.ReportsLostDecisions {
@@ -148,7 +148,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case timeoutItem:
 		w.Timeout, _ = time.ParseDuration(value) // What is not a duration gives 0.
 	case idsItem:
-		w.IDs = true
+		w.SendsRequestID = true
 	case lostItem:
 		w.ReportsLostDecisions = true
 	case logsItem:

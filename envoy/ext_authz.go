@@ -60,7 +60,7 @@ func (c *filterChain) initialMetadata() []*corev3.HeaderValue {
 		format := descriptors.NoCluster + "%UPSTREAM_CLUSTER%"
 		metadata = append(metadata, &corev3.HeaderValue{Key: descriptors.ClusterMetadata, Value: format})
 	}
-	if slices.ContainsFunc(c.wirings, func(wiring *descriptors.Wiring) bool { return wiring.IDs }) {
+	if slices.ContainsFunc(c.wirings, func(wiring *descriptors.Wiring) bool { return wiring.SendsRequestID }) {
 		format := filterStateFormat(descriptors.IDState)
 		metadata = append(metadata, &corev3.HeaderValue{Key: descriptors.IDMetadata, Value: format})
 	}

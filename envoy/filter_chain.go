@@ -139,7 +139,7 @@ func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 		if sendsBodies(wiring) {
 			wiring.Buffer = needs.MaxBody
 		}
-		wiring.IDs, wiring.ReportsLostDecisions = false, false
+		wiring.SendsRequestID, wiring.ReportsLostDecisions = false, false
 		wiring.Statuses = nil
 	}
 	return wiring
@@ -148,7 +148,7 @@ func (g *Gateway) wiring(needs *model.Needs) *descriptors.Wiring {
 // perFilterConfig enables the filters that a policy needs, and gives them the settings that are the policy's own.
 func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wiring) perFilterConfig {
 	config := perFilterConfig{}
-	if wiring.IDs {
+	if wiring.SendsRequestID {
 		// Unlike x-request-id, UNIQUE_ID cannot be chosen by a client.
 		config[idFilter] = c.typedConfig(setFilterState(descriptors.IDState, "%UNIQUE_ID%"))
 	}
@@ -183,7 +183,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	if states := wiring.ListStates(); len(states) > 0 && (c.gateway.Mode != ExtAuthz || wiring.ReportsLostDecisions) {
 		config[listsFilter] = c.typedConfig(setListStates(states))
 	}
-	if wiring.Reports() {
+	if wiring.SendsEndReports() {
 		config[reportFilter] = c.typedConfig(c.reportPerRoute(needs.Domain, wiring))
 	}
 	if sendsBodies(wiring) {

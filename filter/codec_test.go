@@ -96,7 +96,7 @@ func FuzzReadCheck(f *testing.F) {
 	} {
 		f.Add(marshal(f, parse(f, new(auth.CheckRequest), text)))
 	}
-	r := &rpc{protocol: checkProtocol}
+	r := &rpc{protocol: authzProtocol}
 	f.Fuzz(func(t *testing.T, message []byte) {
 		r.read(message)
 		var call auth.CheckRequest

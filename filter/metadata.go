@@ -44,7 +44,7 @@ func (a *answer) writeAccessLogMembers(wiring *descriptors.Wiring, d *model.Deci
 
 // writeEndReportMembers writes what Envoy needs to decide whether to send an end report, and what to put in it.
 func (a *answer) writeEndReportMembers(wiring *descriptors.Wiring, d *model.Decision) {
-	hasReceipt := d.Allowed && d.Receipt.AwaitsEnd() && wiring.Reports()
+	hasReceipt := d.Allowed && d.Receipt.AwaitsEnd() && wiring.SendsEndReports()
 	if hasReceipt {
 		member := a.openMember("", descriptors.ReceiptKey)
 		text := a.open(stringValue)

@@ -38,7 +38,7 @@ const (
 // envoyproxy/ratelimit's files. Envoy then follows its failure mode. A Turnike policy follows `outage` instead.
 var errDropInStoreFailed = status.Error(codes.Unavailable, "the store failed, so nothing was decided")
 
-var errTooLate = status.Error(codes.DeadlineExceeded, "the call's deadline passed before it was decided")
+var errTooLate = status.Error(codes.DeadlineExceeded, "the call was cancelled or timed out before it was decided")
 
 // Config is what a server is made of. All but Engine may be left out.
 type Config struct {
@@ -113,7 +113,7 @@ func NewServer(c Config) *grpc.Server {
 
 	s := newServer(c)
 	s.register(grpcServer, "envoy.service.ratelimit.v3.RateLimitService", "ShouldRateLimit", rlsProtocol)
-	s.register(grpcServer, "envoy.service.auth.v3.Authorization", "Check", checkProtocol)
+	s.register(grpcServer, "envoy.service.auth.v3.Authorization", "Check", authzProtocol)
 	s.register(grpcServer, "envoy.service.ext_proc.v3.ExternalProcessor", "Process", procProtocol)
 	if c.Health == nil {
 		c.Health = health.NewServer()
@@ -138,7 +138,7 @@ type protocol uint8
 
 const (
 	rlsProtocol protocol = iota
-	checkProtocol
+	authzProtocol
 	procProtocol
 )
 
@@ -250,8 +250,8 @@ func (s *server) receive(stream grpc.ServerStream, r *rpc) error {
 	return err
 }
 
-// send sends an answer. If a decision cannot be sent, no end report will follow, so send frees the slots and reserves
-// that the decision took.
+// send sends an answer. If a decision cannot be sent, no end report will bring its receipt back. So send frees the
+// slots and reserves that the decision took.
 func (s *server) send(stream grpc.ServerStream, r *rpc) error {
 	err := stream.SendMsg(&r.answer)
 	if err != nil && r.call.Purpose == descriptors.Decide {

@@ -159,7 +159,7 @@ func (w *installed) authzCalls() callGenerator {
 		if sendsAddress {
 			call.metadata = append(call.metadata, hpack.HeaderField{Name: descriptors.AddressMetadata, Value: r.address})
 		}
-		if wiring.IDs {
+		if wiring.SendsRequestID {
 			call.metadata = append(call.metadata, hpack.HeaderField{Name: descriptors.IDMetadata, Value: r.id})
 		}
 		call.readDecision = func(response message) (bool, *rpc) {

@@ -62,7 +62,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 		observer.Decided(ctx, req, d, now)
 	}
 	if isRecording := !ranAt.IsZero(); isRecording {
-		dom.numberAndRecord(req, d, now, ranAt)
+		dom.tagReceiptAndRecord(req, d, now, ranAt)
 	}
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)

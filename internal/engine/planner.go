@@ -21,7 +21,8 @@ type Planner interface {
 	Settle(receipt []byte, outcome *model.Outcome, settlement *Settlement) error
 
 	// RebuildReceipt works out a receipt from the facts of a request whose decision the proxy never got. Settling that
-	// receipt frees or names the request's slots, and applies `charge` and `restart`.
+	// receipt frees the request's slots, or stores the names by which they will be released.
+	// It also applies `charge` and `restart`.
 	// It refunds no cost to a window, a bucket or a balance, since the store may never have seen the request.
 	RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 

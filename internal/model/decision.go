@@ -24,7 +24,7 @@ type Decision struct {
 
 	// RefusedBy names the limit whose refusal the client gets, or a built-in refusal such as "ambiguous_path".
 	RefusedBy string
-	// Shadowed names the limits that would have refused the request if they were not in shadow mode.
+	// Shadowed names the limits, or the built-in refusal, that would have refused the request but for shadow mode.
 	Shadowed []string
 	// Limits has the state of each limit that applied, in the policy's order. A limit that counts all callers as one
 	// for lack of a fact comes after those, and a penalty that has just begun comes last.

@@ -146,6 +146,7 @@ func (d *Descriptor) Get(key string) (string, bool) {
 type Header struct{ Name, Value string }
 
 // Headers is a list of headers. In a Request it holds each name once, with repeated values joined by commas.
+// Over RLS, a header that no expression reads, or one from hand-written config, may have only its first value.
 type Headers []Header
 
 // Get returns the value under a lower-case name, or "" if there is none.

@@ -120,7 +120,7 @@ type Needs struct {
 	// RefusesInOutage is set if an enforced limit has `outage: refuse`, as every balance has.
 	// Envoy must then refuse requests while it cannot reach Turnike.
 	RefusesInOutage bool
-	// Slots is set if requests take slots that their end can free or name.
+	// Slots is set if requests take slots that their end frees, or gives a name by which to release them.
 	// Each request then needs an ID, so that its slots can be found even without a receipt.
 	Slots bool
 	// ReportsLostDecisions is set if a request needs an end report even when its decision never reached the proxy.

@@ -175,7 +175,7 @@ func (c *call) writeProgram(program *step.Program, n *count) {
 	program.Reset(c.domain.needs.Domain, c.now)
 	program.Partition = n.partition
 	program.CopyMayDecide = step.UnlessDown // While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
-	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, EvictionLimit: n.limit})
+	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, AllowanceHint: n.limit})
 
 	// A count goes on rising past its limit, so the store is given a limit that always has room.
 	test := step.Test{Cell: cell, Limit: step.Max, Rank: 1}

@@ -11,7 +11,7 @@ const (
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
 	// UnlessDown lets the copy decide when the store is slow, but not when it is down.
-	// A program whose cells all have Sync does not wait for the store, so the copy decides it even then.
+	// A program whose cells all have Sync does not wait for the store, so the copy decides it even in an outage.
 	UnlessDown
 	// EvenInOutage lets the copy decide in an outage too.
 	EvenInOutage

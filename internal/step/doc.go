@@ -1,5 +1,7 @@
 // Package step defines the small programs that a store runs atomically, and what they mean.
 //
+// A program's steps are its cells, its tests and its writes.
+//
 // A planner turns a request into a [Program], a store runs the program in one round trip, and the planner reads the
 // decision from the [Result]. Programs know nothing of policies: a cooldown, a ban and a monthly quota are all built
 // from the same few steps, so a new kind of limit changes no store, as long as it fits one of the kinds of cell.

@@ -103,9 +103,9 @@ type Cell struct {
 	NeverEvict bool
 	// Durable makes any program that changes the cell Durable.
 	Durable bool
-	// EvictionLimit is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to
+	// AllowanceHint is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to
 	// choose what to evict. It is needed only if no test in the program gives the limit.
-	EvictionLimit int64
+	AllowanceHint int64
 	// Sync, unless it is 0, lets a replica decide from its own copy of the cell. The replica then exchanges changes
 	// with the store every Sync milliseconds.
 	Sync int64
@@ -130,6 +130,7 @@ type Cell struct {
 }
 
 // Ref refers to a test by its number, counted from 1.
+// In a condition it may be 0 or negative: see If. As a result's RefusedBy it may be NoTest or Undecided.
 type Ref int32
 
 // NoTest is the RefusedBy of a program that admits its request.

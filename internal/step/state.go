@@ -70,15 +70,15 @@ func (c *Cell) Use(s State, now int64) int64 {
 	if c.Kind != Sliding {
 		return s.Used
 	}
-	// The previous window counts in proportion to how much of it lies within the last Span milliseconds.
+	// The previous window counts in proportion to how much of it lies within the last WindowLength milliseconds.
 	overlap := min(s.Time-now, c.WindowLength)
 	previous := mulDivCeil(s.Extra, overlap, c.WindowLength)
 	return min(s.Used+previous, Max)
 }
 
 // Wait returns how long from now the use takes to fall to maxUse. A negative maxUse counts as 0.
-// The use must now be above maxUse, unless the cell is an empty counter or sliding counter. The wait is then until the
-// window's end.
+// At now the use must be above maxUse, unless the cell is an empty counter or sliding counter. The wait is then until
+// the window's end.
 func (c *Cell) Wait(s State, maxUse, now int64) int64 {
 	maxUse = max(maxUse, 0)
 	switch c.Kind {

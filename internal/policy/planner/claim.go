@@ -18,9 +18,8 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// end is the end of the cooldown, of the slot, or of the window that the cost was spent in. It is set for a receipt.
-	// For a bucket it is the time of the last refill, and for a balance it is step.Forever.
-	// It is 0 if nothing can be given back.
+	// end is set only when a receipt is written or rebuilt. It is the slot's expiry or, for any other kind, the cell's
+	// State.Time once the cost was spent, which tells a refund its window. It is 0 if nothing can be given back.
 	end int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64
@@ -71,7 +70,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	cell.End = span.End
 	cell.Sync = limit.Sync
 	if limit.Kind.IsWindow() {
-		cell.EvictionLimit = c.allowance
+		cell.AllowanceHint = c.allowance
 	}
 	return cell, span
 }

@@ -111,7 +111,7 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 }
 
 // leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' undecided doubts.
-// fallback has the limits that the later rule applied.
+// laterLimits has the limits that the later rule applied.
 func leaveToLaterRule(doubts []doubt, laterLimits []appliedLimit) {
 	// For a missing fact or table, only an enforced limit that counts can decide instead. A limit in shadow refuses
 	// nobody. A later `deny` is meant for callers that the earlier rules do not know, and its refusal would mislead

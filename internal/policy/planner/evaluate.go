@@ -157,6 +157,7 @@ func costOf(limit *policy.Limit, hits int64, frame *expr.Frame) (int64, error) {
 
 // evalAllowance fills in the caller's allowance, and also a bucket's rate or the anchor of a window with `renews`.
 // An operator's override comes first, then the descriptor's own limit, then the policy.
+// A balance uses only the policy's amount.
 func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 	limit := applied.limit
 	descriptor := p.frame.Scope.Descriptor
@@ -164,7 +165,8 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 
 	switch {
 	case limit.Kind == policy.Balance:
-		// This is the credit that every caller starts with, which is 0 outside replay. Top-ups are in the credit cell.
+		// This is the credit that every caller starts with: 0, unless `turnike replay --credit` sets it.
+		// Top-ups are in the credit cell.
 		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil)
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)

@@ -18,7 +18,7 @@ type plan struct {
 
 	// event is nil unless the request is an event.
 	event *policy.Event
-	// slotID names the slots that the request takes.
+	// slotID is the lease id of each slot that the request takes.
 	slotID string
 	// policyInShadow is set if the client must see nothing of the policy.
 	policyInShadow bool
@@ -75,7 +75,8 @@ type appliedLimit struct {
 	customAllowance bool
 	// blocked is set if the caller is refused however long it waits, by an operator's override of 0 or a rate of 0.
 	blocked bool
-	// span is the present window, or the time that a new slot, cooldown or penalty would last.
+	// span is the present clock or sliding window. For a first-use window, a slot, a cooldown or a penalty, it is the
+	// time that a new one would last.
 	span window.Span
 
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
@@ -95,11 +96,12 @@ type appliedLimit struct {
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrowing hold,
+	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrower's hold,
 	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. After ownTest, an escalation
 	// adds one more test of the limit's own cell for each lowered allowance. At most one test of that cell runs.
 	firstTest, ownTest, lastTest step.Ref
-	// holdTest is the test of a borrowing limit's hold, or 0.
+	// holdTest is 0 unless the limit has `borrow`. It then tests the hold: the time for which a caller is refused
+	// while it pays off what it borrowed.
 	holdTest step.Ref
 	// penaltyStart is the write that starts the penalty of the limit's escalation, or the zero value.
 	penaltyStart penaltyStart

@@ -50,7 +50,7 @@ func (p *plan) Render(d *model.Decision) {
 	d.Notes = append(d.Notes, p.notes...)
 }
 
-// findRefusal returns nil if the request is admitted.
+// findRefusal returns nil if the request is admitted. If the request started a penalty, it adds that to d.Limits.
 func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 	if p.rejection != nil {
 		return builtInRefusal(p.rejection)
@@ -80,14 +80,10 @@ func (p *plan) findOutageRefusal() *chosenRefusal {
 	if slices.ContainsFunc(p.applied, refusesInOutage) {
 		return builtInRefusal(p.policy.BuiltIn.Unavailable)
 	}
-	return builtInRefusal(p.rejection)
+	return nil
 }
 
-// builtInRefusal returns nil if refusal is nil.
 func builtInRefusal(refusal *policy.Refusal) *chosenRefusal {
-	if refusal == nil {
-		return nil
-	}
 	by := appliedLimit{descriptor: noDescriptor, state: model.LimitState{Name: refusal.Name}}
 	return &chosenRefusal{refusal: refusal, by: by}
 }

@@ -76,7 +76,8 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 
 	if limit.Kind == policy.Balance {
 		_, spent := p.ownCell(applied)
-		state.Limit = min(applied.allowance+p.verdict(applied.firstTest).Use, step.Max)
+		credit := p.verdict(applied.firstTest).Use // The first test reads the credit cell.
+		state.Limit = min(applied.allowance+credit, step.Max)
 		state.Remaining = max(state.Limit-spent.Used, 0)
 		return state
 	}

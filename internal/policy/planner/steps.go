@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// never is the wait of a refused request that no amount of waiting will get admitted.
+	// never is the wait of a refusal that gets no Retry-After: waiting does not help, or nobody can say how long it is.
 	never = step.Max
 	// slotWait is what a request is told to wait when all slots are taken by requests in flight.
 	slotWait = window.Second
@@ -42,7 +42,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 	if err != nil || !applies {
 		return false, err
 	}
-	if err := p.checkCanSettle(&applied); err != nil {
+	if err := p.checkSettlementInputs(&applied); err != nil {
 		return false, err
 	}
 	var levels []level
@@ -73,8 +73,9 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 	return true, nil
 }
 
-// checkCanSettle checks the two things that a limit needs to be settled: an end report, and the values for its receipt.
-func (p *plan) checkCanSettle(applied *appliedLimit) error {
+// checkSettlementInputs looks at the two things that settling needs: an end report, and the values for the receipt.
+// A missing end report usually gives only a note. A value that cannot be worked out gives an error.
+func (p *plan) checkSettlementInputs(applied *appliedLimit) error {
 	if err := p.checkEndReport(applied); err != nil {
 		return err
 	}

@@ -22,9 +22,9 @@ import (
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
 
-// windowsTallied is the most windows by which a tally outlives its own. It bounds how many tallies a caller has in
+// maxWindowsOutlived is the most windows by which a tally outlives its own. It bounds how many tallies a caller has in
 // a limit with a very short window.
-const windowsTallied = 300
+const maxWindowsOutlived = 300
 
 // HasTally reports whether a limit keeps a tally for a caller that has an allowance.
 func HasTally(limit *policy.Limit, allowance int64) bool {
@@ -33,9 +33,9 @@ func HasTally(limit *policy.Limit, allowance int64) bool {
 
 // TallyCell returns, without its key, the tally of the window that ends at a time.
 func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
-	outlives := min(windowsTallied*limit.Clock.Period.Longest(), LongestTally)
+	outlives := min(maxWindowsOutlived*limit.Clock.Period.Longest(), LongestTally)
 	expiry := min(end+outlives, step.Max)
-	return step.Cell{End: expiry, EvictionLimit: allowance, NeverEvict: limit.Keep > 0, Sync: limit.Sync}
+	return step.Cell{End: expiry, AllowanceHint: allowance, NeverEvict: limit.Keep > 0, Sync: limit.Sync}
 }
 
 // RepeatWrites adds writes that repeat, on the cell at index tally, each change to the cell at index count so far.

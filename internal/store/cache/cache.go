@@ -35,7 +35,8 @@ import (
 
 // Config holds the settings of a Store.
 type Config struct {
-	// MaxCells is the most cells that the copy holds, apart from those that flights will take from.
+	// MaxCells is the most cells that the copy holds. It can hold more for a moment, since it never evicts a cell
+	// that a flight will take from.
 	MaxCells int
 	// Now gives Unix milliseconds, on the clock that programs use.
 	Now func() int64

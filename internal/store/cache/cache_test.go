@@ -357,8 +357,8 @@ func TestRandomFaults(t *testing.T) {
 				t.Errorf("seed %d: %d were admitted, and the store has %d", seed, admitted.Load(), stored)
 			}
 			for _, e := range r.table.entries {
-				if e.inFlight != 0 {
-					t.Errorf("seed %d: %d is still in flight", seed, e.inFlight)
+				if e.forecast != 0 {
+					t.Errorf("seed %d: %d is still in flight", seed, e.forecast)
 				}
 			}
 		})

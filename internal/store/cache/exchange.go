@@ -112,14 +112,14 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 	f.identify(program)
 	t.run(f.ids, program, &f.copyResult, f.takes)
 
-	// The entry's state includes the additions already. Move them from there to inFlight, so that they count only once.
+	// The entry's state includes the additions already. Move them from there to forecast, so that they count only once.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
 	f.takes[0] = min(f.takes[0], state.Used)
 	state.Used -= f.takes[0]
 	e.setState(&program.Cells[0], state)
 	t.put(id, e)
-	t.addInFlight(f.ids, f.takes)
+	t.addForecast(f.ids, f.takes)
 
 	if inFlight != nil {
 		inFlight.Add(1)

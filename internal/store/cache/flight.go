@@ -21,7 +21,7 @@ type flight struct {
 	// ids has the id of each of the program's cells.
 	ids []cellID
 	// takes is what the flight adds to each of its cells, by the copy's forecast. It is the flight's part of each cell's
-	// entry.inFlight, and is all zeros until the copy has made that forecast.
+	// entry.forecast, and is all zeros until the copy has made that forecast.
 	takes []int64
 
 	// place is the flight's index in Store.toForecast, or notListed.
@@ -79,7 +79,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 		f.giveUpAt = time.Now().Add(maxWait)
 		f.cloneProgram()
 	}
-	if f.decideOrTrackInFlight(program, result) {
+	if f.decideOrListForForecast(program, result) {
 		f.free()
 		return true
 	}
@@ -106,9 +106,9 @@ func (f *flight) cloneProgram() {
 	}
 }
 
-// decideOrTrackInFlight is the part of begin that holds the lock. Unless the copy decides, decideOrTrackInFlight adds
-// the flight to Store.toForecast, and puts in f.jobs the exchanges that must go first.
-func (f *flight) decideOrTrackInFlight(program *step.Program, result *step.Result) (decided bool) {
+// decideOrListForForecast is the part of begin that holds the lock. Unless the copy decides, decideOrListForForecast
+// adds the flight to Store.toForecast, and puts in f.jobs the exchanges that must go first.
+func (f *flight) decideOrListForForecast(program *step.Program, result *step.Result) (decided bool) {
 	s := f.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -210,9 +210,9 @@ func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 
 	f.awaited = false
 	s.forecastFlights()
-	s.table.removeInFlight(f.ids, f.takes)
+	s.table.removeForecast(f.ids, f.takes)
 	err = f.decideAlone(errNoAnswer)
-	s.table.addInFlight(f.ids, f.takes)
+	s.table.addForecast(f.ids, f.takes)
 	result.Set(&f.copyResult)
 	return true, err
 }
@@ -241,13 +241,13 @@ func (f *flight) decideAlone(cause error) error {
 	return nil
 }
 
-// finish is the job's Done. It removes the flight's forecast, and wakes the request, which frees the flight.
-// If no request is waiting, finish frees it.
+// finish is the job's Done. It updates the copy from Redis's answer or, after a failure, decides alone and notes what
+// Redis is owed. Then it wakes the request, which frees the flight. If no request is waiting, finish frees it.
 func (f *flight) finish() {
 	s := f.store
 	s.mu.Lock()
 	s.toForecast.remove(f)
-	s.table.removeInFlight(f.ids, f.takes)
+	s.table.removeForecast(f.ids, f.takes)
 	if f.job.Err == nil {
 		f.finishWithAnswer()
 	} else {

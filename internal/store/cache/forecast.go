@@ -5,7 +5,7 @@ import "slices"
 // notListed is the place of a flight that is not in Store.toForecast.
 const notListed = -1
 
-// flightsToForecast lists, oldest first, the flights that no entry.inFlight includes yet.
+// flightsToForecast lists, oldest first, the flights that no entry.forecast includes yet.
 //
 // Before the copy decides, it must allow for what the flights will take, or it would give out the same room
 // twice. It forecasts that by running each flight's program. But the copy seldom decides, so a new flight only joins
@@ -42,14 +42,14 @@ func (l *flightsToForecast) remove(f *flight) {
 	}
 }
 
-// forecastFlights adds what each listed flight would take to its cells' inFlight, and empties the list.
+// forecastFlights adds what each listed flight would take to its cells' forecast, and empties the list.
 // It overwrites each listed flight's copyResult and takes. The lock must be held.
 func (s *Store) forecastFlights() {
 	for _, f := range s.toForecast.flights {
 		if f != nil {
 			s.toForecast.remove(f)
 			s.table.run(f.ids, f.job.Program, &f.copyResult, f.takes)
-			s.table.addInFlight(f.ids, f.takes)
+			s.table.addForecast(f.ids, f.takes)
 		}
 	}
 	s.toForecast.flights = s.toForecast.flights[:0]

@@ -25,9 +25,9 @@ func (r refusalStreak) hasEnded(now int64) bool { return now-r.askedAt > longest
 
 // noteRefusal adds to a streak, if a result from Redis is a refusal.
 func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Result) {
-	id, refused := refusingCell(ids, program, result)
+	id, countsInStreak := refusingCell(ids, program, result)
 	// After a tentative refusal the request is tried again, and only its last try counts.
-	if !refused || program.Tests[result.RefusedBy-1].Tentative {
+	if !countsInStreak || program.Tests[result.RefusedBy-1].Tentative {
 		return
 	}
 	streak, known := t.streaks[id]
@@ -41,9 +41,9 @@ func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Re
 }
 
 // refusingCell returns the cell of the test that refused a program. If that test has no cell, as with `deny`, the
-// program's first cell stands in. refusingCell reports false for an admission. It also reports false for a Leases cell,
-// since another replica may free a slot at any moment.
-func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id cellID, refused bool) {
+// program's first cell stands in. An admission does not count in a streak. Nor does a refusal by a Leases cell, since
+// another replica may free a slot at any moment.
+func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id cellID, countsInStreak bool) {
 	if result.Admitted() {
 		return 0, false
 	}
@@ -68,8 +68,8 @@ func (t *table) anyRefusesOften(ids []cellID) bool {
 // Once in askAgainAfter it reports false for one flight, so that Redis is asked again. The copy goes on refusing the
 // others.
 func (t *table) isRepeatedRefusal(ids []cellID, program *step.Program, result *step.Result) bool {
-	id, refused := refusingCell(ids, program, result)
-	if !refused || !onlyAdds(program, result) {
+	id, countsInStreak := refusingCell(ids, program, result)
+	if !countsInStreak || !onlyAdds(program, result) {
 		return false
 	}
 	streak := t.streaks[id]

@@ -30,9 +30,9 @@ type entry struct {
 	state step.State
 	// expiry is the time from which state reads as empty.
 	expiry int64
-	// inFlight is what flights will take, if Redis decides as the copy did. It leaves out the flights that are
+	// forecast is what flights will take, if Redis decides as the copy did. It leaves out the flights that are
 	// still in Store.toForecast.
-	inFlight int64
+	forecast int64
 	// batchNumber is the store.Job.BatchNumber of the result that state came from, or 0 if none has come from Redis.
 	batchNumber uint64
 	// exhausted keeps the entry from being evicted. It is set if the cell had no room for another request.
@@ -85,7 +85,7 @@ func (t *table) put(id cellID, e entry) {
 	}
 	// Go starts a range over a map at a random place.
 	for otherID, other := range t.entries {
-		if otherID != id && !other.exhausted && other.inFlight == 0 && t.backlogs[otherID] == nil {
+		if otherID != id && !other.exhausted && other.forecast == 0 && t.backlogs[otherID] == nil {
 			delete(t.entries, otherID)
 			return
 		}
@@ -115,7 +115,7 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 	result.Reset(program)
 	for i, id := range ids {
 		e := t.entries[id]
-		result.Cells[i].State = e.stateAt(&program.Cells[i], program.Now, e.inFlight)
+		result.Cells[i].State = e.stateAt(&program.Cells[i], program.Now, e.forecast)
 		taken[i] = -result.Cells[i].Used
 	}
 	step.Run(program, result)
@@ -124,21 +124,21 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 	}
 }
 
-// addInFlight adds what a flight will take to the inFlight of each of its cells, and removeInFlight undoes that.
-func (t *table) addInFlight(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
-func (t *table) removeInFlight(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
+// addForecast adds what a flight will take to the forecast of each of its cells, and removeForecast undoes that.
+func (t *table) addForecast(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
+func (t *table) removeForecast(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
 
 func (t *table) changeInFlight(ids []cellID, amounts []int64, sign int64) {
 	for i, id := range ids {
 		if amounts[i] != 0 {
 			e := t.entries[id]
-			e.inFlight = min(max(e.inFlight+sign*amounts[i], 0), step.Max)
+			e.forecast = min(max(e.forecast+sign*amounts[i], 0), step.Max)
 			t.put(id, e)
 		}
 	}
 }
 
-// save stores the cells that changed in a result that table.run has just given. It subtracts inFlight, which
+// save stores the cells that changed in a result that table.run has just given. It subtracts forecast, which
 // table.run added.
 func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 	for i, id := range ids {
@@ -146,7 +146,7 @@ func (t *table) save(ids []cellID, program *step.Program, result *step.Result) {
 		if result.Cells[i].Changed || cell.Kind == step.Leases && writesRan(program, result, i) {
 			e := t.entries[id]
 			state := result.Cells[i].State
-			state.Used = max(state.Used-e.inFlight, 0)
+			state.Used = max(state.Used-e.forecast, 0)
 			e.setState(cell, state)
 			t.put(id, e)
 		}
@@ -211,7 +211,7 @@ func (t *table) markExhausted(ids []cellID, program *step.Program, result *step.
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
 		limit := test.Limit
 		if limit == step.Max {
-			limit = program.Cells[test.Cell].EvictionLimit // The test sets no limit, so go by the cell's.
+			limit = program.Cells[test.Cell].AllowanceHint // The test sets no limit, so go by the cell's.
 		}
 		if use == 0 || limit == 0 || use+test.Need <= limit {
 			continue
@@ -255,7 +255,7 @@ func (s *Store) sweep() {
 
 	seen := 0
 	for id, e := range t.entries {
-		if e.expiry <= now && e.inFlight == 0 {
+		if e.expiry <= now && e.forecast == 0 {
 			delete(t.entries, id)
 			if e.exhausted {
 				t.exhaustedCount--

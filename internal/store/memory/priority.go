@@ -67,7 +67,7 @@ func cellPriority(p *step.Program, r *step.Result, i int, lifetime int64, previo
 }
 
 // cellLimit returns the limit on the cell at index i, or 0 if it is unknown.
-// It prefers the first test of the cell that ran and has a real limit to the cell's EvictionLimit.
+// It prefers the first test of the cell that ran and has a real limit to the cell's AllowanceHint.
 func cellLimit(p *step.Program, r *step.Result, i int) int64 {
 	for t := range p.Tests {
 		test := &p.Tests[t]
@@ -76,5 +76,5 @@ func cellLimit(p *step.Program, r *step.Result, i int) int64 {
 			return max(test.Limit, 1)
 		}
 	}
-	return p.Cells[i].EvictionLimit
+	return p.Cells[i].AllowanceHint
 }

@@ -3,9 +3,9 @@ package redis
 import "time"
 
 const (
-	// The queue aims to have one batch out for each roundTripPerBatch of the round trip to Redis, since saving a
-	// shorter wait does not pay for another batch. See queue.
-	roundTripPerBatch   = 100 * time.Microsecond
+	// The target for how many batches are out is the shortest round trip divided by batchSpacing. Saving a shorter wait
+	// than that does not pay for another batch. See queue.
+	batchSpacing        = 100 * time.Microsecond
 	maxTargetBatchesOut = 16
 	// distanceLife is how long a round trip counts as the shortest, unless a shorter one is seen.
 	distanceLife = 30 * time.Second
@@ -25,5 +25,5 @@ func (d *distance) observe(roundTrip time.Duration, now time.Time) {
 
 // targetBatchesOut returns how many batches the queue should have out at once.
 func (d *distance) targetBatchesOut() int {
-	return min(max(int(d.shortest/roundTripPerBatch), 1), maxTargetBatchesOut)
+	return min(max(int(d.shortest/batchSpacing), 1), maxTargetBatchesOut)
 }

@@ -53,8 +53,8 @@ type queue struct {
 	out     []*batch      // oldest first
 	// submissionsOut is how many submissions those batches have.
 	submissionsOut int
-	// senderReady is set while a goroutine is about to take the next batch.
-	senderReady bool
+	// senderPending is set while a goroutine is about to take the next batch.
+	senderPending bool
 	// lastTimeout is when a batch last timed out.
 	lastTimeout time.Time
 	distance    distance
@@ -103,12 +103,12 @@ func (q *queue) lag(now time.Time) time.Duration {
 
 // startSenderIfDue starts a goroutine for the next batch, if that batch has its share of the unanswered submissions.
 func (q *queue) startSenderIfDue() {
-	if q.senderReady || len(q.waiting) == 0 || len(q.out) >= maxBatchesOut {
+	if q.senderPending || len(q.waiting) == 0 || len(q.out) >= maxBatchesOut {
 		return
 	}
 	unanswered := q.submissionsOut + len(q.waiting)
 	if len(q.waiting)*q.distance.targetBatchesOut() >= unanswered {
-		q.senderReady = true
+		q.senderPending = true
 		go q.send()
 	}
 }
@@ -154,7 +154,7 @@ func (q *queue) take(next *batch) (expired []*submission) {
 		q.out = append(q.out, next)
 		q.submissionsOut += len(next.submissions)
 	}
-	q.senderReady = false
+	q.senderPending = false
 	q.startSenderIfDue()
 	return expired
 }
@@ -215,10 +215,10 @@ func (q *queue) noteReturn(returned *batch) (more bool) {
 		q.distance.observe(now.Sub(returned.sentAt), now)
 	}
 
-	if q.senderReady || len(q.waiting) == 0 {
+	if q.senderPending || len(q.waiting) == 0 {
 		return false
 	}
-	q.senderReady = true
+	q.senderPending = true
 	return true
 }
 

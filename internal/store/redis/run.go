@@ -48,14 +48,14 @@ func (s *Store) Start(jobs ...*store.Job) {
 
 	current := s.layout.Load()
 	now := time.Now()
-	for _, started := range jobs {
-		started.Err = nil
-		started.MayHaveRun = false
-		hashSlot := current.slotOf(started.Program.Domain, started.Program.Partition)
+	for _, storeJob := range jobs {
+		storeJob.Err = nil
+		storeJob.MayHaveRun = false
+		hashSlot := current.slotOf(storeJob.Program.Domain, storeJob.Program.Partition)
 		owner, err := current.liveOwner(hashSlot)
 		if err != nil {
-			started.Err = s.wrapError(err)
-			started.Done()
+			storeJob.Err = s.wrapError(err)
+			storeJob.Done()
 			continue
 		}
 
@@ -64,7 +64,7 @@ func (s *Store) Start(jobs ...*store.Job) {
 			index = len(submissions)
 			submissions = append(submissions, newSubmission(owner, now))
 		}
-		submissions[index].jobs = append(submissions[index].jobs, job{Job: started, hashSlot: hashSlot})
+		submissions[index].jobs = append(submissions[index].jobs, job{Job: storeJob, hashSlot: hashSlot})
 	}
 
 	for _, sub := range submissions {

@@ -65,12 +65,12 @@ func (sub *submission) fail(err error) {
 	sub.finish(false)
 }
 
-// finish calls each job's Done, and frees the submission. sent says whether the jobs went to Redis.
-func (sub *submission) finish(sent bool) {
+// finish calls each job's Done, and frees the submission. Jobs that were in a batch may have reached Redis.
+func (sub *submission) finish(wasInBatch bool) {
 	for i := range sub.jobs {
 		job := sub.jobs[i].Job
 		if job.Err != nil {
-			job.MayHaveRun = sent && mayHaveRun(job.Err)
+			job.MayHaveRun = wasInBatch && mayHaveRun(job.Err)
 			job.Err = sub.shard.store.wrapError(job.Err)
 		}
 		job.Done()

@@ -26,7 +26,7 @@ local KEEP_TTL = 'keep' -- This is the lifetime of a counter whose count has cha
 
 local KEYS = KEYS -- A local is faster than a global.
 local batch = cjson.decode(ARGV[1])
--- slack is store.Slack: the milliseconds for which state is kept after it expires, for replicas whose clocks are behind.
+-- slack is store.Slack: how many milliseconds state is kept after it expires, for replicas whose clocks are behind.
 local slack, fixedTTL, kinds = batch[1], batch[2], batch[3]
 local firstProgramAt, allPlain = batch[4], batch[5] == 1
 
@@ -181,9 +181,9 @@ if not allPlain then
     if kind == COUNTER then
       if time <= now then time, used = 0, 0 end
     elseif kind == SLIDING then
-      local windowEnd, span = cell[2], cell[3]
+      local windowEnd, length = cell[2], cell[3]
       if time <= now then
-        extra = time + span == windowEnd and used or 0
+        extra = time + length == windowEnd and used or 0
         time, used = windowEnd, 0
       end
     elseif kind == BUCKET then
@@ -198,8 +198,8 @@ if not allPlain then
 
   -- slidingUse is a sliding counter's count, plus the share of the previous window's count that has not yet faded.
   local function slidingUse(draft)
-    local span = draft.cell[3]
-    return min(draft.used + ceil(draft.extra * min(draft.time - now, span) / span), MAX)
+    local length = draft.cell[3]
+    return min(draft.used + ceil(draft.extra * min(draft.time - now, length) / length), MAX)
   end
 
   -- wait returns the time until a cell's use is at most maxUse. It is not for leases.
@@ -215,10 +215,10 @@ if not allPlain then
       local rate = draft.cell[2]
       return min(time - now + ceil((used - maxUse) / rate), MAX)
     end
-    local span = draft.cell[3]
-    if used > maxUse then return time + span - min(floor(maxUse * span / used), MAX) - now end
+    local length = draft.cell[3]
+    if used > maxUse then return time + length - min(floor(maxUse * length / used), MAX) - now end
     if extra == 0 then return time - now end
-    return time - min(floor((maxUse - used) * span / extra), MAX) - now
+    return time - min(floor((maxUse - used) * length / extra), MAX) - now
   end
 
   -- runTests fills passed and seenUse, and returns the number of the test that refuses, or NO_TEST.
@@ -292,8 +292,8 @@ if not allPlain then
     local draft = drafts[c]
     if onlyWindow ~= 0 and onlyWindow ~= draft.time then
       -- The write is meant for another window. Only a sliding counter still has the previous one.
-      local span = draft.cell[3]
-      if draft.kind == SLIDING and onlyWindow == draft.time - span then
+      local length = draft.cell[3]
+      if draft.kind == SLIDING and onlyWindow == draft.time - length then
         draft.extra, draft.changed = clamp(draft.extra + n), true
       end
       return
@@ -333,9 +333,9 @@ if not allPlain then
     if draft.kind == BUCKET then
       saveBucket(k, draft.cell, now, time, draft.used)
     elseif draft.kind == SLIDING then
-      local span = draft.cell[3]
+      local length = draft.cell[3]
       times[k], useds[k], extras[k] = time, draft.used, draft.extra
-      lifetimes[k] = time + span - now
+      lifetimes[k] = time + length - now
     elseif time > 0 and time == times[k] then
       useds[k] = draft.used
       lifetimes[k] = lifetimes[k] or KEEP_TTL

@@ -56,8 +56,8 @@ func isPlain(program *step.Program) bool {
 		}
 		test := &program.Tests[i]
 		takes := test.Take && test.Need > 0
-		canRefuse := test.Rank > 0 && test.If == step.If{} && test.RaisedBy == 0
-		if test.Cell != i || !takes || !canRefuse {
+		refusesWheneverFull := test.Rank > 0 && test.If == step.If{} && test.RaisedBy == 0
+		if test.Cell != i || !takes || !refusesWheneverFull {
 			return false
 		}
 	}
@@ -128,7 +128,8 @@ func appendSteps(out *jsonLists, program *step.Program) {
 	out.close()
 }
 
-// appendCell writes [kind, end], or [kind, end, span] for a sliding counter, or [kind, rate, scale] for a bucket.
+// appendCell writes [kind, end], or [kind, end, window length] for a sliding counter, or [kind, rate, scale] for a
+// bucket.
 func appendCell(out *jsonLists, cell *step.Cell) {
 	switch cell.Kind {
 	case step.Sliding:
