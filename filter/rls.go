@@ -37,7 +37,6 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 
 // decideUserDescriptors counts the descriptors that a user's own config sends with apply_on_stream_done. Envoy puts
 // them after the end report's descriptor, in the same call, and their decision is not sent.
-// If no end report is due, their call looks like a request, and goes to decideRLS.
 func (s *server) decideUserDescriptors(ctx context.Context, r *rpc) error {
 	userDescriptors := r.rls.descriptors[1:]
 	if len(userDescriptors) == 0 {

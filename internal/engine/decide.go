@@ -92,7 +92,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	refused := d.StoreErr == nil && !result.Admitted()
 	// A Slow result came from the replica's copy while Redis was still running the program. If Redis then admits the
 	// request that the copy refused, package cache frees the slot that Redis gave it.
-	// A second try's slot would have the same id, and be freed too. So there is no second try.
+	// If the request has an ID, a second try's slot would have the same one, and be freed too. So there is no second try.
 	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
 		return false
 	}

@@ -12,16 +12,16 @@ type Kind uint8
 
 // The kinds of limit.
 const (
-	ClockWindow Kind = iota
-	FirstUseWindow
-	SlidingWindow
-	Bucket
-	Balance
-	Concurrent
-	Open
-	Cooldown
-	Penalty
-	Deny
+	ClockWindow    Kind = iota // A count in windows that follow the clock or a calendar.
+	FirstUseWindow             // A count in a window that the caller's first request opens.
+	SlidingWindow              // A count that fades over the next window.
+	Bucket                     // A token bucket.
+	Balance                    // Prepaid credit.
+	Concurrent                 // Slots that requests hold until they end.
+	Open                       // Slots that stay taken after the request, until the application releases them by name.
+	Cooldown                   // A pause after each request.
+	Penalty                    // A pause that an escalation starts.
+	Deny                       // A refusal of every request.
 )
 
 var kindNames = []string{

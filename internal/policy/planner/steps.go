@@ -122,6 +122,7 @@ func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 }
 
 // addSteps adds a limit's tests and writes. They run only if condition holds.
+// levels has where each stage of the limit's `escalate` leads, and is empty for most limits.
 func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Ref) {
 	applied.firstTest = p.nextTest()
 	test := p.roomTest(applied, condition)

@@ -179,10 +179,10 @@ func (t *table) oweUndoing(ids []cellID, program *step.Program, result *step.Res
 	}
 }
 
-// oweFreeing is for a program that Redis may or may not have run. Only freeing a slot by its id is safe to do twice, so
-// nothing else goes in the backlogs. A slot is freed if its Drop ran in the copy, or if its Lease did
-// not run there.
-func (t *table) oweFreeing(ids []cellID, program *step.Program, fromCopy *step.Result) {
+// oweFreedSlots is for a program that Redis may or may not have run. Only freeing a slot by its id is safe to do
+// twice, so nothing else goes in the backlogs. A slot is freed if its Drop ran in the copy, or if its Lease did not
+// run there.
+func (t *table) oweFreedSlots(ids []cellID, program *step.Program, fromCopy *step.Result) {
 	for i, write := range program.Writes {
 		frees := write.Op == step.Drop && write.ID != "" && fromCopy.Ran[i]
 		takesInVain := write.Op == step.Lease && !fromCopy.Ran[i]

@@ -37,8 +37,8 @@ type flight struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// While the job is out, copyResult is only the forecast from which takes was worked out. After decideAlone,
-	// copyResult is what the request was told, or has step.Undecided if the copy was not allowed to decide.
+	// copyResult is set if the flight takes effect in the copy without Redis's answer: by decideAlone, or for an exchange.
+	// It has step.Undecided if the copy was not allowed to decide.
 	redisResult, copyResult step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
@@ -79,7 +79,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 		f.giveUpAt = time.Now().Add(maxWait)
 		f.cloneProgram()
 	}
-	if f.decideOrListForForecast(program, result) {
+	if f.decideOrPrepareToSend(program, result) {
 		f.free()
 		return true
 	}
@@ -106,9 +106,9 @@ func (f *flight) cloneProgram() {
 	}
 }
 
-// decideOrListForForecast is the part of begin that holds the lock. Unless the copy decides, decideOrListForForecast
+// decideOrPrepareToSend is the part of begin that holds the lock. Unless the copy decides, decideOrPrepareToSend
 // adds the flight to Store.toForecast, and puts in f.jobs the exchanges that must go first.
-func (f *flight) decideOrListForForecast(program *step.Program, result *step.Result) (decided bool) {
+func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Result) (decided bool) {
 	s := f.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -300,7 +300,7 @@ func (f *flight) finishWithFailure() {
 
 	switch {
 	case f.job.MayHaveRun:
-		table.oweFreeing(f.ids, program, &f.copyResult)
+		table.oweFreedSlots(f.ids, program, &f.copyResult)
 	case f.copyResult.RefusedBy != step.Undecided:
 		table.owe(f.ids, program, &f.copyResult, nil)
 	}

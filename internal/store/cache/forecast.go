@@ -1,6 +1,10 @@
 package cache
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/turnike/turnike/internal/step"
+)
 
 // notListed is the place of a flight that is not in Store.toForecast.
 const notListed = -1
@@ -14,6 +18,8 @@ type flightsToForecast struct {
 	// flights has nil in place of each flight that has finished.
 	flights []*flight
 	count   int
+	// scratch is memory for the result of a forecast, of which only the amounts taken are kept.
+	scratch step.Result
 }
 
 func (l *flightsToForecast) add(f *flight) {
@@ -43,12 +49,12 @@ func (l *flightsToForecast) remove(f *flight) {
 }
 
 // forecastFlights adds what each listed flight would take to its cells' forecast, and empties the list.
-// It overwrites each listed flight's copyResult and takes. The lock must be held.
+// It overwrites each listed flight's takes. The lock must be held.
 func (s *Store) forecastFlights() {
 	for _, f := range s.toForecast.flights {
 		if f != nil {
 			s.toForecast.remove(f)
-			s.table.run(f.ids, f.job.Program, &f.copyResult, f.takes)
+			s.table.run(f.ids, f.job.Program, &s.toForecast.scratch, f.takes)
 			s.table.addForecast(f.ids, f.takes)
 		}
 	}

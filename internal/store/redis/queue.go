@@ -45,8 +45,9 @@ var lastBatchNumber atomic.Uint64
 // so a Redis that is slow, but fast enough to pass the probe, still runs the submission's jobs.
 type queue struct {
 	timeout time.Duration
-	// roundTrip sends a batch to Redis, and gives each job a result or an error. finish then hands the jobs back.
-	roundTrip, finish func(*batch)
+	// roundTrip sends a batch to Redis, and gives each job a result or an error.
+	// handBack then returns the jobs to their owners.
+	roundTrip, handBack func(*batch)
 
 	mu      sync.Mutex
 	waiting []*submission // oldest first
@@ -130,7 +131,7 @@ func (q *queue) send() {
 		}
 		q.roundTripOrRecover(current)
 		more = q.noteReturn(current)
-		q.finish(current)
+		q.handBack(current)
 	}
 }
 

@@ -94,25 +94,25 @@ func (sh *shard) submit(sub *submission) {
 	}
 }
 
-// finishBatch hands back the jobs of a batch that has returned. A submission that Redis did not run in full
-// is finished in the background, so that a hash slot that is moving holds up no other submission.
-func (sh *shard) finishBatch(sent *batch) {
+// handBackBatch hands back the jobs of a batch that has returned. A submission that Redis did not run in full
+// is handed back later, from the background, so that a hash slot that is moving holds up no other submission.
+func (sh *shard) handBackBatch(sent *batch) {
 	for _, sub := range sent.submissions {
 		if slices.ContainsFunc(sub.jobs, func(j job) bool { return canResend(j.Err) }) {
-			go sh.resendAndFinish(sub, sent.deadline)
+			go sh.resendAndHandBack(sub, sent.deadline)
 		} else {
-			sub.finish(true)
+			sub.handBack(true)
 		}
 	}
 }
 
-// resendAndFinish resends, in order, each job that Redis did not run.
-func (sh *shard) resendAndFinish(sub *submission, deadline time.Time) {
+// resendAndHandBack resends, in order, each job that Redis did not run.
+func (sh *shard) resendAndHandBack(sub *submission, deadline time.Time) {
 	for i := range sub.jobs {
 		if job := &sub.jobs[i]; canResend(job.Err) {
 			sh.store.resend(job, deadline)
 			job.BatchNumber = lastBatchNumber.Add(1)
 		}
 	}
-	sub.finish(true)
+	sub.handBack(true)
 }

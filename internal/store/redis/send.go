@@ -33,7 +33,7 @@ func (sh *shard) roundTrip(b *batch) {
 
 	var failure error
 	if calls := sh.encodeCalls(b); len(calls) == 1 {
-		failure = sh.finishCall(&calls[0], calls[0].Exec(ctx, client))
+		failure = sh.readReply(&calls[0], calls[0].Exec(ctx, client))
 	} else {
 		failure = sh.pipeline(ctx, client, calls)
 	}
@@ -79,7 +79,7 @@ func compareTags(a, b *job) int {
 	return cmp.Or(cmp.Compare(a.Program.Partition, b.Program.Partition), cmp.Compare(a.Program.Domain, b.Program.Domain))
 }
 
-// pipeline sends several script calls in one round trip, and finishes them. It returns the first failure.
+// pipeline sends several script calls in one round trip, and reads their replies. It returns the first failure.
 func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []script.Call) error {
 	commands := make([]rueidis.Completed, len(calls))
 	for i := range calls {
@@ -91,17 +91,17 @@ func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []sc
 		if topology.HasCode(reply.Error(), codeNoScript) {
 			reply = calls[i].Exec(ctx, client)
 		}
-		if err := sh.finishCall(&calls[i], reply); failure == nil {
+		if err := sh.readReply(&calls[i], reply); failure == nil {
 			failure = err
 		}
 	}
 	return failure
 }
 
-// finishCall hands a reply to the call's jobs, and returns the error if the call has failed for good.
+// readReply turns a reply into the results of the call's jobs, and returns the error if the call has failed for good.
 // It returns nil for a call that Redis did not run, whose jobs will be resent.
-func (sh *shard) finishCall(call *script.Call, reply rueidis.RedisResult) error {
-	err := call.Finish(reply)
+func (sh *shard) readReply(call *script.Call, reply rueidis.RedisResult) error {
+	err := call.ComputeResults(reply)
 	sh.noteOutcome(err)
 	if canResend(err) {
 		return nil
@@ -129,5 +129,5 @@ func (s *Store) resend(lone *job, deadline time.Time) {
 // runAlone runs a call of one job on whichever master has its keys.
 func (s *Store) runAlone(ctx context.Context, call *script.Call, lone *job) error {
 	lone.Err = nil
-	return call.Finish(call.Exec(ctx, s.resender))
+	return call.ComputeResults(call.Exec(ctx, s.resender))
 }

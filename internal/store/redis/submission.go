@@ -57,16 +57,16 @@ func (sub *submission) maxQueueLag() time.Duration {
 	return longest
 }
 
-// fail finishes a submission that was never sent.
+// fail hands back a submission that was never sent.
 func (sub *submission) fail(err error) {
 	for i := range sub.jobs {
 		sub.jobs[i].Err = err
 	}
-	sub.finish(false)
+	sub.handBack(false)
 }
 
-// finish calls each job's Done, and frees the submission. Jobs that were in a batch may have reached Redis.
-func (sub *submission) finish(wasInBatch bool) {
+// handBack calls each job's Done, and frees the submission. Jobs that were in a batch may have reached Redis.
+func (sub *submission) handBack(wasInBatch bool) {
 	for i := range sub.jobs {
 		job := sub.jobs[i].Job
 		if job.Err != nil {

@@ -21,8 +21,9 @@ type keyValue struct {
 	unreadable bool
 }
 
-// Finish gives each job its result or an error. It returns an error only if the whole call has failed.
-func (c *Call) Finish(reply rueidis.RedisResult) error {
+// ComputeResults works out each job's result from Redis's reply, or gives the job an error.
+// It returns an error only if the whole call has failed.
+func (c *Call) ComputeResults(reply rueidis.RedisResult) error {
 	text, err := reply.ToString()
 	if err == nil {
 		err = c.decode(text)
