@@ -84,6 +84,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 
 	d.StoreErr = dom.Run(ctx, program, result)
 	if multiPlan, ok := plan.(MultiPlan); ok {
+		// Such a plan's own program is empty, and cannot have failed. Its work is in its rounds.
 		d.StoreErr = dom.runRounds(ctx, multiPlan, program.Now)
 	}
 
@@ -92,7 +93,8 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	refused := d.StoreErr == nil && !result.Admitted()
 	// A Slow result came from the replica's copy while Redis was still running the program. If Redis then admits the
 	// request that the copy refused, package cache frees the slot that Redis gave it.
-	// If the request has an ID, a second try's slot would have the same one, and be freed too. So there is no second try.
+	// That slot is known by the request's ID, which a second try would use too. The cache would then free the second
+	// try's slot, so there is no second try.
 	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
 		return false
 	}

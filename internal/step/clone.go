@@ -20,7 +20,7 @@ func (c *Clone) Set(p *Program) {
 	c.Now = p.Now
 	c.Partition = p.Partition
 	c.CopyMayDecide = p.CopyMayDecide
-	c.DecidesNothing = p.DecidesNothing
+	c.Bookkeeping = p.Bookkeeping
 	c.Durable = p.Durable
 	c.Tests = append(c.Tests[:0], p.Tests...)
 

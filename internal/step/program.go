@@ -22,9 +22,9 @@ type Program struct {
 	Partition uint8
 	// CopyMayDecide says when a replica may run the program without the store.
 	CopyMayDecide CopyMayDecide
-	// DecidesNothing is set if no request waits on the program's verdict. It only stores what has happened: a request's
+	// Bookkeeping is set if no request waits on the program's verdict. It only stores what has happened: a request's
 	// end, or the changes that a replica made to its copy.
-	DecidesNothing bool
+	Bookkeeping bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 

@@ -96,7 +96,7 @@ type appliedLimit struct {
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrower's hold,
+	// The limit's tests go from firstTest to newestTest. The tests before ownTest read helper cells: a borrower's hold,
 	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. After ownTest, an escalation
 	// adds one more test of the limit's own cell for each lowered allowance. At most one test of that cell runs.
 	firstTest, ownTest, lastTest step.Ref
@@ -172,11 +172,11 @@ func (p *plan) test(ref step.Ref) *step.Test { return &p.program.Tests[ref-1] }
 // verdict returns how one of the program's tests went.
 func (p *plan) verdict(ref step.Ref) *step.Verdict { return &p.result.Tests[ref-1] }
 
-// lastTest returns the number of the test that was added last.
-func (p *plan) lastTest() step.Ref { return step.Ref(len(p.program.Tests)) }
+// newestTest returns the number of the test that was added last.
+func (p *plan) newestTest() step.Ref { return step.Ref(len(p.program.Tests)) }
 
 // nextTest returns the number that the next test will get.
-func (p *plan) nextTest() step.Ref { return p.lastTest() + 1 }
+func (p *plan) nextTest() step.Ref { return p.newestTest() + 1 }
 
 // note tells the operator that a limit could not do its whole job.
 func (p *plan) note(kind model.NoteKind, limitName, text string) {

@@ -137,7 +137,7 @@ func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Re
 	default:
 		applied.ownTest = p.addTestAndSpend(applied, test)
 	}
-	applied.lastTest = p.lastTest()
+	applied.lastTest = p.newestTest()
 
 	if applied.cell != step.NoCell && applied.cost > 0 {
 		p.plannedCost[applied.cell] = min(p.plannedCost[applied.cell]+applied.cost, step.Max)

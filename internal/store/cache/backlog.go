@@ -123,11 +123,12 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 	}
 }
 
-// owe puts in the backlogs the changes that bring Redis in line with fromCopy, the result that the request was given.
+// addToBacklogs puts in the backlogs the changes that bring Redis in line with fromCopy, the result that the request
+// was given.
 // fromRedis is Redis's own result, or nil if Redis has not run the program.
 //
 // What Redis did for a request that it refused, such as starting a penalty, is left as it is.
-func (t *table) owe(ids []cellID, program *step.Program, fromCopy, fromRedis *step.Result) {
+func (t *table) addToBacklogs(ids []cellID, program *step.Program, fromCopy, fromRedis *step.Result) {
 	mayUndo := fromRedis != nil && fromRedis.Admitted()
 
 	for i := range program.Tests {
@@ -142,9 +143,9 @@ func (t *table) owe(ids []cellID, program *step.Program, fromCopy, fromRedis *st
 	}
 
 	for i := range program.Writes {
-		// A refund that found no window in the copy may find one in Redis. So if the program has DecidesNothing
-		// set, each of its unconditional writes is owed.
-		copyWrote := fromCopy.Ran[i] || program.DecidesNothing && program.Writes[i].If == step.If{}
+		// A refund that found no window in the copy may find one in Redis. So if the program is Bookkeeping,
+		// each of its unconditional writes is owed.
+		copyWrote := fromCopy.Ran[i] || program.Bookkeeping && program.Writes[i].If == step.If{}
 		redisWrote := fromRedis != nil && fromRedis.Ran[i]
 		if copyWrote && !redisWrote {
 			t.oweWrite(ids, program, fromCopy, program.Writes[i])

@@ -134,7 +134,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	t.forgetEnded(owed, now)
 	program.Reset(owed.domain, now)
 	program.Partition = owed.partition
-	program.DecidesNothing = true
+	program.Bookkeeping = true
 	backdated := owed.isBackdated(now)
 	if backdated {
 		program.Now = owed.since // A bucket in Redis then refills for the time that the additions have waited.

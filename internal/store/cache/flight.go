@@ -37,9 +37,11 @@ type flight struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// copyResult is set if the flight takes effect in the copy without Redis's answer: by decideAlone, or for an exchange.
-	// It has step.Undecided if the copy was not allowed to decide.
-	redisResult, copyResult step.Result
+	// redisResult is Redis's answer.
+	redisResult step.Result
+	// copyResult is what the copy did without that answer, in decideAlone or for an exchange. Its RefusedBy is
+	// step.Undecided if the copy was not allowed to decide.
+	copyResult step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
 	// err is what the waiting request gets.
@@ -85,8 +87,9 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	}
 
 	f.jobs = append(f.jobs, &f.job)
-	// With MaxQueueLag left at 0, a job joins the queue even if Redis is behind. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.DecidesNothing || program.CopyMayDecide == step.OnlyToRefuse
+	// Bookkeeping is worth doing late, and with OnlyToRefuse nothing but Redis can admit the request. So those jobs
+	// join the queue even if Redis is behind. The queue's size and timeout still apply.
+	queueEvenIfBehind := program.Bookkeeping || program.CopyMayDecide == step.OnlyToRefuse
 	if !queueEvenIfBehind {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -156,13 +159,13 @@ func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result)
 // commit saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
 func (f *flight) commit(program *step.Program, result *step.Result, basis step.Basis) {
 	f.store.table.save(f.ids, program, result)
-	f.store.table.owe(f.ids, program, result, nil)
+	f.store.table.addToBacklogs(f.ids, program, result, nil)
 	f.recordBasis(program, result, basis)
 }
 
 func (f *flight) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
-	if !program.DecidesNothing {
+	if !program.Bookkeeping {
 		f.store.decidedByCopy[basis]++
 	}
 }
@@ -278,7 +281,7 @@ func (f *flight) finishWithAnswer() {
 	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
 	// corrected.
 	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
-		table.owe(f.ids, program, &f.copyResult, &f.redisResult)
+		table.addToBacklogs(f.ids, program, &f.copyResult, &f.redisResult)
 	}
 	table.learn(f.ids, program, &f.redisResult, f.job.BatchNumber)
 }
@@ -302,6 +305,6 @@ func (f *flight) finishWithFailure() {
 	case f.job.MayHaveRun:
 		table.oweFreedSlots(f.ids, program, &f.copyResult)
 	case f.copyResult.RefusedBy != step.Undecided:
-		table.owe(f.ids, program, &f.copyResult, nil)
+		table.addToBacklogs(f.ids, program, &f.copyResult, nil)
 	}
 }

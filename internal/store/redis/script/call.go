@@ -1,8 +1,8 @@
 // Package script runs programs inside Redis. It has run.lua, and the Go side of that script's arguments and reply.
 //
-// The script replies with only the values that it read. From those, [Call.Finish] runs the same programs with step.Run,
-// which gives each job its result. Redis thus spends no time on reporting results, but run.lua and step.Run must agree
-// exactly. The tests of package redis compare the two.
+// The script replies with only the values that it read. From those, [Call.ComputeResults] runs the same programs with
+// step.Run, which gives each job its result. Redis thus spends no time on reporting results, but run.lua and step.Run
+// must agree exactly. The tests of package redis compare the two.
 package script
 
 import (
@@ -35,7 +35,7 @@ var (
 )
 
 // Call is one call of run.lua. It turns jobs into the call's arguments, and the reply into the jobs' results
-// (reply.go). Call Reset, Add and Encode, then Exec or Evalsha, and then Finish. A Call that is used again
+// (reply.go). Call Reset, Add and Encode, then Exec or Evalsha, and then ComputeResults. A Call that is used again
 // reuses its memory.
 //
 // KEYS holds each distinct key once. ARGV holds the JSON below, and then the id of each Lease and Drop in order.
