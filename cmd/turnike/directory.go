@@ -195,9 +195,9 @@ func (c *directoryDeleteCmd) Run() error {
 	if err != nil {
 		return err
 	}
-	if getErr != nil {
+	if _, hadNoRow := errors.AsType[apiclient.NotFoundError](getErr); hadNoRow {
 		// This is no error, so that a delete can be repeated, and can come before the row that it is to hide.
-		return c.printDone(answer, "No row had this id. If you meant to revoke one, check the id: that row still works.")
+		return c.printDone(answer, "No row had this id. Unless it was deleted before, check the id.")
 	}
 	return c.printDone(answer, "Deleted.")
 }

@@ -126,10 +126,11 @@ func TestNoCommandPutsAKeyInAURL(t *testing.T) {
 }
 
 func TestADeleteSaysIfThereWasNoSuchRow(t *testing.T) {
-	for want, statusOfGet := range map[string]int{"Deleted.": http.StatusNoContent, "No row had this id": http.StatusNotFound} {
+	for want, statusOfGet := range map[string]int{"Deleted.": http.StatusServiceUnavailable, "No row had this id": http.StatusNotFound} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/v1/rows/get" {
 				w.WriteHeader(statusOfGet)
+				fmt.Fprint(w, `{"code":"some_code","message":"some text"}`)
 				return
 			}
 			w.WriteHeader(http.StatusNoContent)

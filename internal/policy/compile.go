@@ -183,7 +183,7 @@ func (c *compiler) sumUpNeeds() {
 	c.ReadsPath = slices.Contains(c.Env.Facts, model.Fact{Kind: model.FactPath})
 
 	needs := &c.needs
-	needs.MethodOverrides = c.routes.EnforcesMethod() || c.Env.TestsMethod()
+	needs.MethodOverrides = c.routes.EnforcesMethod() || c.Env.EnforcesMethod
 	needs.Lengths = slices.ContainsFunc(c.AllLimits, (*Limit).NeedsLength)
 	needs.Facts = slices.SortedFunc(slices.Values(c.Env.Facts), model.Fact.Compare)
 	for _, part := range c.Env.Identity {

@@ -206,7 +206,7 @@ func TestAPolicyThatLooksForTwoSpellingsSaysWhatEachMeans(t *testing.T) {
 func TestATestOfTheMethodFollowsTheRulesOfARoute(t *testing.T) {
 	for _, when := range []string{
 		"method == 'GET'", "verb in reads", "!(method != 'GET')", "method.lowerAscii() == 'get'", "method.matches('^(GET|PUT)$')",
-		"method in {'GET': 1}", "method + ' ' + path == 'GET /a'",
+		"method in {'GET': 1}", "method + ' ' + path == 'GET /a'", "path + ' ' + method in ['/a GET', '/head GET']",
 	} {
 		start(t, "let: {verb: method, reads: \"['GET', 'PUT']\"}\n"+`limits: {name: a, when: "`+when+`", allow: 1/day}`).
 			admits(1, "GET /a").refuses(1, "HEAD /a", "a").admits(2, "POST /a").admits(1, "POST /a?_method=DELETE").
@@ -215,15 +215,18 @@ func TestATestOfTheMethodFollowsTheRulesOfARoute(t *testing.T) {
 	start(t, `limits: {name: a, cost: "method == 'GET' ? 2 : method == 'HEAD' ? 1 : 0", allow: 2/day}`).
 		admits(2, "HEAD /").refuses(1, "HEAD /", "a")
 	start(t, `limits: {name: a, cost: "{'GET': path == '/a' ? 2 : 1}[method]", allow: 2/day}`).refuses(1, "HEAD /A", "ambiguous_path")
-	start(t, `
-let: {reading: "method == 'GET'"}
-limits: {first: [{name: a, when: reading, allow: 9/day}, {name: b, when: "method == 'HEAD'", allow: 1/day}]}`).
-		admits(1, "HEAD /").refuses(1, "HEAD /", "b")
+	const get, head = `{name: a, when: reading, allow: 9/day}`, `{name: b, when: "method == 'HEAD'", allow: 1/day}`
+	const reading = `let: {reading: "method == 'GET'"}` + "\n"
+	loads(t, reading+"limits: {first: ["+get+", "+head+"]}", "this is for HEAD")
+	start(t, reading+"limits: {first: ["+head+", "+get+"]}").admits(1, "HEAD /").refuses(1, "HEAD /", "b")
+	start(t, reading+`limits: {name: a, cost: "reading ? 5 : method == 'HEAD' ? 0 : 1", allow: 5/day}`).admits(3, "HEAD /")
+	charged := start(t, reading+`limits: {name: a, cost: 0, charge: "reading ? 5 : 0", allow: 5/day}`)
+	charged.ends(charged.decide(request("HEAD /")), 200).refuses(1, "HEAD /", "a")
 	start(t, `
 limits:
   - {name: a, when: "method == 'GET' && has(query.head)", deny: true}
-  - {name: b, when: "method in ['GET', 'HEAD'] || method + path == 'PUT/head'", allow: 9/day}
-  - {name: c, when: "method == 'HEAD'", allow: 9/day, shadow: true}`).refuses(1, "HEAD /?head=x", "a")
+  - {name: b, when: "method != 'GET' && method != 'HEAD'", allow: 9/day}
+  - {name: c, when: "method == 'HEAD'", allow: 9/day}`).refuses(1, "HEAD /?head=x", "a")
 	start(t, `limits: {name: a, route: /search, when: "method == 'POST'", allow: 1/day}`).admits(2, "POST /profile?_method=PATCH").
 		admits(1, "POST /search?_method=PATCH").refuses(1, "POST /search", "a")
 	start(t, `limits: {name: a, cost: "method in ['POST', 'PATCH'] ? 5 : 1", allow: 9/day}`).admits(1, "POST /?_method=PATCH")

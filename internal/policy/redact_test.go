@@ -281,13 +281,31 @@ func TestAResponseHeaderKeepsOnlyWhatThePolicysAnswersNeed(t *testing.T) {
 		{"location.split('=')[1] == 'no'", "/a?ok=no", "=no"},
 		{"{'miss': true}[?location.lowerAscii()].hasValue()", "MISS", "MISS"},
 		{"{'miss': true}[?location.lowerAscii()].hasValue()", "hush", "secret-"},
+		{"location.startsWith('/cb')", "/cb?hushdG9rZW4==", "/cb?"},
+		{"location.startsWith(mobile ? '/m/home' : '/home')", "/m/home/42?code=hush", "/m/home/42?code="},
+		{"location.lowerAscii() == response.headers.other.lowerAscii()", "AB", "AB"},
 		{"size(location) > 3", "ab", "ab"},
 	} {
-		l := start(t, `limits: {name: a, allow: 1/day, refund: "`+strings.ReplaceAll(c.refund, "location", "response.headers.location")+`"}`)
-		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: c.live}}}
+		l := start(t, `let: {mobile: "path.startsWith('/m/')"}
+limits: {name: a, allow: 1/day, refund: "`+strings.ReplaceAll(c.refund, "location", "response.headers.location")+`"}`)
+		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: c.live}, {Name: "other", Value: "ab"}}}
 		kept := redact.ResponseHeaders(l.policy, "key", &outcome).Get("location")
 		if !strings.Contains(kept, c.keeps) || strings.Contains(kept, "hush") {
 			t.Errorf("for %s, %s is recorded as %s", c.refund, c.live, kept)
+		}
+	}
+}
+
+func TestASlotsNameIsHiddenAndTheRestOfItsHeaderStillAnswers(t *testing.T) {
+	l := start(t, `
+limits:
+  - {name: a, open: 1, timeout: 1h, release: "response.headers.location.split('?')[0].split('/')[3]"}
+  - {name: b, allow: 1/day, refund: "response.headers.location.contains('state=done')"}`)
+	for _, name := range []string{"hush", "1"} {
+		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: "/v1/jobs/" + name + "?code=hush&state=done"}}}
+		kept := redact.ResponseHeaders(l.policy, "key", &outcome).Get("location")
+		if !strings.Contains(kept, "/jobs/secret-") || !strings.HasSuffix(kept, "&state=done") || strings.Contains(kept, "hush") {
+			t.Errorf("got %s", kept)
 		}
 	}
 }

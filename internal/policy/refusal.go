@@ -166,7 +166,7 @@ func (c *compiler) useBuiltInRefusals() {
 	needsLength := slices.ContainsFunc(c.AllLimits, (*Limit).NeedsLength)
 	c.BuiltIn = BuiltInRefusals{
 		AmbiguousCredentials: c.builtInRefusal("ambiguous_credentials", c.Env.ReadsCredentials() || countsPerHeader),
-		AmbiguousPath:        c.builtInRefusal("ambiguous_path", c.routes.Strict() || c.Env.TestsMethod()),
+		AmbiguousPath:        c.builtInRefusal("ambiguous_path", c.routes.Strict() || c.Env.EnforcesMethod),
 		InvalidRequest:       c.builtInRefusal("invalid_request", c.Env.CanFail || readsBodies || readsNumbers),
 		LengthRequired:       c.builtInRefusal("length_required", needsLength),
 		PayloadTooLarge:      c.builtInRefusal("payload_too_large", c.Env.EnforcesBody),

@@ -163,7 +163,21 @@ func (c *compiler) checkFirst(specs []syntax.Rule, rules []Rule) {
 			c.Errorf(specs[next].At, "move it up, or give the entry before it a condition",
 				"this is never reached, since the entry before it always applies")
 		}
+		if slices.ContainsFunc(rules[:next], rules[next].losesHeadTo) {
+			c.Errorf(specs[next].At, "move it up, or add `&& method != 'HEAD'` to that entry's test",
+				"this is for HEAD, which an earlier entry takes, since its test for GET includes HEAD")
+		}
 	}
+}
+
+// losesHeadTo reports whether r tests the method for HEAD and not GET, while an earlier rule for the same requests
+// takes a HEAD for a GET.
+func (r *Rule) losesHeadTo(earlier Rule) bool {
+	if r.When == nil || earlier.When == nil || !slices.Equal(r.Routes, earlier.Routes) {
+		return false
+	}
+	own := r.When.DependsOn
+	return own.TestsHead && !own.TestsGet && earlier.When.DependsOn.TakesHeadForGet()
 }
 
 // alwaysApplies reports whether the rule is a limit that applies to every request that reaches it.

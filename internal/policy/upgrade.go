@@ -21,7 +21,9 @@ func (c *compiler) listChangedDefaults() {
 	}
 	methods := c.routes.Methods()
 	add(slices.Contains(methods, http.MethodGet) && !slices.Contains(methods, http.MethodHead), "`HEAD`")
-	add(c.Env.GetIncludesHead(), "`HEAD`")
+	for _, e := range c.guardedExprs {
+		add(e.DependsOn.TakesHeadForGet(), "`HEAD`")
+	}
 	add(c.routes.Strict() && !c.spec.Paths.IgnoreCase.Set(), "`paths.ignore_case`")
 	add(c.routes.Strict(), "`paths.format_suffix`")
 	add(c.routes.Strict(), "`paths.final_newline`")

@@ -233,8 +233,16 @@ func readAnswer(response *http.Response, host string) (*Answer, error) {
 		return nil, fmt.Errorf("%s answered with status %d, and not as Turnike's API does; "+
 			"check --server, and http:// or https:// in it", host, response.StatusCode)
 	}
+	if response.StatusCode == http.StatusNotFound {
+		return nil, NotFoundError(describeProblem(&problem))
+	}
 	return nil, errors.New(describeProblem(&problem))
 }
+
+// NotFoundError says that the server lacks what a call names, such as a row.
+type NotFoundError string
+
+func (e NotFoundError) Error() string { return string(e) }
 
 // parametersToFlags replaces the API's parameters, where a message names them, with the flags that set them.
 var parametersToFlags = strings.NewReplacer(

@@ -20,6 +20,8 @@ type Dependencies struct {
 	Now bool
 	// CanBeAmbiguous is set if it can fail with ErrAmbiguousPath.
 	CanBeAmbiguous bool
+	// TestsGet and TestsHead are set if it looks for those in the method.
+	TestsGet, TestsHead bool
 	// References are those that it follows without a test for the row.
 	References []Reference
 }
@@ -40,6 +42,8 @@ func (d *Dependencies) add(other Dependencies) {
 	d.Captures = sortedUnion(d.Captures, other.Captures)
 	d.Now = d.Now || other.Now
 	d.CanBeAmbiguous = d.CanBeAmbiguous || other.CanBeAmbiguous
+	d.TestsGet = d.TestsGet || other.TestsGet
+	d.TestsHead = d.TestsHead || other.TestsHead
 	d.Entries = d.Entries || other.Entries
 	d.ContentLength = d.ContentLength || other.ContentLength
 	d.BytesReceived = d.BytesReceived || other.BytesReceived

@@ -93,6 +93,8 @@ type Env struct {
 	ResponsePaths []string
 	// EnforcesBody is set once an expression that reads the body is enforced.
 	EnforcesBody bool
+	// EnforcesMethod is set once an expression that looks for a constant in the method is enforced.
+	EnforcesMethod bool
 	// CanFail is set once an expression is compiled that some request could make fail.
 	CanFail bool
 
@@ -104,8 +106,6 @@ type Env struct {
 	// lets are in the order declared. letSlots counts those that are not constant, each of which a Frame caches.
 	lets     []NamedLet
 	letSlots int
-	// methodTests is for methodtest.go.
-	methodTests methodTests
 	// sought has the constants that enforced tests of the path look for.
 	sought map[soughtKey][]string
 	// callers numbers the expressions that limits count per, by their canonical text. See Env.Caller.
@@ -212,7 +212,7 @@ func (e *Env) Compile(text string, stage Stage, want ...Type) (*Expr, []Problem)
 	compiled.Lets = c.lets
 	compiled.Columns = c.columns
 	compiled.onEnforce = c.onEnforce
-	return compiled, nil
+	return withHeadAsGet(compiled), nil
 }
 
 // Source returns an expression's text with standard spacing and quotes, without compiling it.

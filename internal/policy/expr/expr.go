@@ -59,6 +59,8 @@ type Expr struct {
 	form *form.Form
 	// field is like Column, but is not set for a field of an optional row.
 	field Column
+	// asWritten, unless it is nil, is eval without what withHeadAsGet adds.
+	asWritten evalFunc
 	// onEnforce is what Enforce has yet to do.
 	onEnforce []func()
 }

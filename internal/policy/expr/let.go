@@ -47,6 +47,11 @@ func (e *Env) Let(name string, value *Expr) error {
 		return e.declare(name, variable{typ: types.DynType, stages: requestStages, broken: true})
 	}
 
+	if value.asWritten != nil {
+		value.eval = value.asWritten // Each expression that reads the let says whether a HEAD is a GET.
+		value.asWritten = nil
+	}
+
 	let := NamedLet{Name: name, Value: value}
 	e.lets = append(e.lets, let)
 	if !value.Constant() {
@@ -110,7 +115,7 @@ func (f *Frame) ForgetLets() {
 // Lets calls yield with each let's name and its value in f, written for a person to read.
 func (e *Env) Lets(f *Frame, yield func(name, value string)) {
 	for _, let := range e.lets {
-		yield(let.Name, describe(let.Value.eval(f)))
+		yield(let.Name, describe(withHeadAsGet(let.Value).eval(f)))
 	}
 }
 
@@ -128,7 +133,7 @@ func (c *compiler) readLet(let NamedLet) *Expr {
 
 // readCarriedLet reads a let from the receipt. That fails if the receipt is from a policy which had no such let.
 func (c *compiler) readCarriedLet(let NamedLet) *Expr {
-	c.carried.Lets = append(c.carried.Lets, let)
+	c.carried.Lets = append(c.carried.Lets, NamedLet{Name: let.Name, Value: withHeadAsGet(let.Value)})
 	typeName := let.Value.typ.TypeName()
 
 	return &Expr{eval: func(f *Frame) ref.Val {

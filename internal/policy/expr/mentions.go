@@ -2,6 +2,7 @@ package expr
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -91,6 +92,8 @@ func (e *Env) ReadsJSONKey(key string) bool {
 // ReadsJSONValue reports whether the policy may read the text or the number under a key, and not only its length.
 func (e *Env) ReadsJSONValue(key string) bool { return e.mentions.jsonValueKeys[key] }
 
+var beforeParameters = regexp.MustCompile(`^[^?&;#]*`)
+
 // AnswersAbout returns, as text, each bool, number and key that the policy gets out of a response header.
 // A key that finds nothing is given as "".
 func (e *Env) AnswersAbout(header string, outcome *model.Outcome) []string {
@@ -98,7 +101,10 @@ func (e *Env) AnswersAbout(header string, outcome *model.Outcome) []string {
 	var answers []string
 	for _, question := range e.mentions.headerQuestions[header] {
 		answer, _, _ := question.Text(&frame)
-		if _, findsSomething := e.Knows(answer); question.Is(String) && !findsSomething {
+		if question.eval(&frame) == failUnavailable {
+			// It reads a let, which only a receipt has. So take it to need the header, apart from any parameters.
+			answer = beforeParameters.FindString(outcome.Headers.Get(header))
+		} else if _, findsSomething := e.Knows(answer); question.Is(String) && !findsSomething {
 			answer = ""
 		}
 		answers = append(answers, answer)
@@ -121,13 +127,18 @@ func (c *compiler) mentionCall(node ast.Expr, args []*Expr, call *Expr) {
 
 	// Two headers that are equal get equal stand-ins, so comparing them needs neither's text.
 	isEquality := function == operators.Equals || function == operators.NotEquals
-	if isEquality && len(read.ResponseHeaders) > 1 {
+	if isEquality && len(read.ResponseHeaders) > 1 && !slices.ContainsFunc(node.AsCall().Args(), isComputed) {
 		return
 	}
 	question := call.withType(c.typeOf(node))
 	if question.Is(Bool) || slices.Contains([]string{"int", "uint", "double"}, function) {
 		mentions.addQuestion(read, question)
 	}
+}
+
+// isComputed reports whether a node calls a function, as a.trim() does and a['b'] does not.
+func isComputed(node ast.Expr) bool {
+	return node.Kind() == ast.CallKind && node.AsCall().FunctionName() != operators.Index
 }
 
 // addQuestion notes a question about each response header in an origin.

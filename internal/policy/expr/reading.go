@@ -1,6 +1,11 @@
 package expr
 
-import "github.com/turnike/turnike/internal/policy/route"
+import (
+	"net/http"
+	"slices"
+
+	"github.com/turnike/turnike/internal/policy/route"
+)
 
 // A reading is a copy of a request's frame, with the path or the method that an upstream may take the request to have.
 // In a reading no test is ambiguous. It has lets and a bound on work of its own.
@@ -26,7 +31,11 @@ func (f *Frame) AsSent() *Frame {
 func (f *Frame) methodReadings() []*Frame {
 	if !f.readings.hasMethods && f.Request != nil {
 		f.readings.hasMethods = true
-		for _, method := range route.OverridingMethods(f.Request) {
+		methods := route.OverridingMethods(f.Request)
+		if slices.Contains(methods, http.MethodHead) {
+			methods = append(methods, http.MethodGet) // GET includes HEAD.
+		}
+		for _, method := range methods {
 			f.readings.methods = append(f.readings.methods, f.withMethod(method))
 		}
 	}

@@ -96,7 +96,7 @@ type appliedLimit struct {
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests go from firstTest to newestTest. The tests before ownTest read helper cells: a borrower's hold,
+	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrower's hold,
 	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. After ownTest, an escalation
 	// adds one more test of the limit's own cell for each lowered allowance. At most one test of that cell runs.
 	firstTest, ownTest, lastTest step.Ref
