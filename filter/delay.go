@@ -26,8 +26,8 @@ func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 	now := s.Now()
 	req := &r.call.Request
 
-	hasPlace := s.waiting.Add(1) <= maxWaiting
-	defer s.waiting.Add(-1)
+	hasPlace := s.delayed.Add(1) <= maxWaiting
+	defer s.delayed.Add(-1)
 	if !hasPlace {
 		req.LatestTurn = now
 	} else if deadline, ok := ctx.Deadline(); ok {

@@ -47,11 +47,11 @@ func TestAWaitingRequestIsNotInProgress(t *testing.T) {
 		ended <- err
 	}()
 	testbed.Await(t, "it waits outside the intake", func() bool {
-		return s.waiting.Load() == 1 && s.Intake.inProgress.Load() == 0
+		return s.delayed.Load() == 1 && s.Intake.inProgress.Load() == 0
 	})
 	hangUp()
-	if err := <-ended; !errors.Is(err, errHungUp) || s.waiting.Load() != 0 || s.Intake.inProgress.Load() != 0 {
-		t.Errorf("got %v, with %d waiting and %d in progress", err, s.waiting.Load(), s.Intake.inProgress.Load())
+	if err := <-ended; !errors.Is(err, errHungUp) || s.delayed.Load() != 0 || s.Intake.inProgress.Load() != 0 {
+		t.Errorf("got %v, with %d waiting and %d in progress", err, s.delayed.Load(), s.Intake.inProgress.Load())
 	}
 }
 
@@ -63,7 +63,7 @@ func TestARequestThatCannotWaitIsRefused(t *testing.T) {
 		t.Errorf("with a deadline before its turn: allowed is %v, and the error %v", allowed, err)
 	}
 
-	s.waiting.Store(maxWaiting)
+	s.delayed.Store(maxWaiting)
 	if allowed, err := ask(t.Context()); allowed || err != nil {
 		t.Errorf("with too many waiting: allowed is %v, and the error %v", allowed, err)
 	}

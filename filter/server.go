@@ -71,8 +71,8 @@ type server struct {
 	wirings descriptors.Wirings
 	// rpcs holds the *rpc values that are free for reuse.
 	rpcs sync.Pool
-	// waiting counts the requests that are waiting for their turn, or may be about to.
-	waiting atomic.Int64
+	// delayed counts the requests that a bucket's `delay` is holding back, or may be about to.
+	delayed atomic.Int64
 	bodies  bodyBudget
 }
 

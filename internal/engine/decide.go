@@ -30,7 +30,8 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 // Decide resets d and fills it with the decision on a request.
 //
 // Its error is a model.InputError, and then no count has changed. A failure of the store is not an error: usually the
-// replica's copy then decides, and d.DecidedAlone is set. If no copy can decide, d.StoreErr is set.
+// replica then decides from its own copy of the counts (package cache), and d.DecidedAlone is set.
+// If there is no copy, or it may not decide, d.StoreErr is set.
 // If ctx ends meanwhile, nobody will act on the decision, so Decide frees the decision's slots and reserves.
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
@@ -79,7 +80,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	d.Reset()
 	program, result := plan.Program()
 	if !mayRetry {
-		program.MakeFinal()
+		program.DisableRetry()
 	}
 
 	d.StoreErr = dom.Run(ctx, program, result)

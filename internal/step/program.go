@@ -63,9 +63,9 @@ func (p *Program) AddWrite(w Write) int {
 	return len(p.Writes) - 1
 }
 
-// MakeFinal says that the program will not be tried again. It clears Tentative on every test, so a refusal now runs
+// DisableRetry says that the program will not be tried again. It clears Tentative on every test, so a refusal now runs
 // the writes that run on refusals, such as the start of a penalty.
-func (p *Program) MakeFinal() {
+func (p *Program) DisableRetry() {
 	for i := range p.Tests {
 		p.Tests[i].Tentative = false
 	}

@@ -87,7 +87,7 @@ func (pl *Planner) Plan(req *model.Request, now int64) (engine.Plan, error) {
 	}
 	if p.policyInShadow {
 		// The engine must not sleep and try again for a slot or a reserve, since the client would notice the wait.
-		p.program.MakeFinal()
+		p.program.DisableRetry()
 	}
 	return p, nil
 }

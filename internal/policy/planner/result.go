@@ -216,7 +216,7 @@ func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
 		return never // The request costs more than the whole allowance.
 	}
 
-	// If the refused request was counted too, the wait must allow for that write.
+	// If the refused request was counted too, the wait must be worked out again, from the new count.
 	cell, withoutReserve := p.ownCell(applied)
 	if p.result.Cells[applied.cell].Changed && cell.Use(withoutReserve, p.program.Now) > highestUse {
 		return cell.Wait(withoutReserve, highestUse, p.program.Now)

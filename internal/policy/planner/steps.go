@@ -262,6 +262,7 @@ func (p *plan) ensureSlotID() string {
 // what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against an unused 100
 // a minute holds until 2.5 minutes after the window began.
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
+	// A hold is timed from the window's start. The write below adds the time to pay off to this End.
 	holdCell := p.addCell(applied.limit, cellkey.Hold, applied.caller, step.Cell{End: applied.span.Start})
 	applied.holdTest = p.program.AddTest(step.Test{Cell: holdCell, Need: 1, Limit: 1, If: test.If, Rank: test.Rank})
 	test.If = step.If{applied.holdTest}

@@ -123,12 +123,17 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 	}
 }
 
-// addToBacklogs puts in the backlogs the changes that bring Redis in line with fromCopy, the result that the request
+// oweAllChanges puts in the backlogs all that the copy did for a program that Redis has not run.
+func (t *table) oweAllChanges(ids []cellID, program *step.Program, fromCopy *step.Result) {
+	t.oweDifference(ids, program, fromCopy, nil)
+}
+
+// oweDifference puts in the backlogs the changes that bring Redis in line with fromCopy, the result that the request
 // was given.
 // fromRedis is Redis's own result, or nil if Redis has not run the program.
 //
 // What Redis did for a request that it refused, such as starting a penalty, is left as it is.
-func (t *table) addToBacklogs(ids []cellID, program *step.Program, fromCopy, fromRedis *step.Result) {
+func (t *table) oweDifference(ids []cellID, program *step.Program, fromCopy, fromRedis *step.Result) {
 	mayUndo := fromRedis != nil && fromRedis.Admitted()
 
 	for i := range program.Tests {

@@ -2,7 +2,7 @@
 // replica has lately read, and for each cell a backlog of the changes that it has not yet sent to Redis.
 //
 // A flight is one program on its way to Redis and back. Usually Redis decides, and the copy only learns from the
-// answer. When the copy decides, it allows for what the flights will take. It decides in four cases, each a
+// answer. When the copy decides, it counts what the flights will take as already used. It decides in four cases, each a
 // step.Basis:
 //
 //	SyncsLater  all the program's cells have a Sync interval

@@ -26,11 +26,11 @@ const (
 // exchangeBacklogs sends Redis the backlogs that are due, or all of them, and learns each cell's state in return.
 func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	var jobs []*store.Job
-	var inFlight sync.WaitGroup
+	var exchangesOut sync.WaitGroup
 	send := func() {
 		s.mu.Unlock()
 		s.remote.Start(jobs...)
-		inFlight.Wait()
+		exchangesOut.Wait()
 		jobs = jobs[:0]
 		s.mu.Lock()
 	}
@@ -43,7 +43,7 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 		switch {
 		case owed.due > now && !all:
 		case s.remote.Serves(owed.domain, owed.partition):
-			jobs = s.appendExchange(jobs, id, now, &inFlight)
+			jobs = s.appendExchange(jobs, id, now, &exchangesOut)
 		default:
 			s.table.postpone(id, now)
 		}
@@ -100,7 +100,7 @@ func (t *table) postpone(id cellID, now int64) {
 //
 // An exchange is a flight that no request waits for. Its additions count as in flight from the start. They return to
 // the backlog if Redis surely did not run the exchange.
-func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight *sync.WaitGroup) []*store.Job {
+func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchangesOut *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
 		return jobs
@@ -121,9 +121,9 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, inFlight
 	t.put(id, e)
 	t.addForecast(f.ids, f.takes)
 
-	if inFlight != nil {
-		inFlight.Add(1)
-		f.exchanging = inFlight
+	if exchangesOut != nil {
+		exchangesOut.Add(1)
+		f.exchangesOut = exchangesOut
 	}
 	return append(jobs, &f.job)
 }

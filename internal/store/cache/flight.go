@@ -48,8 +48,8 @@ type flight struct {
 	err   error
 	wake  chan struct{}
 	timer *time.Timer
-	// exchanging, unless nil, is told when the job is done.
-	exchanging *sync.WaitGroup
+	// exchangesOut is the group that exchangeBacklogs waits on. It is nil unless that function started this flight.
+	exchangesOut *sync.WaitGroup
 }
 
 func (s *Store) newFlight() *flight {
@@ -66,7 +66,7 @@ func (s *Store) newFlight() *flight {
 	f.giveUpAt = time.Time{}
 	f.awaited = false
 	f.finished = false
-	f.exchanging = nil
+	f.exchangesOut = nil
 	return f
 }
 
@@ -99,6 +99,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 func (f *flight) identify(program *step.Program) {
 	f.ids = appendIDs(f.ids[:0], program)
 	f.takes = slices.Grow(f.takes[:0], len(f.ids))[:len(f.ids)]
+	clear(f.takes)
 }
 
 // cloneProgram gives the job a program that the flight owns.
@@ -122,9 +123,8 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 		if f.decideWithoutAsking(program, result) {
 			return true
 		}
-		s.toForecast.add(f) // Before it next decides, the copy will allow for what this flight takes.
+		s.toForecast.add(f) // Before it next decides, the copy will forecast what this flight takes.
 	}
-	clear(f.takes)
 	f.awaited = true
 	if len(s.table.backlogs) > 0 {
 		for _, id := range f.ids {
@@ -143,7 +143,8 @@ func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result)
 	}
 
 	f.store.forecastFlights()
-	table.run(f.ids, program, result, f.takes) // No forecast has been made yet, so takes is free to overwrite.
+	table.run(f.ids, program, result, f.takes)
+	clear(f.takes) // Only the result is wanted. If the job is sent after all, it gets its forecast later.
 	switch {
 	case syncsLater:
 		table.keepInSync(f.ids, program)
@@ -159,7 +160,7 @@ func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result)
 // commit saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
 func (f *flight) commit(program *step.Program, result *step.Result, basis step.Basis) {
 	f.store.table.save(f.ids, program, result)
-	f.store.table.addToBacklogs(f.ids, program, result, nil)
+	f.store.table.oweAllChanges(f.ids, program, result)
 	f.recordBasis(program, result, basis)
 }
 
@@ -267,8 +268,8 @@ func (f *flight) finish() {
 		f.wake <- struct{}{}
 		return
 	}
-	if f.exchanging != nil {
-		f.exchanging.Done()
+	if f.exchangesOut != nil {
+		f.exchangesOut.Done()
 	}
 	f.free()
 }
@@ -281,7 +282,7 @@ func (f *flight) finishWithAnswer() {
 	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
 	// corrected.
 	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
-		table.addToBacklogs(f.ids, program, &f.copyResult, &f.redisResult)
+		table.oweDifference(f.ids, program, &f.copyResult, &f.redisResult)
 	}
 	table.learn(f.ids, program, &f.redisResult, f.job.BatchNumber)
 }
@@ -305,6 +306,6 @@ func (f *flight) finishWithFailure() {
 	case f.job.MayHaveRun:
 		table.oweFreedSlots(f.ids, program, &f.copyResult)
 	case f.copyResult.RefusedBy != step.Undecided:
-		table.addToBacklogs(f.ids, program, &f.copyResult, nil)
+		table.oweAllChanges(f.ids, program, &f.copyResult)
 	}
 }

@@ -11,7 +11,7 @@ const notListed = -1
 
 // flightsToForecast lists, oldest first, the flights that no entry.forecast includes yet.
 //
-// Before the copy decides, it must allow for what the flights will take, or it would give out the same room
+// Before the copy decides, it must count what the flights will take as used, or it would give out the same room
 // twice. It forecasts that by running each flight's program. But the copy seldom decides, so a new flight only joins
 // this list, which is cheap. The forecasts are made when the copy is next about to decide.
 type flightsToForecast struct {
