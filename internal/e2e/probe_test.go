@@ -85,8 +85,10 @@ type probePlan struct {
 	result  step.Result
 }
 
-func (p *probePlan) Program() (*step.Program, *step.Result) { return &p.program, &p.result }
-func (p *probePlan) Free()                                  {}
+func (p *probePlan) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+	return &p.program, &p.result
+}
+func (p *probePlan) Free() {}
 
 func (p *probePlan) Render(d *model.Decision) {
 	words := append(strings.Fields(p.req.Headers.Get("probe")), "", "", "")

@@ -78,7 +78,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 // it returns false instead, and no count has changed. A result whose Basis is step.Slow is always rendered.
 func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *model.Decision) (decided bool) {
 	d.Reset()
-	program, result := plan.Program()
+	program, result := plan.ProgramAndEmptyResult()
 	if !mayRetry {
 		program.DisableRetry()
 	}
@@ -91,16 +91,19 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 
 	d.DecidedAlone = result.Basis.DecidedAlone()
 
-	refused := d.StoreErr == nil && !result.Admitted()
-	// A Slow result came from the replica's copy while Redis was still running the program. If Redis then admits the
-	// request that the copy refused, package cache frees the slot that Redis gave it.
-	// That slot is known by the request's ID, which a second try would use too. The cache would then free the second
-	// try's slot, so there is no second try.
-	if refused && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow {
+	if d.StoreErr == nil && isWorthRetrying(program, result) {
 		return false
 	}
 	plan.Render(d)
 	return true
+}
+
+// isWorthRetrying reports whether a Tentative test refused a request, and the first try is surely over.
+//
+// It is not over if the store was Slow: the replica refused by itself, and Redis may yet give the first try a slot.
+// The replica would then free that slot by the request's ID, and so free a second try's slot too.
+func isWorthRetrying(program *step.Program, result *step.Result) bool {
+	return !result.Admitted() && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow
 }
 
 func (dom Domain) runRounds(ctx context.Context, plan MultiPlan, now int64) error {

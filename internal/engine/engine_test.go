@@ -68,8 +68,10 @@ type slotPlan struct {
 	result  step.Result
 }
 
-func (p *slotPlan) Program() (*step.Program, *step.Result) { return &p.program, &p.result }
-func (p *slotPlan) Free()                                  {}
+func (p *slotPlan) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+	return &p.program, &p.result
+}
+func (p *slotPlan) Free() {}
 
 func (p *slotPlan) Render(d *model.Decision) {
 	d.Notes = append(d.Notes, model.Note{Limit: "slot", Text: "a note"})

@@ -49,8 +49,8 @@ const OtherDomains = "(other)"
 
 // Plan is one request between its planning and its decision.
 type Plan interface {
-	// Program returns the program, and memory for its result.
-	Program() (*step.Program, *step.Result)
+	// ProgramAndEmptyResult returns the program, and the result that running it is to fill.
+	ProgramAndEmptyResult() (*step.Program, *step.Result)
 
 	// Render fills an empty decision from the result or, if d.StoreErr is set, without a result.
 	Render(d *model.Decision)

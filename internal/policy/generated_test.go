@@ -135,7 +135,7 @@ func exercise(t *testing.T, old *planner.Planner, text string) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	program, result := planned.Program()
+	program, result := planned.ProgramAndEmptyResult()
 	result.Reset(program)
 	step.Run(program, result)
 	planned.Render(new(model.Decision))

@@ -218,6 +218,10 @@ func TestATestOfTheMethodFollowsTheRulesOfARoute(t *testing.T) {
 	const get, head = `{name: a, when: reading, allow: 9/day}`, `{name: b, when: "method == 'HEAD'", allow: 1/day}`
 	const reading = `let: {reading: "method == 'GET'"}` + "\n"
 	loads(t, reading+"limits: {first: ["+get+", "+head+"]}", "this is for HEAD")
+	for _, reachable := range []string{"method != 'HEAD'", "method in ['HEAD', 'OPTIONS']"} {
+		loads(t, reading+"limits: {first: ["+get+`, {name: b, when: "`+reachable+`", allow: 1/day}]}`, "")
+	}
+	loads(t, reading+"limits: {first: [{name: a, host: a.example, when: reading, allow: 9/day}, "+head+"]}", "")
 	start(t, reading+"limits: {first: ["+head+", "+get+"]}").admits(1, "HEAD /").refuses(1, "HEAD /", "b")
 	start(t, reading+`limits: {name: a, cost: "reading ? 5 : method == 'HEAD' ? 0 : 1", allow: 5/day}`).admits(3, "HEAD /")
 	charged := start(t, reading+`limits: {name: a, cost: 0, charge: "reading ? 5 : 0", allow: 5/day}`)

@@ -300,11 +300,12 @@ func TestASlotsNameIsHiddenAndTheRestOfItsHeaderStillAnswers(t *testing.T) {
 	l := start(t, `
 limits:
   - {name: a, open: 1, timeout: 1h, release: "response.headers.location.split('?')[0].split('/')[3]"}
-  - {name: b, allow: 1/day, refund: "response.headers.location.contains('state=done')"}`)
-	for _, name := range []string{"hush", "1"} {
-		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: "/v1/jobs/" + name + "?code=hush&state=done"}}}
+  - {name: b, allow: 1/day, refund: "response.headers.location.contains('state=done') || response.headers.location.startsWith('/v1/')"}
+  - {name: c, open: 1, timeout: 1h, release: "response.headers.location.split('?')[0].split('/')[2]"}`)
+	for _, name := range []string{"hush-job", "1"} {
+		outcome := model.Outcome{Headers: model.Headers{{Name: "location", Value: "/v1/hushed/" + name + "?code=hush&state=done"}}}
 		kept := redact.ResponseHeaders(l.policy, "key", &outcome).Get("location")
-		if !strings.Contains(kept, "/jobs/secret-") || !strings.HasSuffix(kept, "&state=done") || strings.Contains(kept, "hush") {
+		if !strings.HasPrefix(kept, "/v1/secret-") || strings.Count(kept, "/secret-") != 2 || !strings.HasSuffix(kept, "&state=done") || strings.Contains(kept, "hush") {
 			t.Errorf("got %s", kept)
 		}
 	}

@@ -2,7 +2,9 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/turnike/turnike/internal/policy/expr"
@@ -170,14 +172,19 @@ func (c *compiler) checkFirst(specs []syntax.Rule, rules []Rule) {
 	}
 }
 
-// losesHeadTo reports whether r tests the method for HEAD and not GET, while an earlier rule for the same requests
-// takes a HEAD for a GET.
+// losesHeadTo reports whether r is only for HEAD, while an earlier rule takes all of r's requests as it would a GET.
 func (r *Rule) losesHeadTo(earlier Rule) bool {
-	if r.When == nil || earlier.When == nil || !slices.Equal(r.Routes, earlier.Routes) {
+	isOnlyFor := func(when *expr.Expr, method string) bool {
+		return when != nil && when.Definition == fmt.Sprintf("method == %q", method)
+	}
+	if !isOnlyFor(r.When, http.MethodHead) || !isOnlyFor(earlier.When, http.MethodGet) {
 		return false
 	}
-	own := r.When.DependsOn
-	return own.TestsHead && !own.TestsGet && earlier.When.DependsOn.TakesHeadForGet()
+	earlier.When = nil
+	if slices.Equal(r.Routes, earlier.Routes) {
+		earlier.Routes = nil
+	}
+	return earlier.selectsAll()
 }
 
 // alwaysApplies reports whether the rule is a limit that applies to every request that reaches it.

@@ -128,8 +128,10 @@ func (c *call) addCount(n count, unit model.Unit, units int64) {
 	c.counts = append(c.counts, n)
 }
 
-// Program implements engine.Plan. The program is empty, because the work is in the rounds.
-func (c *call) Program() (*step.Program, *step.Result) { return &c.emptyProgram, &c.emptyResult }
+// ProgramAndEmptyResult implements engine.Plan. The program is empty, because the work is in the rounds.
+func (c *call) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+	return &c.emptyProgram, &c.emptyResult
+}
 
 // NextRound implements engine.MultiPlan. A call usually has one round, which charges every count.
 // A peek has one that only reads. With Options.SpareOthers a call reads first, and then charges.
@@ -174,7 +176,7 @@ func resized[T any](items []T, length int) []T { return slices.Grow(items[:0], l
 func (c *call) writeProgram(program *step.Program, n *count) {
 	program.Reset(c.domain.needs.Domain, c.now)
 	program.Partition = n.partition
-	program.CopyMayDecide = step.UnlessDown // While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
+	program.CopyUse = step.UnlessDown // While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
 	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, AllowanceHint: n.limit})
 
 	// A count goes on rising past its limit, so the store is given a limit that always has room.

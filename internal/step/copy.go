@@ -1,13 +1,13 @@
 package step
 
-// CopyMayDecide says when a replica may run a program on its own copy of the cells, in place of the shared store.
+// CopyUse says when a replica may run a program on its own copy of the cells, in place of the shared store.
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.
-type CopyMayDecide uint8
+type CopyUse uint8
 
 const (
 	// Never is for a program that only the store may run, such as an operator's.
-	Never CopyMayDecide = iota
+	Never CopyUse = iota
 	// OnlyToRefuse lets the copy refuse, and only the store admit.
 	OnlyToRefuse
 	// UnlessDown lets the copy decide when the store is slow, but not when it is down.
@@ -18,7 +18,7 @@ const (
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
-func (c CopyMayDecide) Allows(basis Basis, admitted bool) bool {
+func (c CopyUse) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case OnlyToRefuse:
 		return !admitted
@@ -50,7 +50,7 @@ const (
 // DecidedAlone reports whether the copy decided because the store was slow or down.
 func (b Basis) DecidedAlone() bool { return b == Slow || b == Outage }
 
-// Undecided is a result's RefusedBy if the store gave no answer and CopyMayDecide forbade the copy's answer.
+// Undecided is a result's RefusedBy if the store gave no answer and CopyUse forbade the copy's answer.
 // Run never sets it.
 const Undecided Ref = -1
 

@@ -9,6 +9,7 @@ import (
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
 
 	"github.com/turnike/turnike/internal/model"
 )
@@ -95,17 +96,22 @@ func (e *Env) ReadsJSONValue(key string) bool { return e.mentions.jsonValueKeys[
 var beforeParameters = regexp.MustCompile(`^[^?&;#]*`)
 
 // AnswersAbout returns, as text, each bool, number and key that the policy gets out of a response header.
-// A key that finds nothing is given as "".
+// A key that finds nothing is given as "". A question that reads a let cannot be answered without the receipt, so its
+// answer is the header itself, up to its first parameter.
 func (e *Env) AnswersAbout(header string, outcome *model.Outcome) []string {
 	frame := Frame{Outcome: outcome, Status: outcome.Status}
 	var answers []string
 	for _, question := range e.mentions.headerQuestions[header] {
-		answer, _, _ := question.Text(&frame)
-		if question.eval(&frame) == failUnavailable {
-			// It reads a let, which only a receipt has. So take it to need the header, apart from any parameters.
+		value := question.eval(&frame)
+		answer := describe(value)
+		if value == failUnavailable {
 			answer = beforeParameters.FindString(outcome.Headers.Get(header))
-		} else if _, findsSomething := e.Knows(answer); question.Is(String) && !findsSomething {
-			answer = ""
+		} else if isFailure(value) {
+			answer = "" // Its message may quote the header.
+		} else if key, isKey := value.(types.String); isKey {
+			if _, findsSomething := e.Knows(string(key)); !findsSomething {
+				answer = ""
+			}
 		}
 		answers = append(answers, answer)
 	}

@@ -70,6 +70,10 @@ func withHeadAsGet(e *Expr) *Expr {
 		}
 		// The copy stands in for f: it has f's guards, and hands back its work and any missing row.
 		asGet := f.withMethod(http.MethodGet)
+		if f.readings.letsAsGet == nil {
+			f.readings.letsAsGet = asGet.cachedLets
+		}
+		asGet.cachedLets = f.readings.letsAsGet
 		asGet.isReading = f.isReading
 		asGet.work = f.work
 		value := e.eval(asGet)

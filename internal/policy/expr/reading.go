@@ -13,6 +13,8 @@ import (
 // readings holds those of one request. Each is made when it is first needed.
 type readings struct {
 	asSent *Frame
+	// letsAsGet caches the lets of a HEAD request that is taken for a GET.
+	letsAsGet []cachedLet
 	// Each of these lists is valid once its bool is set.
 	paths, methods       []*Frame
 	hasPaths, hasMethods bool

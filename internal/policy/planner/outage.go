@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's CopyMayDecide
+// setOutageRules turns the `outage` of each limit that applies into the program's CopyUse
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefusesInOutage, anyNeedsCopyInOutage bool
@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyMayDecide = step.OnlyToRefuse
+		p.program.CopyUse = step.OnlyToRefuse
 	case anyNeedsCopyInOutage:
-		p.program.CopyMayDecide = step.EvenInOutage
+		p.program.CopyUse = step.EvenInOutage
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyMayDecide = step.UnlessDown
+		p.program.CopyUse = step.UnlessDown
 	}
 }
 

@@ -151,8 +151,8 @@ func (p *plan) spendNothing() {
 	}
 }
 
-// Program returns the program, and memory for its result.
-func (p *plan) Program() (*step.Program, *step.Result) { return &p.program, &p.result }
+// ProgramAndEmptyResult implements engine.Plan.
+func (p *plan) ProgramAndEmptyResult() (*step.Program, *step.Result) { return &p.program, &p.result }
 
 // Free gives the plan's memory back.
 func (p *plan) Free() { p.planner.plans.Put(p) }

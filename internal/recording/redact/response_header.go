@@ -22,66 +22,83 @@ func ResponseHeaders(p *planner.Planner, key Key, outcome *model.Outcome) model.
 			continue
 		}
 
-		if release := releaseReading(p, fact); release != nil {
-			header.Value = r.hideSlotName(release, header, outcome)
-		} else {
-			header.Value = r.responseHeader(header, outcome)
-		}
+		header.Value = r.responseHeader(header, outcome, releasesReading(p, fact))
 		kept = append(kept, header)
 	}
 	return kept
 }
 
-// releaseReading returns the first `release` expression that reads a response header, or nil if none does.
-func releaseReading(p *planner.Planner, headerFact int) *expr.Expr {
+// releasesReading returns the `release` expressions that read a response header.
+func releasesReading(p *planner.Planner, headerFact int) []*expr.Expr {
+	var releases []*expr.Expr
 	for _, limit := range p.AllLimits {
 		if limit.Release != nil && slices.Contains(limit.Release.ResponseFacts, headerFact) {
-			return limit.Release
+			releases = append(releases, limit.Release)
 		}
 	}
-	return nil
-}
-
-// hideSlotName hides a slot's name in the header that it came from. If the name is just one part of the header, as in
-// "/jobs/NAME", the rest is kept, so that `release` can cut the stand-in out as it did the name.
-func (r *redactor) hideSlotName(release *expr.Expr, header model.Header, outcome *model.Outcome) string {
-	nameIn := func(value string) string {
-		name, _, _ := release.Text(&expr.Frame{Outcome: withHeader(outcome, header.Name, value), Status: outcome.Status})
-		return name
-	}
-	name := nameIn(header.Value)
-	if name == "" || name == header.Value || model.IsCredentialName(header.Name) || r.isInSecretTable(header.Value) {
-		return r.hide(header.Value)
-	}
-
-	// The name's text may also stand elsewhere, as the 1 does in "/v1/jobs/1". Hiding it everywhere is tried first.
-	standIn := r.hide(name)
-	candidates := []string{strings.ReplaceAll(header.Value, name, standIn)}
-	if last := strings.LastIndex(header.Value, name); last >= 0 {
-		candidates = append(candidates, header.Value[:last]+standIn+header.Value[last+len(name):])
-	}
-	for _, candidate := range candidates {
-		if nameIn(candidate) == standIn {
-			answersAlike := r.answersAsFor(candidate, header.Name, outcome)
-			acceptable := func(value string) bool { return nameIn(value) == standIn && answersAlike(value) }
-			return r.hideParameters(candidate, acceptable)
-		}
-	}
-	return r.hide(header.Value)
+	return releases
 }
 
 // responseHeader redacts a header of the upstream's. No results are recorded for the end of a request, so the header
-// is hidden only as far as that changes none of the policy's answers about it. A credential is always hidden.
-func (r *redactor) responseHeader(header model.Header, outcome *model.Outcome) string {
+// is hidden only as far as that changes none of the policy's answers about it. A credential is always hidden, and so
+// is each slot's name that the releases find.
+func (r *redactor) responseHeader(header model.Header, outcome *model.Outcome, releases []*expr.Expr) string {
+	namesIn := func(value string) []string {
+		var names []string
+		for _, release := range releases {
+			name, _, _ := release.Text(&expr.Frame{Outcome: withHeader(outcome, header.Name, value), Status: outcome.Status})
+			names = append(names, name)
+		}
+		return names
+	}
+	liveNames := namesIn(header.Value)
+	hasNames := slices.ContainsFunc(liveNames, func(name string) bool { return name != "" })
+
 	_, err := strconv.ParseFloat(header.Value, 64)
 	isNumber := err == nil
 	isCredential := r.isInSecretTable(header.Value) || model.IsCredentialName(header.Name) && !isNumber
-
+	if hasNames && (isCredential || slices.Contains(liveNames, header.Value)) {
+		return r.hide(header.Value)
+	}
 	answersAlike := r.answersAsFor(header.Value, header.Name, outcome)
-	if hidden := r.text(header.Value); isCredential || answersAlike(hidden) {
+	if hidden := r.text(header.Value); isCredential || !hasNames && answersAlike(hidden) {
 		return hidden
 	}
-	return r.hideParameters(header.Value, answersAlike)
+
+	// The rest of a header such as "/jobs/NAME" is kept, so that `release` can cut the stand-in out as it did the name.
+	value := header.Value
+	for i, name := range liveNames {
+		if name == "" || slices.Index(liveNames, name) < i {
+			continue
+		}
+		standIn := r.hide(name)
+		findsStandIn := func(value string) bool { return namesIn(value)[i] == standIn }
+		var found bool
+		if value, found = replaceName(value, name, standIn, findsStandIn, answersAlike); !found {
+			return r.hide(header.Value)
+		}
+	}
+
+	standIns := namesIn(value)
+	answersAlike = r.answersAsFor(value, header.Name, outcome)
+	return r.hideParameters(value, func(value string) bool {
+		return slices.Equal(namesIn(value), standIns) && answersAlike(value)
+	})
+}
+
+// replaceName puts a stand-in in place of a name, in such a way that findsStandIn holds, and reports whether it could.
+// It replaces every occurrence, unless that changes an answer. The 1 in "/v1/jobs/1" is then replaced only at the end.
+func replaceName(text, name, standIn string, findsStandIn, answersAlike func(string) bool) (string, bool) {
+	everywhere := strings.ReplaceAll(text, name, standIn)
+	if findsStandIn(everywhere) && answersAlike(everywhere) {
+		return everywhere, true
+	}
+	if last := strings.LastIndex(text, name); last >= 0 {
+		if atEnd := text[:last] + standIn + text[last+len(name):]; findsStandIn(atEnd) {
+			return atEnd, true
+		}
+	}
+	return everywhere, findsStandIn(everywhere)
 }
 
 // answersAsFor returns a test of whether the policy finds in another value of a header all that it finds in original.

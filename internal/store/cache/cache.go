@@ -15,7 +15,7 @@
 // flight that failed, the flight's additions are not sent again, and may be lost. The backlog never carries a new
 // lease, so a slot that is given out during an outage is known only to that replica.
 //
-// An exchange is a job that sends one cell's backlog to Redis, and reads the cell back.
+// An exchange is a flight that no request waits for. It sends one cell's backlog to Redis, and reads the cell back.
 //
 // flight.go follows one program, and forecast.go forecasts what the flights will take. table.go has the copy,
 // refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.
@@ -101,7 +101,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 }
 
 // Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
-// CopyMayDecide forbids the answer that the copy would give.
+// CopyUse forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	f := s.newFlight()
 	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
@@ -141,7 +141,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 // decide, or if the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.CopyMayDecide == step.Never {
+	if !hasDeadline || program.CopyUse == step.Never {
 		return 0
 	}
 	maxWait := time.Until(deadline) * 2 / 3

@@ -98,8 +98,8 @@ func (t *table) postpone(id cellID, now int64) {
 
 // appendExchange takes a cell's backlog, if it has one, and appends the job that sends it. The lock must be held.
 //
-// An exchange is a flight that no request waits for. Its additions count as in flight from the start. They return to
-// the backlog if Redis surely did not run the exchange.
+// The job belongs to a new flight, the exchange. Its additions are in the cell's forecast from the start. They return
+// to the backlog if Redis surely did not run the job.
 func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchangesOut *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {

@@ -89,7 +89,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.jobs = append(f.jobs, &f.job)
 	// Bookkeeping is worth doing late, and with OnlyToRefuse nothing but Redis can admit the request. So those jobs
 	// join the queue even if Redis is behind. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Bookkeeping || program.CopyMayDecide == step.OnlyToRefuse
+	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.OnlyToRefuse
 	if !queueEvenIfBehind {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -119,7 +119,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.CopyMayDecide != step.Never {
+	if program.CopyUse != step.Never {
 		if f.decideWithoutAsking(program, result) {
 			return true
 		}
@@ -235,7 +235,7 @@ func (f *flight) decideAlone(cause error) error {
 	program := f.job.Program
 	f.store.forecastFlights()
 	f.store.table.run(f.ids, program, &f.copyResult, f.takes)
-	if !program.CopyMayDecide.Allows(basis, f.copyResult.Admitted()) {
+	if !program.CopyUse.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
 		clear(f.takes)

@@ -3,8 +3,8 @@
 //
 // # A program's way to Redis and back
 //
-//  1. Store.Start (run.go) looks in the layout for the shard, that is the master, that holds the keys of a job's
-//     program. If that shard is down, the job fails at once.
+//  1. Store.Start (run.go) looks in the layout for the shard that holds the keys of a job's program. A shard is
+//     one Redis master. If that shard is down, the job fails at once.
 //  2. The job joins the shard's queue (queue.go) as a submission. The queue gathers submissions into batches, of which
 //     several can be out at once. Each batch has a goroutine that sends it.
 //  3. shard.roundTrip (send.go) makes one script.Call for each hash tag in the batch, and sends them

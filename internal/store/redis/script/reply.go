@@ -26,7 +26,7 @@ type keyValue struct {
 func (c *Call) ComputeResults(reply rueidis.RedisResult) error {
 	text, err := reply.ToString()
 	if err == nil {
-		err = c.decode(text)
+		err = c.rerunPrograms(text)
 	}
 	if err != nil {
 		for _, job := range c.jobs {
@@ -36,9 +36,9 @@ func (c *Call) ComputeResults(reply rueidis.RedisResult) error {
 	return err
 }
 
-// decode works out the jobs' results by doing again what the script did.
+// rerunPrograms works out the jobs' results by doing again what the script did.
 // It runs their programs in the same order, starting from the values that the script read.
-func (c *Call) decode(text string) error {
+func (c *Call) rerunPrograms(text string) error {
 	reply := replyReader{rest: text}
 	c.values = c.values[:0]
 	for range c.keys {
