@@ -16,7 +16,7 @@ var (
 	codeBlock = regexp.MustCompile("(?s)```.*?```")
 	// localLink matches a Markdown link that has no scheme. Its groups are the file and the anchor.
 	localLink = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
-	// heading matches a heading of any level, and sectionHeading one of the second level. Their group is the title.
+	// heading matches a heading of any level. Its group is the title.
 	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	// notInAnchor matches the characters of a title that GitHub leaves out of its anchor.
 	notInAnchor = regexp.MustCompile(`[^\w -]`)

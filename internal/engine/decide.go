@@ -9,8 +9,8 @@ import (
 )
 
 // A client's next request can overtake the end report that frees what its last one held: a slot, or a reserve.
-// The tests of limits with slots or reserves are marked Tentative, unless the limit is on a descriptor.
-// A request that such a test refuses is tried again after each of these sleeps, and only then is it refused.
+// The planner marks a test Tentative if such a report could make it pass.
+// A request that a Tentative test refuses is tried again after each of these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }

@@ -83,7 +83,7 @@ func (r *jsonLineReader) readObject(line []byte) error {
 	}
 
 	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return r.row.Errorf("there is more after the object; each has a line of its own")
+		return r.row.Errorf("there is more after the object; each has a line of its own, which ends with LF or CRLF")
 	}
 	return r.finishRow()
 }

@@ -6,26 +6,26 @@ package step
 type CopyUse uint8
 
 const (
-	// Never is for a program that only the store may run, such as an operator's.
-	Never CopyUse = iota
-	// OnlyToRefuse lets the copy refuse, and only the store admit.
-	OnlyToRefuse
-	// UnlessDown lets the copy decide when the store is slow, but not when it is down.
+	// CopyNeverDecides is for a program that only the store may run, such as an operator's.
+	CopyNeverDecides CopyUse = iota
+	// CopyOnlyRefuses lets the copy refuse, and only the store admit.
+	CopyOnlyRefuses
+	// CopyDecidesUnlessDown lets the copy decide when the store is slow, but not when it is down.
 	// A program whose cells all have Sync does not wait for the store, so the copy decides it even in an outage.
-	UnlessDown
-	// EvenInOutage lets the copy decide in an outage too.
-	EvenInOutage
+	CopyDecidesUnlessDown
+	// CopyDecidesEvenInOutage lets the copy decide in an outage too.
+	CopyDecidesEvenInOutage
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
 func (c CopyUse) Allows(basis Basis, admitted bool) bool {
 	switch c {
-	case OnlyToRefuse:
+	case CopyOnlyRefuses:
 		return !admitted
-	case UnlessDown:
+	case CopyDecidesUnlessDown:
 		return basis != Outage
 	default:
-		return c == EvenInOutage
+		return c == CopyDecidesEvenInOutage
 	}
 }
 

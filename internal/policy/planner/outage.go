@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyUse = step.OnlyToRefuse
+		p.program.CopyUse = step.CopyOnlyRefuses
 	case anyNeedsCopyInOutage:
-		p.program.CopyUse = step.EvenInOutage
+		p.program.CopyUse = step.CopyDecidesEvenInOutage
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyUse = step.UnlessDown
+		p.program.CopyUse = step.CopyDecidesUnlessDown
 	}
 }
 

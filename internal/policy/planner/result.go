@@ -75,7 +75,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	}
 
 	if limit.Kind == policy.Balance {
-		_, spent := p.ownCell(applied)
+		spent := p.stateWithoutReserve(applied)
 		credit := p.verdict(applied.firstTest).Use // The first test reads the credit cell.
 		state.Limit = min(applied.allowance+credit, step.Max)
 		state.Remaining = max(state.Limit-spent.Used, 0)
@@ -91,7 +91,8 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 		return state
 	}
 
-	cell, withoutReserve := p.ownCell(applied)
+	cell := &p.program.Cells[applied.cell]
+	withoutReserve := p.stateWithoutReserve(applied)
 	room := applied.inCellUnits(state.Limit) - cell.Use(withoutReserve, p.program.Now)
 	state.Remaining = max(room, 0) / applied.inCellUnits(1)
 	if limit.Kind.HasSlots() {
@@ -106,20 +107,21 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	return state
 }
 
-// ownCell returns a limit's own cell, and the cell's state after the program, less what this request has reserved.
-func (p *plan) ownCell(applied *appliedLimit) (*step.Cell, step.State) {
-	withoutReserve := p.result.Cells[applied.cell].State
+// stateWithoutReserve returns the state of a limit's own cell after the program, less what this request has reserved.
+func (p *plan) stateWithoutReserve(applied *appliedLimit) step.State {
+	state := p.result.Cells[applied.cell].State
 	if applied.reserved > 0 && p.hasTaken(applied) {
-		withoutReserve.Used = max(withoutReserve.Used-applied.inCellUnits(applied.reserved), 0)
+		state.Used = max(state.Used-applied.inCellUnits(applied.reserved), 0)
 	}
-	return &p.program.Cells[applied.cell], withoutReserve
+	return state
 }
 
 // resetAfter returns the time until the allowance is whole again or, if nothing is left, until there is room for 1.
 // For a sliding window that has room, it is the time until the present window ends.
 func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 {
 	now := p.program.Now
-	cell, withoutReserve := p.ownCell(applied)
+	cell := &p.program.Cells[applied.cell]
+	withoutReserve := p.stateWithoutReserve(applied)
 	switch kind := applied.limit.Kind; {
 	case state.Remaining == 0 && state.Limit > 0:
 		return cell.Wait(withoutReserve, applied.inCellUnits(state.Limit-1), now)
@@ -217,7 +219,8 @@ func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
 	}
 
 	// If the refused request was counted too, the wait must be worked out again, from the new count.
-	cell, withoutReserve := p.ownCell(applied)
+	cell := &p.program.Cells[applied.cell]
+	withoutReserve := p.stateWithoutReserve(applied)
 	if p.result.Cells[applied.cell].Changed && cell.Use(withoutReserve, p.program.Now) > highestUse {
 		return cell.Wait(withoutReserve, highestUse, p.program.Now)
 	}

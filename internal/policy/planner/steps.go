@@ -163,7 +163,7 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 		If:    step.If{condition},
 		Rank:  limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
-		// A limit on a descriptor is left out, since the config that sends the descriptor may send no end reports.
+		// A limit with `descriptor:` is left out, since hand-written Envoy config may send no end reports.
 		Tentative: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
 	}
 	switch limit.Kind {

@@ -107,7 +107,7 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchange
 	}
 
 	f := s.newFlight()
-	program := &f.program.Program
+	program := &f.ownedProgram.Program
 	t.takeBacklog(id, now, program)
 	f.identify(program)
 	t.run(f.ids, program, &f.copyResult, f.takes)

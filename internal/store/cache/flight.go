@@ -27,9 +27,9 @@ type flight struct {
 	// place is the flight's index in Store.toForecast, or notListed.
 	place int
 
-	// program is memory for a program that the flight owns: an exchange's, or a clone of the request's. The clone is
-	// made if the request may stop waiting before the job ends, or if an outage changes the tests.
-	program step.Clone
+	// ownedProgram holds an exchange's program, or a clone of the request's. The clone is made if the request may stop
+	// waiting before the job ends, or if an outage changes the tests. The program that runs is always job.Program.
+	ownedProgram step.Clone
 	// jobs is what to start: an exchange for each cell that has a backlog, and then job. So Redis decides on counts
 	// that include this replica's backlogs.
 	jobs []*store.Job
@@ -61,7 +61,7 @@ func (s *Store) newFlight() *flight {
 	}
 	f.jobs = f.jobs[:0]
 	f.place = notListed
-	f.job.Program = &f.program.Program
+	f.job.Program = &f.ownedProgram.Program
 	f.job.MaxQueueLag = 0
 	f.giveUpAt = time.Time{}
 	f.awaited = false
@@ -87,9 +87,9 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	}
 
 	f.jobs = append(f.jobs, &f.job)
-	// Bookkeeping is worth doing late, and with OnlyToRefuse nothing but Redis can admit the request. So those jobs
-	// join the queue even if Redis is behind. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.OnlyToRefuse
+	// Two kinds of job join the queue even if Redis is behind: bookkeeping, which is worth doing late, and a request that
+	// only Redis can admit. The queue's size and timeout still apply.
+	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.CopyOnlyRefuses
 	if !queueEvenIfBehind {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -104,9 +104,10 @@ func (f *flight) identify(program *step.Program) {
 
 // cloneProgram gives the job a program that the flight owns.
 func (f *flight) cloneProgram() {
-	if f.job.Program != &f.program.Program {
-		f.program.Set(f.job.Program)
-		f.job.Program = &f.program.Program
+	isCloned := f.job.Program == &f.ownedProgram.Program
+	if !isCloned {
+		f.ownedProgram.Set(f.job.Program)
+		f.job.Program = &f.ownedProgram.Program
 	}
 }
 
@@ -119,7 +120,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.CopyUse != step.Never {
+	if program.CopyUse != step.CopyNeverDecides {
 		if f.decideWithoutAsking(program, result) {
 			return true
 		}
@@ -229,7 +230,7 @@ func (f *flight) decideAlone(cause error) error {
 		basis = step.Slow
 	} else {
 		f.cloneProgram()
-		f.program.WaiveInOutage()
+		f.ownedProgram.WaiveInOutage()
 	}
 
 	program := f.job.Program

@@ -138,7 +138,7 @@ func (imp *Importer) checkRepeats() error {
 	var previousKey, previousLine []byte
 	for key, line := range imp.keys.All {
 		if bytes.Equal(key, previousKey) {
-			return model.BadInput("line %s: line %s has the same limit and caller", line, previousLine)
+			return model.BadInput("line %s: line %s has the same values in the columns limit and caller", line, previousLine)
 		}
 		previousKey = append(previousKey[:0], key...)
 		previousLine = append(previousLine[:0], line...)

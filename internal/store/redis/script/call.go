@@ -72,7 +72,7 @@ type Call struct {
 	programs  []int64
 	json      jsonLists
 
-	// values is used by decode. It has the state of each key.
+	// values has the state of each key while rerunPrograms runs.
 	values []keyValue
 }
 
