@@ -98,10 +98,10 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	return true
 }
 
-// isWorthRetrying reports whether a Tentative test refused a request, and the first try is surely over.
+// isWorthRetrying reports whether a Tentative test refused a request, and Redis cannot still be about to run it.
 //
-// It is not over if the store was Slow: the replica refused by itself, and Redis may yet give the first try a slot.
-// The replica would then free that slot by the request's ID, and so free a second try's slot too.
+// After a Slow result Redis may yet run the program, and give the request a slot. The replica would then free that slot
+// by the request's ID. A retry has the same ID, so it would lose its slot too.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
 	return !result.Admitted() && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow
 }

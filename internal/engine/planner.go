@@ -60,7 +60,7 @@ type Plan interface {
 }
 
 // MultiPlan is a Plan whose cells can lie in several partitions, so that it takes several programs and is not atomic.
-// Its own Program is empty.
+// The program that its ProgramAndEmptyResult returns is empty.
 type MultiPlan interface {
 	// NextRound returns the next programs and memory for their results, or none when the plan can be rendered.
 	// The programs of one partition run in order, and all have run before NextRound is called again.

@@ -1,31 +1,32 @@
 package step
 
-// CopyUse says when a replica may run a program on its own copy of the cells, in place of the shared store.
+// CopyUse says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
+// It has no say over a program whose cells all have Sync, which never waits for the store.
+//
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.
 type CopyUse uint8
 
 const (
-	// CopyNeverDecides is for a program that only the store may run, such as an operator's.
-	CopyNeverDecides CopyUse = iota
-	// CopyOnlyRefuses lets the copy refuse, and only the store admit.
-	CopyOnlyRefuses
-	// CopyDecidesUnlessDown lets the copy decide when the store is slow, but not when it is down.
-	// A program whose cells all have Sync does not wait for the store, so the copy decides it even in an outage.
-	CopyDecidesUnlessDown
-	// CopyDecidesEvenInOutage lets the copy decide in an outage too.
-	CopyDecidesEvenInOutage
+	// CopyMayNotDecide is for a program that only the store may run, such as an operator's.
+	CopyMayNotDecide CopyUse = iota
+	// CopyMayOnlyRefuse lets the copy refuse, and only the store admit.
+	CopyMayOnlyRefuse
+	// CopyMayDecideIfSlow lets the copy admit or refuse when the store is slow, but not when it is down.
+	CopyMayDecideIfSlow
+	// CopyMayDecideIfSlowOrDown lets the copy admit or refuse in an outage too.
+	CopyMayDecideIfSlowOrDown
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
 func (c CopyUse) Allows(basis Basis, admitted bool) bool {
 	switch c {
-	case CopyOnlyRefuses:
+	case CopyMayOnlyRefuse:
 		return !admitted
-	case CopyDecidesUnlessDown:
+	case CopyMayDecideIfSlow:
 		return basis != Outage
 	default:
-		return c == CopyDecidesEvenInOutage
+		return c == CopyMayDecideIfSlowOrDown
 	}
 }
 

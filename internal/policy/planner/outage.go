@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyUse = step.CopyOnlyRefuses
+		p.program.CopyUse = step.CopyMayOnlyRefuse
 	case anyNeedsCopyInOutage:
-		p.program.CopyUse = step.CopyDecidesEvenInOutage
+		p.program.CopyUse = step.CopyMayDecideIfSlowOrDown
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyUse = step.CopyDecidesUnlessDown
+		p.program.CopyUse = step.CopyMayDecideIfSlow
 	}
 }
 

@@ -186,11 +186,13 @@ func (p *plan) waitForRank(rank uint8) int64 {
 func (p *plan) waitForLimit(applied *appliedLimit, ref step.Ref) int64 {
 	wait := p.waitForTest(applied, ref)
 	isBalance := applied.limit.Kind == policy.Balance
-	for applied.primary != noPrimary && wait > 0 {
-		applied = &p.applied[applied.primary]
-		onlyCreditHelps := isBalance && applied.allowance == 0
-		if p.decidingTest(applied) == applied.ownTest && !onlyCreditHelps {
-			wait = min(wait, p.waitForTest(applied, applied.ownTest))
+	for index := applied.primary; index != noPrimary && wait > 0; index = p.applied[index].primary {
+		primary := &p.applied[index]
+		if isBalance && primary.allowance == 0 {
+			continue // This caller has no quota to wait for, and lives on credit alone.
+		}
+		if p.decidingTest(primary) == primary.ownTest {
+			wait = min(wait, p.waitForTest(primary, primary.ownTest))
 		}
 	}
 	return wait

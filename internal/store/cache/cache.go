@@ -141,7 +141,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 // decide, or if the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.CopyUse == step.CopyNeverDecides {
+	if !hasDeadline || program.CopyUse == step.CopyMayNotDecide {
 		return 0
 	}
 	maxWait := time.Until(deadline) * 2 / 3

@@ -73,9 +73,9 @@ func TestWhatMayBeDecidedAlone(t *testing.T) {
 		limit   int64
 		decides bool
 	}{
-		{step.CopyNeverDecides, busy, 0, false},
-		{step.CopyOnlyRefuses, busy, 1, false}, {step.CopyOnlyRefuses, frozen, 1, false}, {step.CopyOnlyRefuses, down, 0, true},
-		{step.CopyDecidesUnlessDown, busy, 1, true}, {step.CopyDecidesUnlessDown, frozen, 1, true}, {step.CopyDecidesUnlessDown, down, 1, false},
+		{step.CopyMayNotDecide, busy, 0, false},
+		{step.CopyMayOnlyRefuse, busy, 1, false}, {step.CopyMayOnlyRefuse, frozen, 1, false}, {step.CopyMayOnlyRefuse, down, 0, true},
+		{step.CopyMayDecideIfSlow, busy, 1, true}, {step.CopyMayDecideIfSlow, frozen, 1, true}, {step.CopyMayDecideIfSlow, down, 1, false},
 	} {
 		withReplica(t, func(r *replica) {
 			cell := hourly(step.Counter, "c")
@@ -337,7 +337,7 @@ func TestRandomFaults(t *testing.T) {
 				r.remote.become([]health{healthy, healthy, down, busy, frozen, frozen}[random.IntN(6)])
 				for range random.IntN(6) {
 					program := take(cell, limit)
-					program.CopyUse = []step.CopyUse{step.CopyDecidesEvenInOutage, step.CopyDecidesUnlessDown, step.CopyOnlyRefuses}[random.IntN(3)]
+					program.CopyUse = []step.CopyUse{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
 						if err == nil && result.Admitted() {
@@ -371,7 +371,7 @@ func TestAnOperatorsProgramsOnlyUpdateTheCopy(t *testing.T) {
 		r.wantAdmitted(1, 1, take(known, 10))
 		for _, cell := range []step.Cell{known, unseen} {
 			program := take(cell, 10)
-			program.CopyUse = step.CopyNeverDecides
+			program.CopyUse = step.CopyMayNotDecide
 			r.wantAdmitted(3, 3, program)
 		}
 		if counters := r.Stats().Counters; counters != 1 {
@@ -393,7 +393,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		spend := &step.Program{Domain: topUp.Domain, CopyUse: step.CopyOnlyRefuses}
+		spend := &step.Program{Domain: topUp.Domain, CopyUse: step.CopyMayOnlyRefuse}
 		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Limit: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 

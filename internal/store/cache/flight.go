@@ -15,7 +15,8 @@ import (
 
 var errNoAnswer = fmt.Errorf("%w: it has not answered, and the request's deadline is near", store.ErrSlow)
 
-// flight is one program from its start until both the request and Redis are done with it.
+// flight is one program on its way to Redis and back. The program is a request's or an exchange's.
+// A flight lasts until its job has ended and no request is waiting for it.
 type flight struct {
 	store *Store
 	// ids has the id of each of the program's cells.
@@ -89,7 +90,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.jobs = append(f.jobs, &f.job)
 	// Two kinds of job join the queue even if Redis is behind: bookkeeping, which is worth doing late, and a request that
 	// only Redis can admit. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.CopyOnlyRefuses
+	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.CopyMayOnlyRefuse
 	if !queueEvenIfBehind {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -120,7 +121,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.CopyUse != step.CopyNeverDecides {
+	if program.CopyUse != step.CopyMayNotDecide {
 		if f.decideWithoutAsking(program, result) {
 			return true
 		}
@@ -280,8 +281,8 @@ func (f *flight) finishWithAnswer() {
 	program := f.job.Program
 	f.err = nil
 
-	// If the request stopped waiting, it got the copy's answer. If Redis decided otherwise, Redis's counts must be
-	// corrected.
+	// A request that stopped waiting got the copy's answer. If Redis decided otherwise, Redis's counts must be corrected.
+	// An exchange is not awaited either, but it cannot be refused, so its two results always agree.
 	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
 		table.oweDifference(f.ids, program, &f.copyResult, &f.redisResult)
 	}

@@ -178,8 +178,8 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 // learn updates the copy from Redis's result. It skips each cell whose state came from a later batch.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, batchNumber uint64) {
 	// An operator's export or import would fill the copy with idle callers, so such a program adds no entries.
-	// An exchange is step.CopyNeverDecides too, but appendExchange has made its entry.
-	storeOnly := program.CopyUse == step.CopyNeverDecides
+	// An exchange is step.CopyMayNotDecide too, but appendExchange has made its entry.
+	storeOnly := program.CopyUse == step.CopyMayNotDecide
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if batchNumber < e.batchNumber || storeOnly && !known {

@@ -73,7 +73,7 @@ func (s *Store) afterCommit(ctx context.Context, program *step.Program, result *
 	if commitErr == nil || program.CopyUse.Allows(step.Outage, result.Admitted()) {
 		return nil
 	}
-	if program.CopyUse == step.CopyOnlyRefuses {
+	if program.CopyUse == step.CopyMayOnlyRefuse {
 		// The request will be refused, so its caller must not pay. The memory store never fails.
 		_ = s.Store.Run(ctx, undoing(program, result), new(step.Result))
 	}

@@ -32,7 +32,7 @@ func TestWhatWasSpentOutlastsACrash(t *testing.T) {
 	var clients sync.WaitGroup
 	for range 50 {
 		clients.Go(func() {
-			if _, _, err := spend(t.Context(), s, step.CopyOnlyRefuses, 3); err != nil {
+			if _, _, err := spend(t.Context(), s, step.CopyMayOnlyRefuse, 3); err != nil {
 				t.Error(err)
 			}
 		})
@@ -40,7 +40,7 @@ func TestWhatWasSpentOutlastsACrash(t *testing.T) {
 	clients.Wait()
 	s.crash(t)
 
-	if spent, _, err := spend(t.Context(), open(t, c), step.CopyOnlyRefuses, 0); err != nil || spent != 150 {
+	if spent, _, err := spend(t.Context(), open(t, c), step.CopyMayOnlyRefuse, 0); err != nil || spent != 150 {
 		t.Errorf("%d of 150 is spent: %v", spent, err)
 	}
 }
@@ -49,7 +49,7 @@ func TestASpendThatTheDiskDoesNotTakeIsRefusedAndFree(t *testing.T) {
 	s := open(t, config(t.TempDir()))
 	wantNothingTaken := func() {
 		t.Helper()
-		if spent, slots, err := spend(t.Context(), s, step.CopyOnlyRefuses, 0); err != nil || spent != 0 || slots != 0 {
+		if spent, slots, err := spend(t.Context(), s, step.CopyMayOnlyRefuse, 0); err != nil || spent != 0 || slots != 0 {
 			t.Errorf("%d is spent, and %d slots are taken: %v", spent, slots, err)
 		}
 	}
@@ -57,7 +57,7 @@ func TestASpendThatTheDiskDoesNotTakeIsRefusedAndFree(t *testing.T) {
 	s.flushMu.Lock() // The disk stalls.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if _, _, err := spend(ctx, s, step.CopyOnlyRefuses, 3); !errors.Is(err, errSlowDisk) {
+	if _, _, err := spend(ctx, s, step.CopyMayOnlyRefuse, 3); !errors.Is(err, errSlowDisk) {
 		t.Errorf("a stalled disk gave %v", err)
 	}
 	wantNothingTaken()
@@ -66,11 +66,11 @@ func TestASpendThatTheDiskDoesNotTakeIsRefusedAndFree(t *testing.T) {
 
 	moved := s.recordsPath() + ".moved"
 	check(t, os.Rename(s.recordsPath(), moved))
-	if _, _, err := spend(t.Context(), s, step.CopyOnlyRefuses, 3); err == nil {
+	if _, _, err := spend(t.Context(), s, step.CopyMayOnlyRefuse, 3); err == nil {
 		t.Error("a failed disk gave no error")
 	}
 	wantNothingTaken()
-	if _, _, err := spend(t.Context(), s, step.CopyDecidesEvenInOutage, 3); err != nil {
+	if _, _, err := spend(t.Context(), s, step.CopyMayDecideIfSlowOrDown, 3); err != nil {
 		t.Errorf("a program that needs no store gave %v", err)
 	}
 	check(t, os.Rename(moved, s.recordsPath()))
@@ -81,7 +81,7 @@ func BenchmarkSpend(b *testing.B) {
 	s := open(b, config(b.TempDir()))
 	b.RunParallel(func(pb *testing.PB) {
 		for pb.Next() {
-			if _, _, err := spend(b.Context(), s, step.CopyOnlyRefuses, 1); err != nil {
+			if _, _, err := spend(b.Context(), s, step.CopyMayOnlyRefuse, 1); err != nil {
 				b.Error(err)
 			}
 		}

@@ -46,8 +46,8 @@ var lastBatchNumber atomic.Uint64
 type queue struct {
 	timeout time.Duration
 	// roundTrip sends a batch to Redis, and gives each job a result or an error.
-	// handBack then returns the jobs to their owners.
-	roundTrip, handBack func(*batch)
+	// handBackBatch then returns the jobs to their owners.
+	roundTrip, handBackBatch func(*batch)
 
 	mu      sync.Mutex
 	waiting []*submission // oldest first
@@ -131,7 +131,7 @@ func (q *queue) send() {
 		}
 		q.roundTripOrRecover(current)
 		more = q.noteReturn(current)
-		q.handBack(current)
+		q.handBackBatch(current)
 	}
 }
 

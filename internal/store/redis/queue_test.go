@@ -32,7 +32,7 @@ var errDeadline = errors.New("deadline")
 func newQueueHarness(latency time.Duration) *queueHarness {
 	h := &queueHarness{outcomes: map[error]int{}}
 	h.store = &Store{target: new(topology.Target)}
-	h.queue = queue{timeout: defaultTimeout, handBack: h.handBackBatch, distance: distance{seenAt: time.Now()}}
+	h.queue = queue{timeout: defaultTimeout, handBackBatch: h.handBackBatch, distance: distance{seenAt: time.Now()}}
 	h.queue.roundTrip = func(sent *batch) {
 		h.mu.Lock()
 		h.batches = append(h.batches, len(sent.jobs))

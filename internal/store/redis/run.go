@@ -101,7 +101,7 @@ func (sh *shard) handBackBatch(sent *batch) {
 		if slices.ContainsFunc(sub.jobs, func(j job) bool { return canResend(j.Err) }) {
 			go sh.resendAndHandBack(sub, sent.deadline)
 		} else {
-			sub.handBack(true)
+			sub.handBackAfterBatch()
 		}
 	}
 }
@@ -114,5 +114,5 @@ func (sh *shard) resendAndHandBack(sub *submission, deadline time.Time) {
 			job.BatchNumber = lastBatchNumber.Add(1)
 		}
 	}
-	sub.handBack(true)
+	sub.handBackAfterBatch()
 }

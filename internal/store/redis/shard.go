@@ -55,7 +55,7 @@ type clients struct {
 func newShard(s *Store, addr string) *shard {
 	ctx, cancel := context.WithCancel(s.background)
 	sh := &shard{store: s, addr: addr, probeSoon: newSignal(), firstProbe: make(chan error, 1), close: cancel}
-	sh.queue = queue{timeout: s.target.Timeout, roundTrip: sh.roundTrip, handBack: sh.handBackBatch}
+	sh.queue = queue{timeout: s.target.Timeout, roundTrip: sh.roundTrip, handBackBatch: sh.handBackBatch}
 	sh.clients.Store(sh.newClients())
 
 	prober := &prober{shard: sh, target: s.target}

@@ -62,15 +62,22 @@ func (sub *submission) fail(err error) {
 	for i := range sub.jobs {
 		sub.jobs[i].Err = err
 	}
-	sub.handBack(false)
+	sub.handBack()
 }
 
-// handBack calls each job's Done, and frees the submission. Jobs that were in a batch may have reached Redis.
-func (sub *submission) handBack(wasInBatch bool) {
+// handBackAfterBatch hands back a submission that was in a batch. A job of it that failed may yet have run in Redis.
+func (sub *submission) handBackAfterBatch() {
+	for _, job := range sub.jobs {
+		job.MayHaveRun = job.Err != nil && mayHaveRun(job.Err)
+	}
+	sub.handBack()
+}
+
+// handBack calls each job's Done, and frees the submission.
+func (sub *submission) handBack() {
 	for i := range sub.jobs {
 		job := sub.jobs[i].Job
 		if job.Err != nil {
-			job.MayHaveRun = wasInBatch && mayHaveRun(job.Err)
 			job.Err = sub.shard.store.wrapError(job.Err)
 		}
 		job.Done()
