@@ -199,7 +199,7 @@ func (r *Receipt) AwaitsEnd() bool { return len(r.Data) > 0 && r.MinStatus <= r.
 // Its fields come from the policy and never from a client, so there are few distinct notes.
 type Note struct {
 	Kind NoteKind
-	// Limit is the limit's name.
+	// Limit is the limit's name. In a replay it can be a route's text.
 	Limit string
 	// Text is for a person to read. Code that tells notes apart uses Kind.
 	Text string

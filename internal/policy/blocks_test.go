@@ -22,7 +22,8 @@ func TestARowsRateOfZeroNeverDrips(t *testing.T) {
 	l := start(t, `
 tables: {plans: {fields: {rate: double}}}
 limits: {name: a, bucket: {rate: "plans['free'].rate", burst: 3}}`, "plans: {free: {rate: 0}}")
-	l.refuses(1, "GET /", "a").says("retry-after", "").after(1000*time.Hour).refuses(1, "GET /", "a")
+	l.refuses(1, "GET /", "a").says("retry-after", "", "x-ratelimit-reset", "", "ratelimit", `"a";r=0`)
+	l.after(1000*time.Hour).refuses(1, "GET /", "a")
 }
 
 func TestAnOverrideNamesOneCallerAndNoWiderNetwork(t *testing.T) {

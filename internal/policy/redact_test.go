@@ -225,6 +225,55 @@ func TestANewerPolicyFindsItsWordsAndSaysWhatItCannotJudge(t *testing.T) {
 	}
 }
 
+func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
+	const (
+		matches  = "matches"
+		unjudged = "is unjudged"
+		misses   = "does not match"
+	)
+	const anyPath, readsID = "{name: a, route: /**, allow: 9/minute}", `{name: a, route: "/users/{id}", per: params.id, allow: 9/minute}`
+	for _, c := range []struct{ old, path, route, want string }{
+		{anyPath, "/shop.v1.CartService/AddItem", "/shop.v1.CartService/AddItem", matches},
+		{anyPath, "/reports/all.csv", "/reports/all", matches},
+		{anyPath, "/reports/all.csv", "/reports/all.csv", matches},
+		{anyPath, "/reports/all", "/reports/all.csv", misses},
+		{anyPath, "/2fa/verify", "/2fa/verify", unjudged},
+		{anyPath, "/api/2024-01/orders", "/api/2024-01/**", unjudged},
+		{anyPath, "/api/2024-01/orders", "/api/2024-01/users", misses},
+		{anyPath, "/users/8812736", "/users/me", misses},
+		{readsID, "/users/me", "/users/me", unjudged},
+	} {
+		old := start(t, "limits: "+c.old)
+		newer := start(t, `limits: {name: b, route: "`+c.route+`", allow: 3/minute}`)
+		req := redact.ForRecording(old.policy, "key", request("GET "+c.path))
+		redact.Unredacter(newer.policy)(&req)
+
+		got := misses
+		if len(newer.decide(&req).Limits) > 0 {
+			got = matches
+		} else if slices.Contains(redact.UnjudgedRoutes(newer.policy, &req), c.route) {
+			got = unjudged
+		}
+		if got != c.want {
+			t.Errorf("for %s, recorded as %s, the route %s %s", c.path, req.Path, c.route, got)
+		}
+	}
+}
+
+func TestThePolicyThatRecordedAPathJudgesAllItsRoutes(t *testing.T) {
+	l := start(t, `
+limits:
+  - {name: a, route: ["/users/me", "/api/2024-01/**"], allow: 9/minute}
+  - {name: b, route: "/users/{id}", per: params.id, allow: 9/minute}`)
+	for _, path := range []string{"/users/ann", "/users/8812736", "/api/2023-07/orders", "/api/2024-01/orders"} {
+		req := redact.ForRecording(l.policy, "key", request("GET "+path))
+		redact.Unredacter(l.policy)(&req)
+		if routes := redact.UnjudgedRoutes(l.policy, &req); len(routes) > 0 {
+			t.Errorf("%s, recorded as %s, leaves %v unjudged", path, req.Path, routes)
+		}
+	}
+}
+
 func TestCountedNumbersKeepTheirCallersApart(t *testing.T) {
 	l := start(t, "events: {pay: {attributes: {pin: int, n: int}}}\nlimits: {name: a, event: pay, per: attributes.pin, cost: attributes.n, allow: 7/minute}")
 	for i, attributes := range []string{`{"pin":7,"n":7}`, `{"pin":8,"n":7}`, `{"pin":7.0,"n":1}`} {

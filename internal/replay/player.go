@@ -202,6 +202,7 @@ func (p *Player) decide(ctx context.Context, domain engine.Domain, line *Line) (
 	if decision.StoreErr != nil {
 		return nil, fmt.Errorf("the store failed: %w", decision.StoreErr)
 	}
+	noteUnjudgedRoutes(domain, req, decision)
 	if !decision.Allowed || !decision.Receipt.AwaitsEnd() {
 		return decision, nil
 	}

@@ -36,3 +36,15 @@ func newUnredacter(p engine.Planner) func(*model.Request) {
 		return func(*model.Request) {}
 	}
 }
+
+// noteUnjudgedRoutes adds a note for each route that a recorded request was taken not to match, though it may.
+func noteUnjudgedRoutes(domain engine.Domain, req *model.Request, d *model.Decision) {
+	p, isPolicy := domain.Planner.(*planner.Planner)
+	if !isPolicy || req.Secrets == nil {
+		return
+	}
+	const cause = "the recording hides a segment of the path that this route may spell"
+	for _, route := range redact.UnjudgedRoutes(p, req) {
+		d.Notes = append(d.Notes, model.Note{Kind: model.NoteFactNotSent, Limit: route, Text: cause, Cause: cause})
+	}
+}

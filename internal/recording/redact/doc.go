@@ -17,5 +17,5 @@
 // of a row in a secret table, which must be told from millions, it has the SHA-256 that the directory has.
 //
 // Before a recorded request is replayed, Unredacter expands its skeletons and puts back the words that the policy being
-// tried spells out.
+// tried spells out. UnjudgedRoutes then names the routes whose literals may be hidden still.
 package redact

@@ -98,18 +98,37 @@ func (r *redactor) name(escaped string) string {
 		return r.hide(r.countedForm(part))
 	case r.showsPath:
 		return escaped
-	case isRouteWord(part):
-		// A later policy may have a route with this segment. Unredacter then looks for it as routes are matched.
-		return r.hideWord(r.env.Routes.Fold(part))
-	default:
-		return r.hide(part)
+	case !isRouteWord(part):
+		return r.hideNonWord(part)
 	}
+
+	// A later policy may have a route with this word, with or without its format. Unredacter then puts the word back.
+	if stem, format := cutFormat(part); format != "" {
+		return r.name(url.PathEscape(stem)) + "." + format
+	}
+	return r.hideWord(r.env.Routes.Fold(part))
 }
 
-// routeWordPattern matches what the literal segments of routes tend to be, such as exports, v2 or sitemap.xml.
-var routeWordPattern = regexp.MustCompile(`^[A-Za-z_.$:-]+([0-9]{1,2}([a-z]+[0-9]?)?)?$`)
+// shownFormats are the suffixes that a recording shows after a word.
+var shownFormats = []string{"json", "xml", "csv", "html"}
 
-const maxRouteWord = 32
+// cutFormat cuts "orders.json" into "orders" and "json". A word with none of the shownFormats is all stem.
+func cutFormat(word string) (stem, format string) {
+	stem, format, _ = strings.Cut(word, ".")
+	if stem == "" || !slices.Contains(shownFormats, strings.ToLower(format)) {
+		return word, ""
+	}
+	return stem, format
+}
+
+// routeWordPattern matches what the literal segments of routes tend to be, such as exports, v2, sitemap.xml or
+// shop.v1.CartService.
+var routeWordPattern = regexp.MustCompile(`^` + versionedName + `(\.` + versionedName + `)*$`)
+
+const (
+	versionedName = `[A-Za-z_.$:-]+([0-9]{1,2}([A-Za-z]+[0-9]?)?)?`
+	maxRouteWord  = 64
+)
 
 func isRouteWord(text string) bool {
 	return len(text) <= maxRouteWord && routeWordPattern.MatchString(text)

@@ -58,6 +58,7 @@ func (r *redactor) request(live *model.Request) model.Request {
 	}
 	if r.secrets != nil {
 		redacted.Secrets = r.secrets
+		r.recordRuledOut(&redacted)
 		r.recordCallSites(*live, redacted)
 	}
 	return redacted

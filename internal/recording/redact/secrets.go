@@ -14,11 +14,13 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has six kinds of entry:
+// Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has eight kinds of entry:
 //
 //	"secret-90c1d2e3f4a5b6c7":                       "keyed"         a stand-in that nothing but the Key leads to
 //	"secret-4f2a9c01d3e5b768":                       "sha256:4f2a…"  a stand-in, and the hash of what it hides
 //	"secret-5be0c7a1f2d39e48":                       "word:9c01"     a stand-in, and the hint of a word in the path
+//	"secret-07d41b9e6c3a85f2":                       "word:none"     a stand-in for a segment that is too odd for a hint
+//	"ruled out":                                     "me/search"     literals of routes that no stand-in in the path hides
 //	"secret-4f2a9c01d3e5b768 startsWith[\"live_\"]": "true"          a recorded call
 //	"mended 9b1c0e7a55d2f4c3":                       "true"          a recorded result
 //	"mended":                                        "true"          present if there is any recorded result
@@ -40,6 +42,10 @@ const (
 	hintPrefix    = "word:"
 	// keyed is the entry of a stand-in that has no hash.
 	keyed = "keyed"
+	// notAWord is like keyed, and also says that isRouteWord is false for the hidden text.
+	notAWord = hintPrefix + "none"
+	// ruledOutKey is the key of the entry that recordRuledOut writes.
+	ruledOutKey = "ruled out"
 	// failedCall is the recorded result of a call that failed, such as int('abc').
 	failedCall = "failed"
 	// recordedResultKey starts the key of each recorded result. Alone, it marks the few requests that have any.
@@ -76,12 +82,19 @@ func (r *redactor) hideNumber(digits string) string {
 func (r *redactor) hideWord(word string) string {
 	hint := hintOf(word)
 	for known := range r.env.Words() {
-		if hintOf(known) == hint {
+		if stem, _ := cutFormat(known); hintOf(stem) == hint {
 			return r.hide(word) // Replay would take it for that word.
 		}
 	}
 	standIn := r.key.StandIn(word)
 	r.addStandIn(standIn, hint.String())
+	return standIn
+}
+
+// hideNonWord returns a stand-in for a segment of a path that isRouteWord is false for.
+func (r *redactor) hideNonWord(segment string) string {
+	standIn := r.key.StandIn(segment)
+	r.addStandIn(standIn, notAWord)
 	return standIn
 }
 
@@ -117,9 +130,12 @@ func (s Secrets) Hash(standIn string) (hash string, ok bool) {
 
 // HasKeyedStandIn implements model.Secrets.
 func (s Secrets) HasKeyedStandIn(text string) bool {
-	isKeyed := func(standIn string) bool { return s[strings.ToLower(standIn)] == keyed }
+	isKeyed := func(standIn string) bool { return isUnrecognisable(s[strings.ToLower(standIn)]) }
 	return slices.ContainsFunc(standInPattern.FindAllString(text, -1), isKeyed)
 }
+
+// isUnrecognisable reports whether a stand-in's entry has neither a hash nor a hint.
+func isUnrecognisable(entry string) bool { return entry == keyed || entry == notAWord }
 
 // RecordedCall implements model.Secrets.
 func (s Secrets) RecordedCall(text, function string, args []string) (result string, hidden, recorded bool) {

@@ -35,7 +35,8 @@ func wordsByHint(env *expr.Env) map[string]string {
 	words := map[string]string{}
 	for _, word := range slices.Sorted(maps.Keys(env.Words())) { // If two share a hint, every run picks the same.
 		if isRouteWord(word) {
-			words[hintOf(word).String()] = word
+			stem, _ := cutFormat(word)
+			words[hintOf(stem).String()] = stem
 		}
 	}
 	return words

@@ -21,6 +21,8 @@ type caveatCounts struct {
 	facts map[factsKey]int64
 	// loggedDomains has the domains that got lines of an access log.
 	loggedDomains map[string]bool
+	// gotDescriptors is true for a domain if any of its logged or recorded requests had a descriptor.
+	gotDescriptors map[string]bool
 	// assumedEnds counts the admitted requests whose outcome matters to a limit, and had to be assumed.
 	assumedEnds int64
 	// comparedWithLive counts the requests whose live decision is known. unlikeLive has those decided otherwise here.
@@ -42,9 +44,10 @@ type factsKey struct {
 
 func newCaveatCounts() caveatCounts {
 	return caveatCounts{
-		notes:         map[noteKey]int64{},
-		facts:         map[factsKey]int64{},
-		loggedDomains: map[string]bool{},
+		notes:          map[noteKey]int64{},
+		facts:          map[factsKey]int64{},
+		loggedDomains:  map[string]bool{},
+		gotDescriptors: map[string]bool{},
 	}
 }
 
@@ -58,6 +61,7 @@ func (c *caveatCounts) add(line *replay.Line, result replay.Result) {
 	}
 	if line.Facts != nil && line.Format != replay.Written && line.Request.Event == "" {
 		c.facts[factsKey{domain: result.Domain, facts: line.Facts, descriptorsOnly: descriptorsOnly}]++
+		c.gotDescriptors[result.Domain] = c.gotDescriptors[result.Domain] || len(line.Request.Descriptors) > 0
 	}
 	if line.Format == replay.AccessLog {
 		c.loggedDomains[result.Domain] = true

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnike/turnike/internal/loader"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/recording"
 )
 
@@ -18,11 +19,21 @@ func (c *caveatCounts) lacksFacts(policies []*loader.Policy) bool {
 		}
 	}
 	for key := range c.facts {
-		if policy := ownPolicyOf(policies, key.domain); policy != nil && len(partsLeftOut(policy, key.facts)) > 0 {
+		loaded := ownPolicyOf(policies, key.domain)
+		if loaded == nil {
+			continue
+		}
+		if len(partsLeftOut(loaded, key.facts)) > 0 || c.lacksDescriptors(loaded) {
 			return true
 		}
 	}
 	return false
+}
+
+// lacksDescriptors reports whether a policy has a limit on descriptors, and none of its requests had a descriptor.
+func (c *caveatCounts) lacksDescriptors(loaded *loader.Policy) bool {
+	onDescriptors := func(limit *policy.Limit) bool { return limit.OnDescriptors }
+	return !c.gotDescriptors[loaded.Domain] && slices.ContainsFunc(loaded.Own.AllLimits, onDescriptors)
 }
 
 func (k noteKey) factNotSent() bool {
@@ -56,6 +67,9 @@ func (s *Summary) missingFactsTable() Table {
 		}
 		for _, part := range partsLeftOut(policy, key.facts) {
 			missing[describePart(part)+", which the recording left out and limits read as absent"] = true
+		}
+		if s.report.caveats.lacksDescriptors(policy) {
+			missing["descriptors, which --descriptor can give to the lines of an access log"] = true
 		}
 
 		for description := range missing {
