@@ -47,7 +47,7 @@ func startGateway(t *testing.T, domain string) *gateway {
 	g := &gateway{front: testbed.FreeAddr(t)}
 	set, err := loader.Paths{Policy: []string{"../policies/" + domain + ".yaml"}, Directory: []string{"../testdata/" + domain + "/directory.yaml"}}.Load()
 	must(err)
-	e, err := engine.New(engine.Config{Store: memory.New(), Planners: set.Planners(), WaitForSlots: true})
+	e, err := engine.New(engine.Config{Store: memory.New(), Planners: set.Planners(), RetryForRoom: true})
 	must(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(err)

@@ -11,8 +11,8 @@ import (
 const (
 	// maxWaiting is how many requests may wait for their turn at once. The others are decided as if with no `delay`.
 	maxWaiting = 10_000
-	// answerTime is how long before a call's deadline a delay must end, so that the answer reaches Envoy in time.
-	answerTime = 200 * time.Millisecond
+	// deadlineMargin is how long before a call's deadline a delay must end, so that the answer reaches Envoy in time.
+	deadlineMargin = 200 * time.Millisecond
 )
 
 var errHungUp = status.Error(codes.Canceled, "the client left while its request waited for its turn")
@@ -31,7 +31,7 @@ func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 	if !hasPlace {
 		req.LatestTurn = now
 	} else if deadline, ok := ctx.Deadline(); ok {
-		req.LatestTurn = now + (time.Until(deadline) - answerTime).Milliseconds()
+		req.LatestTurn = now + (time.Until(deadline) - deadlineMargin).Milliseconds()
 	}
 
 	if err := r.domain.Decide(ctx, req, now, &r.decision); err != nil || r.decision.Delay == 0 {

@@ -137,7 +137,7 @@ func newRig(t *testing.T, planners ...engine.Planner) *rig {
 	r := &rig{t: t, planners: planners, log: zap.New(core), logs: logs, front: testbed.HeldAddr(t)}
 	r.clock.Store(time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC).UnixMilli())
 	var err error
-	r.engine, err = engine.New(engine.Config{Store: memory.New(), Planners: planners, Log: r.log, WaitForSlots: true})
+	r.engine, err = engine.New(engine.Config{Store: memory.New(), Planners: planners, Log: r.log, RetryForRoom: true})
 	if err != nil {
 		t.Fatal(err)
 	}

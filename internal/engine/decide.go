@@ -36,7 +36,7 @@ func (e *Engine) Decide(ctx context.Context, req *model.Request, now int64, d *m
 func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *model.Decision) error {
 	e := dom.engine
 	var sleeps []time.Duration
-	if e.waitForSlots && !req.Peek {
+	if e.retryForRoom && !req.Peek {
 		sleeps = retrySleeps
 	}
 
@@ -100,8 +100,8 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 
 // isWorthRetrying reports whether a Tentative test refused a request, and Redis cannot still be about to run it.
 //
-// After a Slow result Redis may yet run the program, and give the request a slot. The replica would then free that slot
-// by the request's ID. A retry has the same ID, so it would lose its slot too.
+// A Slow refusal is the copy's. Redis may yet run the program, and give the refused request a slot. Package cache then
+// takes that slot back, by the request's ID. A retry has the same ID, so it would lose its slot too.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
 	return !result.Admitted() && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow
 }

@@ -28,8 +28,9 @@ type Config struct {
 	Log *zap.Logger
 	// Now must be the clock that Decide's `now` comes from. Only recording reads it. If it is nil, time.Now is used.
 	Now func() time.Time
-	// WaitForSlots lets Decide wait up to 50 ms of real time for a slot or a reserve to be freed. Replay leaves it off.
-	WaitForSlots bool
+	// RetryForRoom lets Decide sleep and decide again, for up to 50 ms of real time, if a request was refused for want of
+	// room that other requests hold: slots or reserves. Replay leaves it off.
+	RetryForRoom bool
 	// Observers are told of every decision.
 	Observers []Observer
 }
@@ -47,7 +48,7 @@ type Engine struct {
 	observers    []Observer
 	recorder     Recorder
 	notifier     Notifier
-	waitForSlots bool
+	retryForRoom bool
 	now          func() time.Time
 	// retrying counts the requests that are waiting for a slot or a reserve to be freed.
 	retrying  atomic.Int64
@@ -57,7 +58,7 @@ type Engine struct {
 
 // New returns an engine, or an error if two planners have one domain.
 func New(c Config) (*Engine, error) {
-	e := &Engine{store: c.Store, observers: c.Observers, waitForSlots: c.WaitForSlots}
+	e := &Engine{store: c.Store, observers: c.Observers, retryForRoom: c.RetryForRoom}
 	e.log.logger = c.Log
 	e.now = c.Now
 	if e.now == nil {

@@ -111,7 +111,7 @@ func newRig(t *testing.T, s *flaky, wait bool) *rig {
 		s = &flaky{Store: memory.New()}
 	}
 	core, logs := observer.New(zap.InfoLevel)
-	e, err := engine.New(engine.Config{Store: s, Planners: []engine.Planner{oneSlot{}}, Log: zap.New(core), WaitForSlots: wait})
+	e, err := engine.New(engine.Config{Store: s, Planners: []engine.Planner{oneSlot{}}, Log: zap.New(core), RetryForRoom: wait})
 	r := &rig{e, t, s, logs}
 	r.must(err)
 	return r

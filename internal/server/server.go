@@ -110,7 +110,7 @@ func New(config Config) (*Server, error) {
 		Store:        config.Store,
 		Log:          config.Log,
 		Now:          config.Now,
-		WaitForSlots: true,
+		RetryForRoom: true,
 		Observers:    observers,
 	})
 	if err != nil {

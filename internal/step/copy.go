@@ -1,7 +1,7 @@
 package step
 
 // CopyUse says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
-// It has no say over a program whose cells all have Sync, which never waits for the store.
+// A program whose cells all have Sync does not wait for that answer at all, unless it has CopyMayNotDecide.
 //
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.

@@ -46,7 +46,8 @@ type Config struct {
 
 // Store is a store.Store that puts a copy of the cells in front of a store.Remote.
 type Store struct {
-	// Store is the remote again, for the methods that pass straight through to it.
+	// The embedded store.Store holds the same value as remote. So a method that this package does not define goes
+	// straight to Redis.
 	store.Store
 	remote store.Remote
 	now    func() int64

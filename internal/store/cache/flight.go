@@ -15,7 +15,8 @@ import (
 
 var errNoAnswer = fmt.Errorf("%w: it has not answered, and the request's deadline is near", store.ErrSlow)
 
-// flight is one program on its way to Redis and back. The program is a request's or an exchange's.
+// flight is what the copy keeps about a store.Job while Redis has it: the forecast of what its program takes, and who
+// waits for its answer. The program is a request's or an exchange's.
 // A flight lasts until its job has ended and no request is waiting for it.
 type flight struct {
 	store *Store
