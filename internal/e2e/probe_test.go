@@ -85,7 +85,7 @@ type probePlan struct {
 	result  step.Result
 }
 
-func (p *probePlan) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+func (p *probePlan) ProgramAndResult() (*step.Program, *step.Result) {
 	return &p.program, &p.result
 }
 func (p *probePlan) Free() {}

@@ -78,7 +78,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 // it returns false instead, and no count has changed. A result whose Basis is step.Slow is always rendered.
 func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *model.Decision) (decided bool) {
 	d.Reset()
-	program, result := plan.ProgramAndEmptyResult()
+	program, result := plan.ProgramAndResult()
 	if !mayRetry {
 		program.DisableRetry()
 	}

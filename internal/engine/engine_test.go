@@ -68,7 +68,7 @@ type slotPlan struct {
 	result  step.Result
 }
 
-func (p *slotPlan) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+func (p *slotPlan) ProgramAndResult() (*step.Program, *step.Result) {
 	return &p.program, &p.result
 }
 func (p *slotPlan) Free() {}

@@ -49,8 +49,8 @@ const OtherDomains = "(other)"
 
 // Plan is one request between its planning and its decision.
 type Plan interface {
-	// ProgramAndEmptyResult returns the program, and the result that running it is to fill.
-	ProgramAndEmptyResult() (*step.Program, *step.Result)
+	// ProgramAndResult returns the program, and the memory for its result, which running the program overwrites.
+	ProgramAndResult() (*step.Program, *step.Result)
 
 	// Render fills an empty decision from the result or, if d.StoreErr is set, without a result.
 	Render(d *model.Decision)
@@ -60,8 +60,10 @@ type Plan interface {
 }
 
 // MultiPlan is a Plan whose cells can lie in several partitions, so that it takes several programs and is not atomic.
-// The program that its ProgramAndEmptyResult returns is empty.
+// The program that its ProgramAndResult returns is empty.
 type MultiPlan interface {
+	Plan
+
 	// NextRound returns the next programs and memory for their results, or none when the plan can be rendered.
 	// The programs of one partition run in order, and all have run before NextRound is called again.
 	NextRound() ([]step.Program, []step.Result)

@@ -17,37 +17,28 @@ const defaultSlotTimeout = 10 * window.Minute
 const MinRate = 0.000001
 
 // compileAllowance compiles the key that gives a limit its kind, such as `allow` or `bucket`.
-// It returns the part of the limit's ID that follows the name. Stored keys hold that text: see package cellkey.
-func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) string {
+// For a window it returns the period as stored keys spell it, such as "1m". Other kinds have no period in their keys.
+func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) (storedPeriod string) {
 	switch limit.Kind {
 	case ClockWindow:
-		return "c" + c.compileClockWindow(limit, spec, settings)
-	case FirstUseWindow:
-		return "f" + c.compileFixedLengthWindow(limit, spec.Allow)
-	case SlidingWindow:
-		return "s" + c.compileFixedLengthWindow(limit, spec.Allow)
+		return c.compileClockWindow(limit, spec, settings)
+	case FirstUseWindow, SlidingWindow:
+		return c.compileFixedLengthWindow(limit, spec.Allow)
 	case Bucket:
 		c.compileBucket(limit, spec.Bucket)
 		c.compileDelay(limit, settings.Delay)
-		return "b"
 	case Balance:
 		c.compileBalance(limit, spec)
-		return "w"
 	case Concurrent:
 		c.compileSlots(limit, spec.Concurrent, settings.Timeout)
-		return "n"
 	case Open:
 		c.compileSlots(limit, spec.Open, settings.Timeout)
-		return "o"
 	case Cooldown:
 		limit.Amount = c.seconds(spec.Cooldown)
-		return "d"
 	case Penalty:
 		limit.Amount = c.seconds(spec.Penalty)
-		return "p"
-	default:
-		return "x"
 	}
+	return ""
 }
 
 // compileAllow compiles a window's count and period. It reports whether the text has both.

@@ -135,7 +135,7 @@ func exercise(t *testing.T, old *planner.Planner, text string) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	program, result := planned.ProgramAndEmptyResult()
+	program, result := planned.ProgramAndResult()
 	result.Reset(program)
 	step.Run(program, result)
 	planned.Render(new(model.Decision))

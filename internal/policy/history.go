@@ -53,8 +53,7 @@ func (p *Policy) FormerLimit(id string) *Limit {
 	return former
 }
 
-// windowIDPattern matches the ID that compileAllowance gives a clock or first-use window,
-// such as month:c1mo@Asia/Tokyo+.
+// windowIDPattern matches the ID of a clock or first-use window, such as month:c1mo@Asia/Tokyo+.
 var windowIDPattern = regexp.MustCompile(`^([^:]+):[cf](\w+)(?:@(.+?))?\+?$`)
 
 // compileHistory sets a limit's Keep. own is the limit's own `keep`, and inherited is that or else its block's.

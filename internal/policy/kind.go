@@ -37,6 +37,21 @@ var kindNames = []string{
 	Deny:           "a denial",
 }
 
+// kindLetters has the letter that tells a kind from the others in stored keys (see package cellkey).
+// A new kind takes any letter that is free. A letter in use must never change.
+var kindLetters = []string{
+	ClockWindow:    "c",
+	FirstUseWindow: "f",
+	SlidingWindow:  "s",
+	Bucket:         "b",
+	Balance:        "w",
+	Concurrent:     "n",
+	Open:           "o",
+	Cooldown:       "d",
+	Penalty:        "p",
+	Deny:           "x",
+}
+
 // String returns the kind as a message names it, such as "a clock window".
 func (k Kind) String() string { return kindNames[k] }
 

@@ -167,7 +167,9 @@ func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 	limit.Per = c.compilePer(spec, own)
 	c.findPartition(limit, own)
 	if hasKind {
-		limit.ID = c.compileStoredName(limit, spec.Was) + ":" + c.compileAllowance(limit, spec, settings)
+		storedName := c.compileStoredName(limit, spec.Was)
+		storedPeriod := c.compileAllowance(limit, spec, settings)
+		limit.ID = storedName + ":" + kindLetters[kind] + storedPeriod
 		limit.WrittenID = limit.ID
 		c.LimitsByID[limit.ID] = limit
 	}

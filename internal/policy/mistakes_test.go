@@ -125,7 +125,7 @@ func FuzzPolicy(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		program, result := planned.ProgramAndEmptyResult()
+		program, result := planned.ProgramAndResult()
 		result.Reset(program)
 		step.Run(program, result)
 		var d model.Decision

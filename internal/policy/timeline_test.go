@@ -189,7 +189,7 @@ func (l *timeline) keys(text string) string {
 	l.t.Helper()
 	p, err := l.policy.Plan(request(text), l.now.UnixMilli())
 	l.must(err)
-	program, _ := p.ProgramAndEmptyResult()
+	program, _ := p.ProgramAndResult()
 	var keys []string
 	for _, cell := range program.Cells {
 		keys = append(keys, string(cell.Key))

@@ -128,8 +128,8 @@ func (c *call) addCount(n count, unit model.Unit, units int64) {
 	c.counts = append(c.counts, n)
 }
 
-// ProgramAndEmptyResult implements engine.Plan. The program is empty, because the work is in the rounds.
-func (c *call) ProgramAndEmptyResult() (*step.Program, *step.Result) {
+// ProgramAndResult implements engine.Plan. The program is empty, because the work is in the rounds.
+func (c *call) ProgramAndResult() (*step.Program, *step.Result) {
 	return &c.emptyProgram, &c.emptyResult
 }
 

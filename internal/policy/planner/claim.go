@@ -18,9 +18,10 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// end is set only when a receipt is written or rebuilt. It is the slot's expiry or, for any other kind, the cell's
-	// State.Time once the cost was spent, which tells a refund its window. It is 0 if nothing can be given back.
-	end int64
+	// cellTime is set only when a receipt is written or rebuilt, and is 0 if nothing can be given back.
+	// For a slot it is the expiry. For other kinds it is the cell's State.Time once the cost was spent. That is the end
+	// of a window or a pause, so settling can tell if a new one has begun. Of a bucket's time, only being set matters.
+	cellTime int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.

@@ -151,8 +151,8 @@ func (p *plan) spendNothing() {
 	}
 }
 
-// ProgramAndEmptyResult implements engine.Plan.
-func (p *plan) ProgramAndEmptyResult() (*step.Program, *step.Result) { return &p.program, &p.result }
+// ProgramAndResult implements engine.Plan.
+func (p *plan) ProgramAndResult() (*step.Program, *step.Result) { return &p.program, &p.result }
 
 // Free gives the plan's memory back.
 func (p *plan) Free() { p.planner.plans.Put(p) }

@@ -40,11 +40,11 @@ func (p *plan) readStates(d *model.Decision) {
 		}
 
 		// A denial or a penalty has no allowance to tell the client of, and is listed only when it is in force.
-		shownInHeaders := limit.Kind != policy.Deny && limit.Kind != policy.Penalty
-		if shownInHeaders && !applied.state.Shadow {
+		hasAllowance := limit.Kind != policy.Deny && limit.Kind != policy.Penalty
+		if hasAllowance && !applied.state.Shadow {
 			applied.headerSets = limit.HeaderSets
 		}
-		if shownInHeaders || applied.state.NoRoom {
+		if hasAllowance || applied.state.NoRoom {
 			applied.state.Caller = d.CopyCaller(applied.caller)
 			d.Limits = append(d.Limits, applied.state)
 		}

@@ -147,7 +147,8 @@ func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result)
 
 	f.store.forecastFlights()
 	table.run(f.ids, program, result, f.takes)
-	clear(f.takes) // Only the result is wanted. If the job is sent after all, it gets its forecast later.
+	// table.run also filled f.takes, which must stay zero until the flight's forecast is in the table.
+	clear(f.takes)
 	switch {
 	case syncsLater:
 		table.keepInSync(f.ids, program)

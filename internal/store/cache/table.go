@@ -109,8 +109,8 @@ func (e *entry) setState(cell *step.Cell, state step.State) {
 	}
 }
 
-// run runs a program on the copy, as if the flights had run, and changes nothing in the table.
-// It sets taken[i] to what the program adds to cell i. Run forecastFlights first.
+// run runs a program on the copy, as if the flights had run, and changes nothing in the table. Its outputs are result
+// and taken: taken[i] is what the program adds to cell i. Run forecastFlights first.
 func (t *table) run(ids []cellID, program *step.Program, result *step.Result, taken []int64) {
 	result.Reset(program)
 	for i, id := range ids {
@@ -125,10 +125,10 @@ func (t *table) run(ids []cellID, program *step.Program, result *step.Result, ta
 }
 
 // addForecast adds what a flight will take to the forecast of each of its cells, and removeForecast undoes that.
-func (t *table) addForecast(ids []cellID, amounts []int64)    { t.changeInFlight(ids, amounts, 1) }
-func (t *table) removeForecast(ids []cellID, amounts []int64) { t.changeInFlight(ids, amounts, -1) }
+func (t *table) addForecast(ids []cellID, amounts []int64)    { t.changeForecast(ids, amounts, 1) }
+func (t *table) removeForecast(ids []cellID, amounts []int64) { t.changeForecast(ids, amounts, -1) }
 
-func (t *table) changeInFlight(ids []cellID, amounts []int64, sign int64) {
+func (t *table) changeForecast(ids []cellID, amounts []int64, sign int64) {
 	for i, id := range ids {
 		if amounts[i] != 0 {
 			e := t.entries[id]

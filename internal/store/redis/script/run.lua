@@ -225,7 +225,7 @@ if not allPlain then
   local function runTests(tests)
     local refusedBy, refuserRank, refuserWait = NO_TEST, math.huge, 0
     for t = 1, #tests do
-      local c, maxUse, rank, _, if1, if2, fixedWait, _, raisedBy = unpack(tests[t])
+      local c, maxUse, rank, _amountToTake, if1, if2, fixedWait, _tentative, raisedBy = unpack(tests[t])
       if raisedBy and raisedBy > 0 then maxUse = maxUse + seenUse[raisedBy] end
       local draft = drafts[c] -- nil for step.NoCell
       local use, ok = 0, false
@@ -257,8 +257,8 @@ if not allPlain then
 
   local function takeNeeds(tests)
     for t = 1, #tests do
-      local c, take = tests[t][1], tests[t][4]
-      if passed[t] then add(drafts[c], take, 0) end
+      local c, amountToTake = tests[t][1], tests[t][4]
+      if passed[t] then add(drafts[c], amountToTake, 0) end
     end
   end
 

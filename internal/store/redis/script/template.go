@@ -141,16 +141,16 @@ func appendCell(out *jsonLists, cell *step.Cell) {
 	}
 }
 
-// appendTest writes [cell, the most use that passes, rank, what it takes, if, if, wait, tentative, raised by].
+// appendTest writes [cell, the most use that passes, rank, amount to take, if, if, wait, tentative, raised by].
 // The last five are left out if they are all 0.
 func appendTest(out *jsonLists, test *step.Test) {
-	var take int64
+	var amountToTake int64
 	if test.Take {
-		take = test.Need
+		amountToTake = test.Need
 	}
 
 	out.open()
-	out.numbers(luaIndex(test.Cell), test.Limit-test.Need, int64(test.Rank), take)
+	out.numbers(luaIndex(test.Cell), test.Limit-test.Need, int64(test.Rank), amountToTake)
 	if test.If != (step.If{}) || test.Wait != 0 || test.Tentative || test.RaisedBy != 0 {
 		out.numbers(int64(test.If[0]), int64(test.If[1]), test.Wait, luaFlag(test.Tentative), int64(test.RaisedBy))
 	}
