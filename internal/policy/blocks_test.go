@@ -26,6 +26,13 @@ limits: {name: a, bucket: {rate: "plans['free'].rate", burst: 3}}`, "plans: {fre
 	l.after(1000*time.Hour).refuses(1, "GET /", "a")
 }
 
+func TestARowsBurstOfZeroInvitesNoRetry(t *testing.T) {
+	l := start(t, `
+tables: {plans: {fields: {burst: int}}}
+limits: {name: a, bucket: {rate: 5, burst: "plans['free'].burst"}}`, "plans: {free: {burst: 0}}")
+	l.refuses(1, "GET /", "a").says("retry-after", "", "x-ratelimit-reset", "")
+}
+
 func TestAnOverrideNamesOneCallerAndNoWiderNetwork(t *testing.T) {
 	counts := start(t, "limits: {name: a, per: ip, allow: 5/minute}").counts()
 	for caller, isOne := range map[string]bool{

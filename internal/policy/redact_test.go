@@ -232,6 +232,7 @@ func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
 		misses   = "does not match"
 	)
 	const anyPath, readsID = "{name: a, route: /**, allow: 9/minute}", `{name: a, route: "/users/{id}", per: params.id, allow: 9/minute}`
+	const hasV1 = "{name: a, route: /v1/**, allow: 9/minute}"
 	for _, c := range []struct{ old, path, route, want string }{
 		{anyPath, "/shop.v1.CartService/AddItem", "/shop.v1.CartService/AddItem", matches},
 		{anyPath, "/reports/all.csv", "/reports/all", matches},
@@ -242,6 +243,18 @@ func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
 		{anyPath, "/api/2024-01/orders", "/api/2024-01/users", misses},
 		{anyPath, "/users/8812736", "/users/me", misses},
 		{readsID, "/users/me", "/users/me", unjudged},
+		{anyPath, "/export.7z", "/export", matches},
+		{anyPath, "/orders.v2.json", "/orders.v2", matches},
+		{anyPath, "/robots.txt", "/robots.txt", unjudged},
+		{anyPath, "/favicon.ico", "/robots.txt", misses},
+		{anyPath, "/2024-01.json", "/2024-01", unjudged},
+		{anyPath, "/2024-01;v=1/orders", "/2024-01/orders", unjudged},
+		{anyPath, "/Login", "/Login", matches},
+		{anyPath, "/Login", "/login", unjudged},
+		{anyPath, "/Logout", "/login", misses},
+		{hasV1, "/v1.1/orders", "/v1.1/orders", unjudged},
+		{hasV1, "/v1.1/orders", "/v2.1/orders", misses},
+		{hasV1, "/v1.Cart/Add", "/v1.Cart/Add", unjudged},
 	} {
 		old := start(t, "limits: "+c.old)
 		newer := start(t, `limits: {name: b, route: "`+c.route+`", allow: 3/minute}`)
@@ -263,9 +276,11 @@ func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
 func TestThePolicyThatRecordedAPathJudgesAllItsRoutes(t *testing.T) {
 	l := start(t, `
 limits:
-  - {name: a, route: ["/users/me", "/api/2024-01/**"], allow: 9/minute}
+  - {name: a, route: ["/users/me", "/api/2024-01/**", "/robots.txt"], allow: 9/minute}
   - {name: b, route: "/users/{id}", per: params.id, allow: 9/minute}`)
-	for _, path := range []string{"/users/ann", "/users/8812736", "/api/2023-07/orders", "/api/2024-01/orders"} {
+	for _, path := range []string{
+		"/users/ann", "/users/8812736", "/api/2023-07/orders", "/api/2024-01/orders", "/robots.pdf", "/users/7.json",
+	} {
 		req := redact.ForRecording(l.policy, "key", request("GET "+path))
 		redact.Unredacter(l.policy)(&req)
 		if routes := redact.UnjudgedRoutes(l.policy, &req); len(routes) > 0 {

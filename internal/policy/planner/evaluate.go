@@ -218,8 +218,8 @@ func (p *plan) evalRate(applied *appliedLimit, override directory.Row) (applies 
 	if tokensPerPeriod < policy.MinRate {
 		// A store forgets a bucket once it is full again, so it cannot keep one that never refills.
 		applied.allowance = 0
-		applied.blocked = true
 	}
+	applied.blocked = applied.allowance == 0
 	applied.rate, applied.scale = bucketRate(tokensPerPeriod, applied.limit.Clock.Period.Millis, applied.allowance)
 	return true, nil
 }

@@ -118,6 +118,23 @@ func (t *Table) isAmbiguous(method, path string, usual *Match) bool {
 		return false
 	}
 
+	var other Match
+	for _, spelling := range t.spellingsOf(path) {
+		for _, mode := range []slashMode{mergeSlashesFirst, mergeSlashesLast} {
+			if spelling == path && mode == mergeSlashesFirst {
+				continue // This is the usual interpretation.
+			}
+			unambiguous := t.matchPath(method, spelling, mode, &other)
+			if !unambiguous || !t.agree(usual, &other) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// spellingsOf lists a path, and what it becomes for the upstreams that read its separators in another way.
+func (t *Table) spellingsOf(path string) []string {
 	spellings := []string{path, backslashes.Replace(path)}
 	if t.Slash == SlashUnknown {
 		for _, spelling := range spellings {
@@ -135,20 +152,7 @@ func (t *Table) isAmbiguous(method, path string, usual *Match) bool {
 		}
 	}
 	slices.Sort(spellings)
-
-	var other Match
-	for _, spelling := range slices.Compact(spellings) {
-		for _, mode := range []slashMode{mergeSlashesFirst, mergeSlashesLast} {
-			if spelling == path && mode == mergeSlashesFirst {
-				continue // This is the usual interpretation.
-			}
-			unambiguous := t.matchPath(method, spelling, mode, &other)
-			if !unambiguous || !t.agree(usual, &other) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.Compact(spellings)
 }
 
 // SameUnder reports whether a request, whose match is given, would match the same in all that is enforced if it had

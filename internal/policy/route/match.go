@@ -50,6 +50,13 @@ func (m *Match) Capture(preferred *Route, name string) string {
 // Match fills m for a request's method and target, which may have a query. It reports false if the path is ambiguous:
 // upstream servers could disagree on an enforced route or capture, as they do for "/items/a%2Fb". It fills m even then.
 func (t *Table) Match(method, target string, m *Match) (unambiguous bool) {
+	path := t.pathOf(target)
+	unambiguous = t.matchPath(method, path, mergeSlashesFirst, m)
+	return unambiguous && !t.isAmbiguous(method, path, m)
+}
+
+// pathOf returns a target's path, still escaped, but with a slash for each %2F that the upstream reads as one.
+func (t *Table) pathOf(target string) string {
 	path := target
 	if i := strings.IndexAny(path, "?#"); i >= 0 {
 		path = path[:i]
@@ -57,9 +64,7 @@ func (t *Table) Match(method, target string, m *Match) (unambiguous bool) {
 	if t.Slash == SlashSeparates {
 		path = escapedSlashes.Replace(path)
 	}
-
-	unambiguous = t.matchPath(method, path, mergeSlashesFirst, m)
-	return unambiguous && !t.isAmbiguous(method, path, m)
+	return path
 }
 
 // MatchRoute fills m as if for a request to r. The function gives the value of each of r's captures.
@@ -86,6 +91,12 @@ const (
 // matchPath fills m for one interpretation of a path. It reports false if letter case or a suffix makes even that
 // one ambiguous.
 func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambiguous bool) {
+	m.setSegments(path, mode)
+	return t.matchInCase(method, m) && t.applySuffix(method, m)
+}
+
+// setSegments empties m, and gives it the decoded and cleaned segments of a path.
+func (m *Match) setSegments(path string, mode slashMode) {
 	m.Reset()
 	for escaped := range strings.SplitSeq(path, "/") {
 		switch segment := Unescape(escaped); segment {
@@ -105,8 +116,6 @@ func (t *Table) matchPath(method, path string, mode slashMode, m *Match) (unambi
 	if mode == mergeSlashesLast {
 		m.Segments = slices.DeleteFunc(m.Segments, func(segment string) bool { return segment == "" })
 	}
-
-	return t.matchInCase(method, m) && t.applySuffix(method, m)
 }
 
 // matchInCase fills m.Routes for m.Segments. It reports false if letter case makes the match ambiguous.

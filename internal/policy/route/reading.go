@@ -25,7 +25,7 @@ func (t *Table) OtherReadings(m *Match) [][]string {
 	if t.Suffix != SuffixUnknown || last < 0 {
 		return readings
 	}
-	if stem, _, hasSuffix := cutAtLastDot(segments[last]); hasSuffix && !m.hasLimitOnLastSegment() {
+	if stem, _, hasSuffix := CutAtLastDot(segments[last]); hasSuffix && !m.hasLimitOnLastSegment() {
 		readings = append(readings, append(slices.Clone(segments[:last]), stem))
 	}
 	return readings
@@ -36,6 +36,6 @@ func HasCapitals(text string) bool { return strings.ToLower(text) != text }
 
 // IsSpellingOf reports whether text is plain in any letter case, with or without a suffix.
 func IsSpellingOf(text, plain string) bool {
-	stem, _, _ := cutAtLastDot(text)
+	stem, _, _ := CutAtLastDot(text)
 	return strings.EqualFold(text, plain) || strings.EqualFold(stem, plain)
 }

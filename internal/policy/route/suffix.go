@@ -17,15 +17,15 @@ const (
 
 // CutSuffix cuts a path's last segment at its last dot, if what follows could be a format that changes the match.
 func (t *Table) CutSuffix(segment string) (stem, suffix string, found bool) {
-	stem, suffix, found = cutAtLastDot(segment)
+	stem, suffix, found = CutAtLastDot(segment)
 	if t.Suffix == SuffixIsText || t.Suffix == SuffixUnknown && !t.Spells(stem) {
 		return segment, "", false
 	}
 	return stem, suffix, found
 }
 
-// cutAtLastDot cuts a segment that has text on both sides of its last dot.
-func cutAtLastDot(segment string) (stem, suffix string, found bool) {
+// CutAtLastDot cuts a segment that has text on both sides of its last dot.
+func CutAtLastDot(segment string) (stem, suffix string, found bool) {
 	dot := strings.LastIndexByte(segment, '.')
 	if dot <= 0 || dot == len(segment)-1 {
 		return segment, "", false

@@ -20,6 +20,8 @@ type findings struct {
 	converted map[string]bool
 	// capturedSegments are the segments of the path that the policy reads as captures.
 	capturedSegments []string
+	// lastSegment is the last segment of the path, which alone can have a format suffix.
+	lastSegment string
 	// readsBody is set if the policy can read this request's body.
 	readsBody bool
 	// pathIsAmbiguous is set if upstreams could disagree on the request's routes or captures.
@@ -56,7 +58,11 @@ func examine(p *planner.Planner, live *model.Request) findings {
 	if err != nil {
 		return found // The request is an invalid event, of which the policy evaluates nothing.
 	}
-	found.pathIsAmbiguous = !p.Env.Routes.Match(live.Method, live.Path, new(route.Match))
+	var path route.Match
+	found.pathIsAmbiguous = !p.Env.Routes.Match(live.Method, live.Path, &path)
+	if len(path.Segments) > 0 {
+		found.lastSegment = path.Segments[len(path.Segments)-1]
+	}
 	found.readsBody = frame.Body != ""
 	found.add(p.Env, counted, frame)
 

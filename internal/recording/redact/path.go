@@ -98,36 +98,37 @@ func (r *redactor) name(escaped string) string {
 		return r.hide(r.countedForm(part))
 	case r.showsPath:
 		return escaped
-	case !isRouteWord(part):
-		return r.hideNonWord(part)
 	}
 
-	// A later policy may have a route with this word, with or without its format. Unredacter then puts the word back.
-	if stem, format := cutFormat(part); format != "" {
-		return r.name(url.PathEscape(stem)) + "." + format
+	// A later policy may have a route for this text, or for its stem. Unredacter then puts the word back.
+	if stem, suffix, hasSuffix := route.CutAtLastDot(part); hasSuffix && part == r.lastSegment {
+		return r.name(url.PathEscape(stem)) + "." + r.suffix(suffix)
+	}
+	if !isRouteWord(part) {
+		return r.hideNonWord(part)
 	}
 	return r.hideWord(r.env.Routes.Fold(part))
 }
 
-// shownFormats are the suffixes that a recording shows after a word.
-var shownFormats = []string{"json", "xml", "csv", "html"}
+// shownSuffixes are the formats that a recording shows at the end of a path.
+var shownSuffixes = []string{"json", "xml", "csv", "html"}
 
-// cutFormat cuts "orders.json" into "orders" and "json". A word with none of the shownFormats is all stem.
-func cutFormat(word string) (stem, format string) {
-	stem, format, _ = strings.Cut(word, ".")
-	if stem == "" || !slices.Contains(shownFormats, strings.ToLower(format)) {
-		return word, ""
+// suffix redacts what follows the last dot of a path. It gets no hint, since two hints would give "ann.smith" away.
+func (r *redactor) suffix(suffix string) string {
+	if slices.Contains(shownSuffixes, strings.ToLower(suffix)) {
+		return suffix
 	}
-	return stem, format
+	return r.hide(suffix)
 }
 
 // routeWordPattern matches what the literal segments of routes tend to be, such as exports, v2, sitemap.xml or
 // shop.v1.CartService.
-var routeWordPattern = regexp.MustCompile(`^` + versionedName + `(\.` + versionedName + `)*$`)
+var routeWordPattern = regexp.MustCompile(`^` + namePattern + `(\.` + namePattern + `)*$`)
 
 const (
-	versionedName = `[A-Za-z_.$:-]+([0-9]{1,2}([A-Za-z]+[0-9]?)?)?`
-	maxRouteWord  = 64
+	// namePattern matches letters that may end in a version, such as "v1beta2".
+	namePattern  = `[A-Za-z_.$:-]+([0-9]{1,2}([A-Za-z]+[0-9]?)?)?`
+	maxRouteWord = 64
 )
 
 func isRouteWord(text string) bool {

@@ -7,13 +7,15 @@ import (
 
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/planner"
+	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // A segment of a path with no hint, such as "2024-01", cannot be put back for a later policy. Replay must then say that
 // it cannot judge the route "/api/2024-01/orders", and not take the route for one that no request matches.
 //
-// It must not say so of the routes of the policy that made the recording, whose literals are never hidden. So a
-// recorded request lists each literal of that policy which one of its stand-ins could be mistaken for.
+// It must not say so of the routes of the policy that made the recording: had the path spelt one of their literals,
+// the recording would show it. But replay cannot tell which policy that was. So a recorded request lists each literal
+// of that policy which one of its stand-ins could be mistaken for.
 
 // UnjudgedRoutes returns, in order, the text of each route that a recorded request may or may not match, because the
 // recording hides a segment that the route spells out. Run Unredacter first.
@@ -38,30 +40,33 @@ func (r *redactor) recordRuledOut(redacted *model.Request) {
 	}
 }
 
-// hiddenSegments implements route.HiddenSegments.
+// hiddenSegments implements route.HiddenText.
 type hiddenSegments Secrets
 
-// entry returns the entry of the stand-in that a segment starts with, or "" if it starts with none.
-func (h hiddenSegments) entry(segment string) string {
-	standIn, _, _ := strings.Cut(segment, ".")
-	if !strings.HasPrefix(standIn, standInPrefix) {
-		return ""
-	}
-	return h[standIn]
-}
-
-func (h hiddenSegments) IsHidden(segment string) bool { return isUnrecognisable(h.entry(segment)) }
+func (h hiddenSegments) IsIn(segment string) bool { return strings.Contains(segment, standInPrefix) }
 
 func (h hiddenSegments) MayBe(segment, literal string) bool {
-	if h.entry(segment) == notAWord && isRouteWord(literal) {
-		return false
+	return h.fits(segment, literal) && !slices.Contains(strings.Split(h[ruledOutKey], "/"), literal)
+}
+
+// fits reports whether text in lower case could have been redacted to a segment, which may be cut up at its dots.
+func (h hiddenSegments) fits(segment, text string) bool {
+	if stem, suffix, isCut := route.CutAtLastDot(segment); isCut {
+		textStem, textSuffix, hasDot := route.CutAtLastDot(text)
+		return hasDot && h.fits(suffix, textSuffix) && h.fits(stem, textStem)
 	}
-	for ruledOut := range strings.SplitSeq(h[ruledOutKey], "/") {
-		if ruledOut == literal {
-			return false
-		}
+	if !h.IsIn(segment) {
+		return strings.EqualFold(segment, text)
 	}
-	return true
+
+	switch entry := h[segment]; entry {
+	case keyed:
+		return true
+	case keyedNonWord:
+		return !isRouteWord(text)
+	default:
+		return strings.TrimSuffix(entry, capitalsMark) == hintOf(text).String()
+	}
 }
 
 // askedLiterals is a hiddenSegments that collects the literals for which MayBe is true.

@@ -12,14 +12,15 @@ import (
 	"strings"
 
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has eight kinds of entry:
 //
 //	"secret-90c1d2e3f4a5b6c7":                       "keyed"         a stand-in that nothing but the Key leads to
 //	"secret-4f2a9c01d3e5b768":                       "sha256:4f2a…"  a stand-in, and the hash of what it hides
-//	"secret-5be0c7a1f2d39e48":                       "word:9c01"     a stand-in, and the hint of a word in the path
-//	"secret-07d41b9e6c3a85f2":                       "word:none"     a stand-in for a segment that is too odd for a hint
+//	"secret-5be0c7a1f2d39e48":                       "word:9c01"     a stand-in, and the wordHint of a word in the path
+//	"secret-07d41b9e6c3a85f2":                       "keyed:odd"     a keyed stand-in for a segment that is too odd for a hint
 //	"ruled out":                                     "me/search"     literals of routes that no stand-in in the path hides
 //	"secret-4f2a9c01d3e5b768 startsWith[\"live_\"]": "true"          a recorded call
 //	"mended 9b1c0e7a55d2f4c3":                       "true"          a recorded result
@@ -40,10 +41,12 @@ const (
 	standInDigits = 16
 	hashPrefix    = "sha256:"
 	hintPrefix    = "word:"
+	// capitalsMark ends the hint of a word that has capitals.
+	capitalsMark = "^"
 	// keyed is the entry of a stand-in that has no hash.
 	keyed = "keyed"
-	// notAWord is like keyed, and also says that isRouteWord is false for the hidden text.
-	notAWord = hintPrefix + "none"
+	// keyedNonWord is like keyed, and also says that isRouteWord is false for the hidden text.
+	keyedNonWord = "keyed:odd"
 	// ruledOutKey is the key of the entry that recordRuledOut writes.
 	ruledOutKey = "ruled out"
 	// failedCall is the recorded result of a call that failed, such as int('abc').
@@ -82,7 +85,8 @@ func (r *redactor) hideNumber(digits string) string {
 func (r *redactor) hideWord(word string) string {
 	hint := hintOf(word)
 	for known := range r.env.Words() {
-		if stem, _ := cutFormat(known); hintOf(stem) == hint {
+		stem, _, _ := route.CutAtLastDot(known)
+		if hintOf(known) == hint || hintOf(stem) == hint && stem != word {
 			return r.hide(word) // Replay would take it for that word.
 		}
 	}
@@ -94,17 +98,30 @@ func (r *redactor) hideWord(word string) string {
 // hideNonWord returns a stand-in for a segment of a path that isRouteWord is false for.
 func (r *redactor) hideNonWord(segment string) string {
 	standIn := r.key.StandIn(segment)
-	r.addStandIn(standIn, notAWord)
+	r.addStandIn(standIn, keyedNonWord)
 	return standIn
 }
 
 // wordHint is enough to pick a word out of the few that a policy has. It is too little to give a secret back, since one
 // guess in 65,536 fits it.
-type wordHint uint16
+type wordHint struct {
+	// checksum is of the word in lower case, so that replay sees that "Login" is a spelling of "login".
+	checksum    uint16
+	hasCapitals bool
+}
 
-func hintOf(word string) wordHint { return wordHint(crc32.ChecksumIEEE([]byte(word))) }
+func hintOf(word string) wordHint {
+	lower := strings.ToLower(word)
+	return wordHint{checksum: uint16(crc32.ChecksumIEEE([]byte(lower))), hasCapitals: lower != word}
+}
 
-func (h wordHint) String() string { return fmt.Sprintf("%s%04x", hintPrefix, uint16(h)) }
+func (h wordHint) String() string {
+	text := fmt.Sprintf("%s%04x", hintPrefix, h.checksum)
+	if h.hasCapitals {
+		text += capitalsMark
+	}
+	return text
+}
 
 // entryOf returns what Secrets has for hidden text: the id of its row in a secret table, if it has one.
 func (r *redactor) entryOf(text string) string {
@@ -130,12 +147,12 @@ func (s Secrets) Hash(standIn string) (hash string, ok bool) {
 
 // HasKeyedStandIn implements model.Secrets.
 func (s Secrets) HasKeyedStandIn(text string) bool {
-	isKeyed := func(standIn string) bool { return isUnrecognisable(s[strings.ToLower(standIn)]) }
+	isKeyed := func(standIn string) bool {
+		entry := s[strings.ToLower(standIn)]
+		return entry == keyed || entry == keyedNonWord
+	}
 	return slices.ContainsFunc(standInPattern.FindAllString(text, -1), isKeyed)
 }
-
-// isUnrecognisable reports whether a stand-in's entry has neither a hash nor a hint.
-func isUnrecognisable(entry string) bool { return entry == keyed || entry == notAWord }
 
 // RecordedCall implements model.Secrets.
 func (s Secrets) RecordedCall(text, function string, args []string) (result string, hidden, recorded bool) {

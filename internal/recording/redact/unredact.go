@@ -10,6 +10,7 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/planner"
+	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // Unredacter returns a function that readies a recorded request to be decided by a policy.
@@ -34,9 +35,11 @@ func Unredacter(p *planner.Planner) func(*model.Request) {
 func wordsByHint(env *expr.Env) map[string]string {
 	words := map[string]string{}
 	for _, word := range slices.Sorted(maps.Keys(env.Words())) { // If two share a hint, every run picks the same.
-		if isRouteWord(word) {
-			stem, _ := cutFormat(word)
-			words[hintOf(stem).String()] = stem
+		stem, _, _ := route.CutAtLastDot(word)
+		for _, text := range []string{stem, word} {
+			if isRouteWord(text) {
+				words[hintOf(text).String()] = text
+			}
 		}
 	}
 	return words

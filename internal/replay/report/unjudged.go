@@ -23,7 +23,7 @@ func (c *caveatCounts) lacksFacts(policies []*loader.Policy) bool {
 		if loaded == nil {
 			continue
 		}
-		if len(partsLeftOut(loaded, key.facts)) > 0 || c.lacksDescriptors(loaded) {
+		if len(partsLeftOut(loaded, key.facts)) > 0 || c.lacksDescriptors(loaded, key.facts) {
 			return true
 		}
 	}
@@ -31,7 +31,11 @@ func (c *caveatCounts) lacksFacts(policies []*loader.Policy) bool {
 }
 
 // lacksDescriptors reports whether a policy has a limit on descriptors, and none of its requests had a descriptor.
-func (c *caveatCounts) lacksDescriptors(loaded *loader.Policy) bool {
+// That is no gap in a recording, which has every descriptor that was sent, and lists the entries that were asked for.
+func (c *caveatCounts) lacksDescriptors(loaded *loader.Policy, facts *recording.Facts) bool {
+	if facts.Redacted {
+		return false
+	}
 	onDescriptors := func(limit *policy.Limit) bool { return limit.OnDescriptors }
 	return !c.gotDescriptors[loaded.Domain] && slices.ContainsFunc(loaded.Own.AllLimits, onDescriptors)
 }
@@ -68,7 +72,7 @@ func (s *Summary) missingFactsTable() Table {
 		for _, part := range partsLeftOut(policy, key.facts) {
 			missing[describePart(part)+", which the recording left out and limits read as absent"] = true
 		}
-		if s.report.caveats.lacksDescriptors(policy) {
+		if s.report.caveats.lacksDescriptors(policy, key.facts) {
 			missing["descriptors, which --descriptor can give to the lines of an access log"] = true
 		}
 
