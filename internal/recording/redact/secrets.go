@@ -20,8 +20,8 @@ import (
 //	"secret-90c1d2e3f4a5b6c7":                       "keyed"         a stand-in that nothing but the Key leads to
 //	"secret-4f2a9c01d3e5b768":                       "sha256:4f2a…"  a stand-in, and the hash of what it hides
 //	"secret-5be0c7a1f2d39e48":                       "word:9c01"     a stand-in, and the wordHint of a word in the path
-//	"secret-07d41b9e6c3a85f2":                       "keyed:odd"     a keyed stand-in for a segment that is too odd for a hint
-//	"ruled out":                                     "me/search"     literals of routes that no stand-in in the path hides
+//	"secret-07d41b9e6c3a85f2":                       "keyed:odd"     a stand-in for a segment too odd for a hint
+//	"ruled out":                                     "me/search"     literals of routes that the path does not hide
 //	"secret-4f2a9c01d3e5b768 startsWith[\"live_\"]": "true"          a recorded call
 //	"mended 9b1c0e7a55d2f4c3":                       "true"          a recorded result
 //	"mended":                                        "true"          present if there is any recorded result
