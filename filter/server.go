@@ -169,7 +169,8 @@ type rpc struct {
 	// heldBytes is how much of the server's bodyBudget the request's body holds.
 	heldBytes int
 
-	domain   engine.Domain
+	domain engine.Domain
+	// call is what was read from the decoded message. It holds the model.Request that the engine decides.
 	call     descriptors.Call
 	decision model.Decision
 	answer   answer

@@ -40,13 +40,13 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 		sleeps = retrySleeps
 	}
 
-	var ranAt time.Time
+	var lastAttemptAt time.Time // Only a recording needs it, so it stays zero if none is being made.
 	for {
 		plan, err := dom.Planner.Plan(req, now)
 		if err != nil {
 			return err
 		}
-		ranAt = e.timeIfRecording()
+		lastAttemptAt = e.timeIfRecording()
 		mayRetry := len(sleeps) > 0 && hasTimeFor(ctx, sleeps[0]) && e.retrying.Load() < maxRetrying
 		decided := dom.attempt(ctx, plan, mayRetry, d)
 		plan.Free()
@@ -62,8 +62,8 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	for _, observer := range e.observers {
 		observer.Decided(ctx, req, d, now)
 	}
-	if isRecording := !ranAt.IsZero(); isRecording {
-		dom.tagReceiptAndRecord(req, d, now, ranAt)
+	if !lastAttemptAt.IsZero() {
+		dom.tagReceiptAndRecord(req, d, now, lastAttemptAt)
 	}
 	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
 		dom.Abandon(d, now)

@@ -18,9 +18,8 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// cellTime is set only when a receipt is written or rebuilt, and is 0 if nothing can be given back.
-	// For a slot it is the expiry. For other kinds it is the cell's State.Time once the cost was spent. That is the end
-	// of a window or a pause, so settling can tell if a new one has begun. Of a bucket's time, only being set matters.
+	// cellTime is the cell's State.Time just after the cost was spent, or a slot's expiry. It keeps a late refund out of
+	// a newer window. It is set only when a receipt is written or rebuilt, and is 0 if nothing can be given back.
 	cellTime int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64

@@ -53,7 +53,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		}
 	}
 	applied.inShadow = inShadow(limit, &p.frame)
-	applied.historyCost = applied.cost
+	applied.historyCost = applied.cost // Kept apart, because addBorrowing sets cost to 0.
 
 	if limit.Kind != policy.Deny {
 		var cell step.Cell
@@ -122,7 +122,7 @@ func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 }
 
 // addSteps adds a limit's tests and writes. They run only if condition holds.
-// levels has where each stage of the limit's `escalate` leads, and is empty for most limits.
+// levels is empty unless the limit has `escalate`: see escalation.go.
 func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Ref) {
 	applied.firstTest = p.nextTest()
 	test := p.roomTest(applied, condition)

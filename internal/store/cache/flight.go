@@ -123,7 +123,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
 	if program.CopyUse != step.CopyMayNotDecide {
-		if f.decideWithoutAsking(program, result) {
+		if f.tryShortcut(program, result) {
 			return true
 		}
 		s.toForecast.add(f) // Before it next decides, the copy will forecast what this flight takes.
@@ -137,8 +137,9 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 	return false
 }
 
-// decideWithoutAsking fills the result and reports true if the program syncs later, or is a repeated refusal.
-func (f *flight) decideWithoutAsking(program *step.Program, result *step.Result) bool {
+// tryShortcut fills the result and reports true if the program needs no trip to Redis: it syncs later, or is a repeated
+// refusal.
+func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 	table := &f.store.table
 	syncsLater := table.syncsLater(f.ids, program)
 	if !syncsLater && !table.anyRefusesOften(f.ids) {

@@ -10,7 +10,7 @@ import (
 	"github.com/turnike/turnike/internal/store"
 )
 
-// Run implements store.Store.
+// Run implements store.Store. A server's requests do not come this way: package cache calls Start for them.
 func (s *Store) Run(_ context.Context, program *step.Program, result *step.Result) error {
 	return s.runAndWait(&store.Job{Program: program, Result: result})
 }
