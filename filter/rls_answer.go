@@ -104,7 +104,8 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 }
 
 // outranksForStatus reports whether a descriptor's status should describe limit and not other, which may be nil.
-// A full limit outranks one with room. Of two with room, the one with less left wins. Otherwise the later reset wins.
+// A limit with no room outranks one with room. Of two with room, the one with less left wins. Otherwise the later
+// reset wins.
 func outranksForStatus(limit, other *model.LimitState) bool {
 	switch {
 	case other == nil:

@@ -65,7 +65,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	if !lastAttemptAt.IsZero() {
 		dom.tagReceiptAndRecord(req, d, now, lastAttemptAt)
 	}
-	if d.Receipt.HoldsRoom() && ctx.Err() != nil {
+	if d.Receipt.HasSlotsOrReserve() && ctx.Err() != nil {
 		dom.Abandon(d, now)
 		// Clear these, so that a failure to send the answer does not abandon the decision a second time.
 		d.Receipt.SlotsUntil = 0
@@ -98,10 +98,10 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	return true
 }
 
-// isWorthRetrying reports whether a Tentative test refused a request, and Redis cannot still be about to run it.
+// isWorthRetrying reports whether a Tentative test refused a request.
 //
-// A Slow refusal is the copy's. Redis may yet run the program, and give the refused request a slot. Package cache then
-// takes that slot back, by the request's ID. A retry has the same ID, so it would lose its slot too.
+// It is false if the replica refused by itself because Redis was slow. Redis may still run that first attempt, and give
+// it a slot. The replica then frees that slot by the request's ID, which would free a retry's slot too.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
 	return !result.Admitted() && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow
 }

@@ -26,7 +26,7 @@ func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Out
 		return err
 	}
 
-	s.Program.CopyUse = step.CopyMayDecideIfSlowOrDown
+	s.Program.CopyAuthority = step.CopyMayDecideIfSlowOrDown
 	s.Program.Bookkeeping = true
 
 	// The writes are worth trying even if a slot could not be named.
@@ -113,7 +113,7 @@ func (dom Domain) SettleLost(ctx context.Context, req *model.Request, outcome *m
 
 // Abandon frees the slots and reserves that a decision took, because the decision never reached the proxy.
 func (dom Domain) Abandon(d *model.Decision, now int64) {
-	if !d.Receipt.HoldsRoom() {
+	if !d.Receipt.HasSlotsOrReserve() {
 		return
 	}
 	// If this fails, the failure has been logged, and the slots time out.

@@ -188,8 +188,8 @@ const LastStatus = 999
 // HasSlots reports whether the request took a slot.
 func (r *Receipt) HasSlots() bool { return r.SlotsUntil != 0 }
 
-// HoldsRoom reports whether the request holds anything that it must give back if its decision is abandoned.
-func (r *Receipt) HoldsRoom() bool { return r.HasSlots() || r.HasReserve }
+// HasSlotsOrReserve reports whether the request holds anything that it must give back if its decision is abandoned.
+func (r *Receipt) HasSlotsOrReserve() bool { return r.HasSlots() || r.HasReserve }
 
 // AwaitsEnd reports whether the request needs settling for at least one status.
 // If not, any Data serves only to abandon the decision.

@@ -31,7 +31,7 @@ func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *s
 		c.compileBalance(limit, spec)
 	case Concurrent:
 		c.compileSlots(limit, spec.Concurrent, settings.Timeout)
-	case Open:
+	case OpenSlots:
 		c.compileSlots(limit, spec.Open, settings.Timeout)
 	case Cooldown:
 		limit.Amount = c.seconds(spec.Cooldown)
@@ -144,7 +144,7 @@ func (c *compiler) compileSlots(limit *Limit, slots, timeout value) {
 	limit.Timeout = defaultSlotTimeout
 	if timeout.Set() {
 		limit.Timeout = c.length(timeout)
-	} else if limit.Kind == Open {
+	} else if limit.Kind == OpenSlots {
 		c.Errorf(slots, "add `timeout`, such as the time after which the thing expires", "an open thing needs a timeout")
 	}
 }

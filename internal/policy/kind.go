@@ -18,7 +18,7 @@ const (
 	Bucket                     // A token bucket.
 	Balance                    // Prepaid credit.
 	Concurrent                 // Slots that requests hold until they end.
-	Open                       // Slots that stay taken after the request, until the application releases them by name.
+	OpenSlots                  // Slots that stay taken after the request, until the application releases them by name.
 	Cooldown                   // A pause after each request.
 	Penalty                    // A pause that an escalation starts.
 	Deny                       // A refusal of every request.
@@ -31,7 +31,7 @@ var kindNames = []string{
 	Bucket:         "a bucket",
 	Balance:        "a balance",
 	Concurrent:     "a cap on requests in flight",
-	Open:           "a cap on open things",
+	OpenSlots:      "a cap on open things",
 	Cooldown:       "a cooldown",
 	Penalty:        "a penalty",
 	Deny:           "a denial",
@@ -46,7 +46,7 @@ var kindLetters = []string{
 	Bucket:         "b",
 	Balance:        "w",
 	Concurrent:     "n",
-	Open:           "o",
+	OpenSlots:      "o",
 	Cooldown:       "d",
 	Penalty:        "p",
 	Deny:           "x",
@@ -62,7 +62,7 @@ func (k Kind) IsWindow() bool { return k == ClockWindow || k == FirstUseWindow |
 func (k Kind) IsBudget() bool { return k.IsWindow() || k == Bucket || k == Balance }
 
 // HasSlots reports whether a request holds a slot in a limit of this kind.
-func (k Kind) HasSlots() bool { return k == Concurrent || k == Open }
+func (k Kind) HasSlots() bool { return k == Concurrent || k == OpenSlots }
 
 // IsPause reports whether a limit of this kind, once started, refuses for a length of time.
 // Such a limit is stored as a counter with an allowance of 1.
@@ -92,7 +92,7 @@ func kindKeys(r *syntax.Rule) []limitKey {
 		{"bucket", bucket, []Kind{Bucket}},
 		{"balance", r.Balance, []Kind{Balance}},
 		{"concurrent", r.Concurrent, []Kind{Concurrent}},
-		{"open", r.Open, []Kind{Open}},
+		{"open", r.Open, []Kind{OpenSlots}},
 		{"cooldown", r.Cooldown, []Kind{Cooldown}},
 		{"penalty", r.Penalty, []Kind{Penalty}},
 		{"deny", r.Deny, []Kind{Deny}},
@@ -113,11 +113,11 @@ func ownKeys(r *syntax.Rule) []limitKey {
 	}
 	return []limitKey{
 		{"restart", r.Restart, []Kind{Cooldown}},
-		{"release", r.Release, []Kind{Open}},
+		{"release", r.Release, []Kind{OpenSlots}},
 		{"borrow", r.Borrow, []Kind{ClockWindow}},
 		{"escalate", escalate, []Kind{ClockWindow}},
 		{"notify", notify, []Kind{ClockWindow, FirstUseWindow, Balance}},
-		{"otherwise", otherwise, append([]Kind{Concurrent, Open, Cooldown}, budgetKinds...)},
+		{"otherwise", otherwise, append([]Kind{Concurrent, OpenSlots, Cooldown}, budgetKinds...)},
 	}
 }
 
@@ -128,7 +128,7 @@ func inheritedKeys(s *syntax.Settings) []limitKey {
 		{"window", s.Window, windowKinds},
 		{"zone", s.Zone, []Kind{ClockWindow}},
 		{"renews", s.Renews, []Kind{ClockWindow}},
-		{"timeout", s.Timeout, []Kind{Concurrent, Open}},
+		{"timeout", s.Timeout, []Kind{Concurrent, OpenSlots}},
 		{"sync", s.Sync, budgetKinds},
 		{"keep", s.Keep, []Kind{ClockWindow, FirstUseWindow}},
 		{"delay", s.Delay, []Kind{Bucket}},
@@ -136,7 +136,7 @@ func inheritedKeys(s *syntax.Settings) []limitKey {
 		{"spend", s.Spend, refillingKinds},
 		{"charge", s.Charge, budgetKinds},
 		{"reserve", s.Reserve, budgetKinds},
-		{"refund", s.Refund, append([]Kind{Open, Cooldown}, budgetKinds...)},
+		{"refund", s.Refund, append([]Kind{OpenSlots, Cooldown}, budgetKinds...)},
 	}
 }
 

@@ -178,7 +178,7 @@ func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 	if kind.IsBudget() {
 		c.compileCost(limit, spec, settings)
 	}
-	if kind.IsBudget() || kind == Open || kind == Cooldown {
+	if kind.IsBudget() || kind == OpenSlots || kind == Cooldown {
 		limit.Refund = c.expression(settings.Refund, expr.Settling, expr.Bool)
 	}
 	limit.Restart = c.expression(spec.Restart, expr.Settling, expr.Bool)

@@ -176,7 +176,8 @@ func resized[T any](items []T, length int) []T { return slices.Grow(items[:0], l
 func (c *call) writeProgram(program *step.Program, n *count) {
 	program.Reset(c.domain.needs.Domain, c.now)
 	program.Partition = n.partition
-	program.CopyUse = step.CopyMayDecideIfSlow // While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
+	// While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
+	program.CopyAuthority = step.CopyMayDecideIfSlow
 	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, AllowanceHint: n.limit})
 
 	// A count goes on rising past its limit, so the store is given a limit that always has room.

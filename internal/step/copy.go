@@ -1,15 +1,15 @@
 package step
 
-// CopyUse says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
+// CopyAuthority says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
 // A program whose cells all have Sync does not wait for that answer at all, unless it has CopyMayNotDecide.
 //
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.
-type CopyUse uint8
+type CopyAuthority uint8
 
 const (
 	// CopyMayNotDecide is for a program that only the store may run, such as an operator's.
-	CopyMayNotDecide CopyUse = iota
+	CopyMayNotDecide CopyAuthority = iota
 	// CopyMayOnlyRefuse lets the copy refuse, and only the store admit.
 	CopyMayOnlyRefuse
 	// CopyMayDecideIfSlow lets the copy admit or refuse when the store is slow, but not when it is down.
@@ -19,7 +19,7 @@ const (
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
-func (c CopyUse) Allows(basis Basis, admitted bool) bool {
+func (c CopyAuthority) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case CopyMayOnlyRefuse:
 		return !admitted
@@ -51,7 +51,7 @@ const (
 // DecidedAlone reports whether the copy decided because the store was slow or down.
 func (b Basis) DecidedAlone() bool { return b == Slow || b == Outage }
 
-// Undecided is a result's RefusedBy if the store gave no answer and CopyUse forbade the copy's answer.
+// Undecided is a result's RefusedBy if the store gave no answer and CopyAuthority forbade the copy's answer.
 // Run never sets it.
 const Undecided Ref = -1
 

@@ -20,9 +20,9 @@ type Program struct {
 	// Partition is the part of the domain that holds all the program's cells, from 1 to Partitions.
 	// It is 0 if the domain is not partitioned.
 	Partition uint8
-	// CopyUse says when a replica may run the program on its own copy of the cells, in place of Redis.
+	// CopyAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
-	CopyUse CopyUse
+	CopyAuthority CopyAuthority
 	// Bookkeeping is set if no request waits on the program's verdict. It only stores what has happened: a request's
 	// end, or the changes that a replica made to its copy.
 	Bookkeeping bool

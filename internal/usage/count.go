@@ -49,7 +49,7 @@ func kindName(kind policy.Kind) string {
 		return balanceKind
 	case policy.Concurrent:
 		return "concurrent"
-	case policy.Open:
+	case policy.OpenSlots:
 		return "open"
 	case policy.Cooldown:
 		return "cooldown"

@@ -44,7 +44,7 @@ func allowanceText(limit *policy.Limit, amountText func(*expr.Expr) string) stri
 		return amountText(limit.Rate) + " per " + shortPeriodText(period) + ", in bursts of up to " + amount
 	case policy.Concurrent:
 		return amount + " at once"
-	case policy.Open:
+	case policy.OpenSlots:
 		return amount + " open at a time"
 	case policy.FirstUseWindow:
 		return amount + " in " + periodText(period) + " from the first"

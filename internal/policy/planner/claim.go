@@ -59,7 +59,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 		cell = step.Cell{Kind: step.Bucket, Rate: c.rate, Scale: c.scale}
 	case policy.Balance:
 		return BalanceCell(), span
-	case policy.Concurrent, policy.Open:
+	case policy.Concurrent, policy.OpenSlots:
 		span = window.Span{Start: now, End: now + limit.Timeout}
 		cell = step.Cell{Kind: step.Leases}
 	case policy.Cooldown, policy.Penalty:

@@ -26,7 +26,7 @@ func (pl *Planner) ExampleRefusal(example Example, refusal *policy.Refusal) *mod
 	p := pl.examplePlan(example)
 	wait := example.State.ResetAfter
 	switch example.Limit.Kind {
-	case policy.Deny, policy.Open:
+	case policy.Deny, policy.OpenSlots:
 		wait = 0
 	case policy.Concurrent:
 		wait = slotWait

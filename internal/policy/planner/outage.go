@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's CopyUse
+// setOutageRules turns the `outage` of each limit that applies into the program's CopyAuthority
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefusesInOutage, anyNeedsCopyInOutage bool
@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyUse = step.CopyMayOnlyRefuse
+		p.program.CopyAuthority = step.CopyMayOnlyRefuse
 	case anyNeedsCopyInOutage:
-		p.program.CopyUse = step.CopyMayDecideIfSlowOrDown
+		p.program.CopyAuthority = step.CopyMayDecideIfSlowOrDown
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyUse = step.CopyMayDecideIfSlow
+		p.program.CopyAuthority = step.CopyMayDecideIfSlow
 	}
 }
 

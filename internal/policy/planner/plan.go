@@ -16,7 +16,7 @@ type plan struct {
 	// frame is what expressions see of the request.
 	frame expr.Frame
 
-	// event is set if the request is no HTTP request, but an action that the application asks about, such as a login.
+	// event is set if the request is no HTTP request, but something Envoy never sees, such as a WebSocket message.
 	event *policy.Event
 	// slotID is the lease id of each slot that the request takes.
 	slotID string

@@ -190,7 +190,7 @@ func (c *claim) isValid(slotID string) bool {
 	switch c.limit.Kind {
 	case policy.Bucket:
 		return c.rate > 0 && c.scale > 0
-	case policy.Concurrent, policy.Open:
+	case policy.Concurrent, policy.OpenSlots:
 		return slotID != ""
 	case policy.Cooldown:
 		return c.pauseMillis <= window.Longest

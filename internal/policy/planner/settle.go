@@ -73,7 +73,7 @@ func (s *settler) settle(c *claim) {
 	switch limit.Kind {
 	case policy.Concurrent:
 		s.freeSlot(c)
-	case policy.Open:
+	case policy.OpenSlots:
 		if refunds || s.frame.Outcome.Abandoned {
 			s.freeSlot(c)
 		} else {

@@ -167,7 +167,7 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 		Tentative: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
 	}
 	switch limit.Kind {
-	case policy.Deny, policy.Open:
+	case policy.Deny, policy.OpenSlots:
 		test.Wait = never
 	case policy.Concurrent:
 		test.Wait = slotWait

@@ -102,7 +102,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 }
 
 // Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
-// CopyUse forbids the answer that the copy would give.
+// CopyAuthority forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	f := s.newFlight()
 	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
@@ -142,7 +142,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 // decide, or if the remote times out sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.CopyUse == step.CopyMayNotDecide {
+	if !hasDeadline || program.CopyAuthority == step.CopyMayNotDecide {
 		return 0
 	}
 	maxWait := time.Until(deadline) * 2 / 3

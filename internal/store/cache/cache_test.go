@@ -68,7 +68,7 @@ func TestACallThatMayHaveRunIsNeverAddedAgain(t *testing.T) {
 
 func TestWhatMayBeDecidedAlone(t *testing.T) {
 	for _, c := range []struct {
-		alone   step.CopyUse
+		alone   step.CopyAuthority
 		trouble health
 		limit   int64
 		decides bool
@@ -80,7 +80,7 @@ func TestWhatMayBeDecidedAlone(t *testing.T) {
 		withReplica(t, func(r *replica) {
 			cell := hourly(step.Counter, "c")
 			program := take(cell, c.limit)
-			program.CopyUse = c.alone
+			program.CopyAuthority = c.alone
 			r.remote.become(c.trouble)
 			if _, err := r.try(program); (err == nil) != c.decides {
 				t.Errorf("%+v gave %v", c, err)
@@ -337,7 +337,7 @@ func TestRandomFaults(t *testing.T) {
 				r.remote.become([]health{healthy, healthy, down, busy, frozen, frozen}[random.IntN(6)])
 				for range random.IntN(6) {
 					program := take(cell, limit)
-					program.CopyUse = []step.CopyUse{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
+					program.CopyAuthority = []step.CopyAuthority{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
 						if err == nil && result.Admitted() {
@@ -371,7 +371,7 @@ func TestAnOperatorsProgramsOnlyUpdateTheCopy(t *testing.T) {
 		r.wantAdmitted(1, 1, take(known, 10))
 		for _, cell := range []step.Cell{known, unseen} {
 			program := take(cell, 10)
-			program.CopyUse = step.CopyMayNotDecide
+			program.CopyAuthority = step.CopyMayNotDecide
 			r.wantAdmitted(3, 3, program)
 		}
 		if counters := r.Stats().Counters; counters != 1 {
@@ -393,7 +393,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		spend := &step.Program{Domain: topUp.Domain, CopyUse: step.CopyMayOnlyRefuse}
+		spend := &step.Program{Domain: topUp.Domain, CopyAuthority: step.CopyMayOnlyRefuse}
 		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Limit: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 

@@ -22,8 +22,9 @@ type flight struct {
 	store *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
-	// takes is what the flight adds to each of its cells, by the copy's forecast. It is the flight's part of each cell's
-	// entry.forecast, and is all zeros until the copy has made that forecast.
+	// takes is what the program adds to each of its cells when it runs on the copy. It is the flight's part of each
+	// cell's entry.forecast, and is all zeros until the copy has made that forecast. If the job fails after the request
+	// has its answer, the copy counts these amounts as spent.
 	takes []int64
 
 	// place is the flight's index in Store.toForecast, or notListed.
@@ -91,7 +92,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.jobs = append(f.jobs, &f.job)
 	// Two kinds of job join the queue even if Redis is behind: bookkeeping, which is worth doing late, and a request that
 	// only Redis can admit. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Bookkeeping || program.CopyUse == step.CopyMayOnlyRefuse
+	queueEvenIfBehind := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
 	if !queueEvenIfBehind {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -122,7 +123,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.CopyUse != step.CopyMayNotDecide {
+	if program.CopyAuthority != step.CopyMayNotDecide {
 		if f.tryShortcut(program, result) {
 			return true
 		}
@@ -153,17 +154,17 @@ func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 	switch {
 	case syncsLater:
 		table.keepInSync(f.ids, program)
-		f.commit(program, result, step.SyncsLater)
+		f.saveAndOwe(program, result, step.SyncsLater)
 	case table.isRepeatedRefusal(f.ids, program, result):
-		f.commit(program, result, step.Repeated)
+		f.saveAndOwe(program, result, step.Repeated)
 	default:
 		return false
 	}
 	return true
 }
 
-// commit saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
-func (f *flight) commit(program *step.Program, result *step.Result, basis step.Basis) {
+// saveAndOwe saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
+func (f *flight) saveAndOwe(program *step.Program, result *step.Result, basis step.Basis) {
 	f.store.table.save(f.ids, program, result)
 	f.store.table.oweAllChanges(f.ids, program, result)
 	f.recordBasis(program, result, basis)
@@ -240,7 +241,7 @@ func (f *flight) decideAlone(cause error) error {
 	program := f.job.Program
 	f.store.forecastFlights()
 	f.store.table.run(f.ids, program, &f.copyResult, f.takes)
-	if !program.CopyUse.Allows(basis, f.copyResult.Admitted()) {
+	if !program.CopyAuthority.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
 		clear(f.takes)

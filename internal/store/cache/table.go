@@ -179,7 +179,7 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, batchNumber uint64) {
 	// An operator's export or import would fill the copy with idle callers, so such a program adds no entries.
 	// An exchange is step.CopyMayNotDecide too, but appendExchange has made its entry.
-	storeOnly := program.CopyUse == step.CopyMayNotDecide
+	storeOnly := program.CopyAuthority == step.CopyMayNotDecide
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if batchNumber < e.batchNumber || storeOnly && !known {

@@ -90,7 +90,7 @@ func (q *queue) submit(sub *submission) (lag time.Duration, err error) {
 	return lag, nil
 }
 
-// lag returns how long the oldest batch has been out, or the oldest submission in line if that is longer.
+// lag returns the longer of two waits: the oldest batch's for its answer, and the oldest submission's to be sent.
 func (q *queue) lag(now time.Time) time.Duration {
 	var lag time.Duration
 	if len(q.out) > 0 {
