@@ -41,9 +41,9 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 	return c.completeGeneratedRequest(wirings, first.Value, c.encodedBody, needs.MaxBody)
 }
 
-// ReadUserDescriptors fills c from the user's own descriptors, which follow an end report's descriptor in its call.
+// ReadOperatorDescriptors fills c from the operator's own descriptors, which follow an end report's in its call.
 // It reads them as a call from hand-written config.
-func (c *Call) ReadUserDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
+func (c *Call) ReadOperatorDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
 	c.reset(needs.Domain)
 	c.Purpose = Decide
 	c.readHandWritten(descriptors)

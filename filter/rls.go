@@ -32,17 +32,17 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 		return s.decideRLS(ctx, r)
 	}
 	r.answer.varint(rlsOverallCode, rlsCode(true))
-	return errors.Join(err, s.decideUserDescriptors(ctx, r))
+	return errors.Join(err, s.decideOperatorDescriptors(ctx, r))
 }
 
-// decideUserDescriptors counts the descriptors that a user's own config sends with apply_on_stream_done. Envoy puts
-// them after the end report's descriptor, in the same call, and their decision is not sent.
-func (s *server) decideUserDescriptors(ctx context.Context, r *rpc) error {
-	userDescriptors := r.rls.descriptors[1:]
-	if len(userDescriptors) == 0 {
+// decideOperatorDescriptors counts the descriptors that the operator's own config sends with apply_on_stream_done.
+// Envoy puts them after the end report's descriptor, in the same call, and their decision is not sent.
+func (s *server) decideOperatorDescriptors(ctx context.Context, r *rpc) error {
+	operatorDescriptors := r.rls.descriptors[1:]
+	if len(operatorDescriptors) == 0 {
 		return nil
 	}
-	r.call.ReadUserDescriptors(r.domain.Planner.Needs(), userDescriptors)
+	r.call.ReadOperatorDescriptors(r.domain.Planner.Needs(), operatorDescriptors)
 	return r.domain.Decide(ctx, &r.call.Request, s.Now(), &r.decision)
 }
 

@@ -245,7 +245,11 @@ func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
 		{readsID, "/users/me", "/users/me", unjudged},
 		{anyPath, "/export.7z", "/export", matches},
 		{anyPath, "/orders.v2.json", "/orders.v2", matches},
-		{anyPath, "/robots.txt", "/robots.txt", unjudged},
+		{anyPath, "/robots.txt", "/robots.txt", matches},
+		{anyPath, "/chat.postMessage", "/chat.postMessage", matches},
+		{anyPath, "/chat.update", "/chat.postMessage", misses},
+		{anyPath, "/js/app.js", "/api/**", misses},
+		{anyPath, "/login.do;jsessionid=A1", "/login", matches},
 		{anyPath, "/favicon.ico", "/robots.txt", misses},
 		{anyPath, "/2024-01.json", "/2024-01", unjudged},
 		{anyPath, "/2024-01;v=1/orders", "/2024-01/orders", unjudged},
@@ -254,7 +258,7 @@ func TestANewerRouteMatchesARecordedPathOrIsSaidToBeUnjudged(t *testing.T) {
 		{anyPath, "/Logout", "/login", misses},
 		{hasV1, "/v1.1/orders", "/v1.1/orders", unjudged},
 		{hasV1, "/v1.1/orders", "/v2.1/orders", misses},
-		{hasV1, "/v1.Cart/Add", "/v1.Cart/Add", unjudged},
+		{hasV1, "/v1.Cart/Add", "/v1.Cart/Add", matches},
 	} {
 		old := start(t, "limits: "+c.old)
 		newer := start(t, `limits: {name: b, route: "`+c.route+`", allow: 3/minute}`)

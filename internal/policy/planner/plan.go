@@ -83,7 +83,8 @@ type appliedLimit struct {
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
 	historyCost int64
 
-	// condition is a term of step.If that must hold for the limit to count. It is 0 outside an `otherwise`.
+	// condition must hold for the limit to count: n if test n must pass, and -n if it must not (see step.If).
+	// It is 0 outside an `otherwise`.
 	condition step.Ref
 	// primary is the index in plan.applied of the limit whose `otherwise` has this one, or noPrimary.
 	primary int
@@ -97,9 +98,9 @@ type appliedLimit struct {
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells: a borrower's hold,
-	// a balance's credit, or an escalation's cells. ownTest reads the limit's own cell. After ownTest, an escalation
-	// adds one more test of the limit's own cell for each lowered allowance. At most one test of that cell runs.
+	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells, such as a balance's
+	// credit. ownTest reads the limit's own cell. After ownTest, an escalation adds one more test of that cell for each
+	// lowered allowance. Only the test for the caller's present allowance runs.
 	firstTest, ownTest, lastTest step.Ref
 	// holdTest is 0 unless the limit has `borrow`. It then tests the hold: the time for which a caller is refused
 	// while it pays off what it borrowed.

@@ -14,7 +14,7 @@ type chosenRefusal struct {
 	refusal *policy.Refusal
 	// by is the limit that refused. For a built-in refusal, by.limit is nil and by.state has only the refusal's name.
 	by appliedLimit
-	// wait is 0 if waiting does not help.
+	// wait is what Retry-After says, in milliseconds. With 0 there is no such header, because waiting does not help.
 	wait int64
 }
 

@@ -144,7 +144,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 			break
 		}
 	}
-	wait = p.waitForRank(p.test(failed).Rank)
+	wait = p.timeUntilRankAdmits(p.test(failed).Rank)
 
 	// If this request started a penalty, answer with the penalty's refusal, unless the penalty is in shadow.
 	start := refuser.penaltyStart
@@ -168,23 +168,23 @@ func (p *plan) hasStarted(start penaltyStart) bool {
 	return start.penalty != nil && !p.frame.Request.Peek && p.result.Ran[start.write]
 }
 
-// waitForRank returns the time after which no limit of a rank would refuse the same request. It is at least 1 ms.
-func (p *plan) waitForRank(rank uint8) int64 {
+// timeUntilRankAdmits returns the time until no limit of a rank would refuse the request. It is at least 1 ms.
+func (p *plan) timeUntilRankAdmits(rank uint8) int64 {
 	longest := int64(1)
 	for i := range p.applied {
 		applied := &p.applied[i]
 		ref := p.decidingTest(applied)
 		if ref != 0 && p.test(ref).Rank == rank && !p.isWaived(ref) {
-			longest = max(longest, p.waitForLimit(applied, ref))
+			longest = max(longest, p.timeUntilLimitAdmits(applied, ref))
 		}
 	}
 	return longest
 }
 
-// waitForLimit returns the time until a limit would not refuse the request.
+// timeUntilLimitAdmits returns the time until a limit would not refuse the request.
 // A limit in an `otherwise` also stops refusing once its primary has room.
-func (p *plan) waitForLimit(applied *appliedLimit, ref step.Ref) int64 {
-	wait := p.waitForTest(applied, ref)
+func (p *plan) timeUntilLimitAdmits(applied *appliedLimit, ref step.Ref) int64 {
+	wait := p.timeUntilTestPasses(applied, ref)
 	isBalance := applied.limit.Kind == policy.Balance
 	for index := applied.primary; index != noPrimary && wait > 0; index = p.applied[index].primary {
 		primary := &p.applied[index]
@@ -192,14 +192,14 @@ func (p *plan) waitForLimit(applied *appliedLimit, ref step.Ref) int64 {
 			continue // This caller has no quota to wait for, and lives on credit alone.
 		}
 		if p.decidingTest(primary) == primary.ownTest {
-			wait = min(wait, p.waitForTest(primary, primary.ownTest))
+			wait = min(wait, p.timeUntilTestPasses(primary, primary.ownTest))
 		}
 	}
 	return wait
 }
 
-// waitForTest returns the time until one of a limit's tests would pass, or 0 if it would pass now.
-func (p *plan) waitForTest(applied *appliedLimit, ref step.Ref) int64 {
+// timeUntilTestPasses returns the time until one of a limit's tests would pass, or 0 if it would pass now.
+func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {
 	test := p.test(ref)
 	waitBeforeWrites := p.verdict(ref).Wait
 	isBalance := applied.limit.Kind == policy.Balance

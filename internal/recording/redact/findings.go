@@ -20,8 +20,6 @@ type findings struct {
 	converted map[string]bool
 	// capturedSegments are the segments of the path that the policy reads as captures.
 	capturedSegments []string
-	// lastSegment is the last segment of the path, which alone can have a format suffix.
-	lastSegment string
 	// readsBody is set if the policy can read this request's body.
 	readsBody bool
 	// pathIsAmbiguous is set if upstreams could disagree on the request's routes or captures.
@@ -58,11 +56,7 @@ func examine(p *planner.Planner, live *model.Request) findings {
 	if err != nil {
 		return found // The request is an invalid event, of which the policy evaluates nothing.
 	}
-	var path route.Match
-	found.pathIsAmbiguous = !p.Env.Routes.Match(live.Method, live.Path, &path)
-	if len(path.Segments) > 0 {
-		found.lastSegment = path.Segments[len(path.Segments)-1]
-	}
+	found.pathIsAmbiguous = !p.Env.Routes.Match(live.Method, live.Path, new(route.Match))
 	found.readsBody = frame.Body != ""
 	found.add(p.Env, counted, frame)
 

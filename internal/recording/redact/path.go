@@ -66,26 +66,37 @@ func (r *redactor) segment(escaped string) string {
 // segmentPart redacts a whole segment, or the part of one between two ambiguous separators.
 func (r *redactor) segmentPart(escaped string) string {
 	part := route.Unescape(escaped)
-	stem, suffix, hasSuffix := r.env.Routes.CutSuffix(part)
 	switch {
 	case r.isKnownSegment(part):
 		return escaped
-	case hasSuffix && r.showsDot(part):
+	case r.showsDot(part):
 		// "login.json" keeps its dot, so that it matches routes as it did.
+		stem, suffix, _ := route.CutAtLastDot(part)
 		return r.name(url.PathEscape(stem)) + "." + r.name(url.PathEscape(suffix))
 	default:
 		return r.name(escaped)
 	}
 }
 
-// showsDot reports whether a part that may have a format suffix is redacted on either side of its dot.
+// maxFormat is the length of the longest suffix that is taken for a format, such as "json", if the policy does not say.
+// Cutting at any dot would give "ann.smith" two hints, which is enough to guess it.
+const maxFormat = 4
+
+// showsDot reports whether a part is redacted on either side of its last dot, because a format may follow the dot.
 func (r *redactor) showsDot(part string) bool {
-	if r.env.Routes.Suffix == route.SuffixUnknown {
+	_, _, changesMatch := r.env.Routes.CutSuffix(part)
+	switch {
+	case !changesMatch:
+		// It may change the match under a later policy.
+		_, suffix, hasSuffix := route.CutAtLastDot(part)
+		return hasSuffix && len(suffix) <= maxFormat && !r.isCredential(part) && !r.isRead(part) && !r.showsPath
+	case r.env.Routes.Suffix == route.SuffixUnknown:
 		// The stem is one of the policy's words, and its routes count. Only a row's id must stay in one piece.
 		inSecretTable, _ := r.env.Knows(part)
 		return !inSecretTable
+	default:
+		return !r.isCredential(part) && !slices.Contains(r.capturedSegments, part)
 	}
-	return !r.isCredential(part) && !slices.Contains(r.capturedSegments, part)
 }
 
 // name redacts text of a path that is not cut up any further.
@@ -98,27 +109,18 @@ func (r *redactor) name(escaped string) string {
 		return r.hide(r.countedForm(part))
 	case r.showsPath:
 		return escaped
-	}
-
-	// A later policy may have a route for this text, or for its stem. Unredacter then puts the word back.
-	if stem, suffix, hasSuffix := route.CutAtLastDot(part); hasSuffix && part == r.lastSegment {
-		return r.name(url.PathEscape(stem)) + "." + r.suffix(suffix)
-	}
-	if !isRouteWord(part) {
+	case isRouteWord(part):
+		// A later policy may have a route with this word. Unredacter then puts the word back.
+		return r.hideWord(r.env.Routes.Fold(part))
+	default:
 		return r.hideNonWord(part)
 	}
-	return r.hideWord(r.env.Routes.Fold(part))
 }
 
-// shownSuffixes are the formats that a recording shows at the end of a path.
-var shownSuffixes = []string{"json", "xml", "csv", "html"}
-
-// suffix redacts what follows the last dot of a path. It gets no hint, since two hints would give "ann.smith" away.
-func (r *redactor) suffix(suffix string) string {
-	if slices.Contains(shownSuffixes, strings.ToLower(suffix)) {
-		return suffix
-	}
-	return r.hide(suffix)
+// piecesOf returns the texts that can have a hint when a path has this segment: itself, its stem and its suffix.
+func piecesOf(segment string) [3]string {
+	stem, suffix, _ := route.CutAtLastDot(segment)
+	return [...]string{segment, stem, suffix}
 }
 
 // routeWordPattern matches what the literal segments of routes tend to be, such as exports, v2, sitemap.xml or

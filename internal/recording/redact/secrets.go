@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/turnike/turnike/internal/model"
-	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // Secrets is the `secrets` object of a recorded request, and implements model.Secrets. It has eight kinds of entry:
@@ -85,9 +84,10 @@ func (r *redactor) hideNumber(digits string) string {
 func (r *redactor) hideWord(word string) string {
 	hint := hintOf(word)
 	for known := range r.env.Words() {
-		stem, _, _ := route.CutAtLastDot(known)
-		if hintOf(known) == hint || hintOf(stem) == hint && stem != word {
-			return r.hide(word) // Replay would take it for that word.
+		for _, piece := range piecesOf(known) {
+			if piece != word && hintOf(piece) == hint {
+				return r.hide(word) // Replay would take it for that piece.
+			}
 		}
 	}
 	standIn := r.key.StandIn(word)

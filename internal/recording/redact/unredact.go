@@ -10,7 +10,6 @@ import (
 	"github.com/turnike/turnike/internal/model"
 	"github.com/turnike/turnike/internal/policy/expr"
 	"github.com/turnike/turnike/internal/policy/planner"
-	"github.com/turnike/turnike/internal/policy/route"
 )
 
 // Unredacter returns a function that readies a recorded request to be decided by a policy.
@@ -35,10 +34,9 @@ func Unredacter(p *planner.Planner) func(*model.Request) {
 func wordsByHint(env *expr.Env) map[string]string {
 	words := map[string]string{}
 	for _, word := range slices.Sorted(maps.Keys(env.Words())) { // If two share a hint, every run picks the same.
-		stem, _, _ := route.CutAtLastDot(word)
-		for _, text := range []string{stem, word} {
-			if isRouteWord(text) {
-				words[hintOf(text).String()] = text
+		for _, piece := range piecesOf(word) {
+			if isRouteWord(piece) {
+				words[hintOf(piece).String()] = piece
 			}
 		}
 	}
