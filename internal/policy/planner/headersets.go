@@ -25,7 +25,7 @@ func (p *plan) addHeaderSets() {
 		case policy.XRateLimitSet:
 			p.headers.addNumber("x-ratelimit-limit", lowest.state.Limit)
 			p.headers.addNumber("x-ratelimit-remaining", lowest.state.Remaining)
-			if lowest.tellsReset() {
+			if lowest.waitingHelps() {
 				p.headers.addNumber("x-ratelimit-reset", model.Seconds(lowest.state.ResetAfter))
 			}
 		default:
@@ -37,9 +37,6 @@ func (p *plan) addHeaderSets() {
 
 // reportedIn reports whether a header set tells the client of the limit.
 func (a *appliedLimit) reportedIn(set int) bool { return a.headerSets&(1<<set) != 0 }
-
-// tellsReset is false for a balance and for a blocked caller. A time to reset would mislead their clients.
-func (a *appliedLimit) tellsReset() bool { return a.limit.Kind != policy.Balance && !a.blocked }
 
 // limitWithLeastLeft returns the limit with the least left of those that a header set reports, or nil if it has none.
 func (p *plan) limitWithLeastLeft(set int) *appliedLimit {
@@ -118,7 +115,7 @@ func appendQuotaPolicy(buf []byte, applied *appliedLimit) []byte {
 // appendQuotaState appends what is left and when it resets, such as ";r=40;t=23".
 func (p *plan) appendQuotaState(buf []byte, applied *appliedLimit) []byte {
 	buf = appendParameter(buf, ";r=", applied.state.Remaining)
-	if applied.limit.Kind.HasSlots() || !applied.tellsReset() {
+	if applied.limit.Kind.HasSlots() || !applied.waitingHelps() {
 		return buf
 	}
 	reset := applied.state.ResetAfter

@@ -73,8 +73,7 @@ type appliedLimit struct {
 	// customAllowance is set if the allowance or the rate comes from an operator's override or from a descriptor's own
 	// limit, and not from the policy.
 	customAllowance bool
-	// blocked is set if the caller is refused however long it waits: by an override of 0, or a bucket with no tokens to
-	// gain.
+	// blocked is set if the caller has an override of 0, or a bucket whose rate or burst is 0.
 	blocked bool
 	// span is the present clock or sliding window. For a first-use window, a slot, a cooldown or a penalty, it is the
 	// time that a new one would last.

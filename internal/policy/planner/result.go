@@ -198,14 +198,17 @@ func (p *plan) timeUntilLimitAdmits(applied *appliedLimit, ref step.Ref) int64 {
 	return wait
 }
 
+// waitingHelps is false for a balance and for a blocked caller. Their clients get no Retry-After and no time to reset.
+func (a *appliedLimit) waitingHelps() bool { return a.limit.Kind != policy.Balance && !a.blocked }
+
 // timeUntilTestPasses returns the time until one of a limit's tests would pass, or 0 if it would pass now.
 func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {
 	test := p.test(ref)
 	waitBeforeWrites := p.verdict(ref).Wait
-	isBalance := applied.limit.Kind == policy.Balance
-	if (applied.blocked || isBalance) && p.verdict(ref).Failed {
+	if p.verdict(ref).Failed && !applied.waitingHelps() {
 		return never
 	}
+	isBalance := applied.limit.Kind == policy.Balance
 	if isBalance || !applied.limit.Kind.IsBudget() || ref == applied.holdTest {
 		return waitBeforeWrites
 	}

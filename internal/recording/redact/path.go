@@ -87,7 +87,7 @@ func (r *redactor) showsDot(part string) bool {
 	_, _, changesMatch := r.env.Routes.CutSuffix(part)
 	switch {
 	case !changesMatch:
-		// It may change the match under a later policy.
+		// This policy ignores the suffix, but a later one may have a route for the stem.
 		_, suffix, hasSuffix := route.CutAtLastDot(part)
 		return hasSuffix && len(suffix) <= maxFormat && !r.isCredential(part) && !r.isRead(part) && !r.showsPath
 	case r.env.Routes.Suffix == route.SuffixUnknown:

@@ -24,33 +24,33 @@ func UnjudgedRoutes(p *planner.Planner, req *model.Request) []string {
 		return nil
 	}
 	var texts []string
-	for _, possible := range p.Env.Routes.PossibleRoutes(req.Method, req.Path, hiddenSegments(SecretsOf(req))) {
+	for _, possible := range p.Env.Routes.PossibleRoutes(req.Method, req.Path, hiddenText(SecretsOf(req))) {
 		texts = append(texts, possible.Text)
 	}
 	slices.Sort(texts)
 	return slices.Compact(texts)
 }
 
-// recordRuledOut adds to the secrets the literals that UnjudgedRoutes would otherwise wonder about.
+// recordRuledOut records each literal of this policy that a stand-in in the path could be mistaken for.
 func (r *redactor) recordRuledOut(redacted *model.Request) {
-	asked := askedLiterals{hiddenSegments: hiddenSegments(r.secrets), literals: map[string]bool{}}
+	asked := askedLiterals{hiddenText: hiddenText(r.secrets), literals: map[string]bool{}}
 	r.env.Routes.PossibleRoutes(redacted.Method, redacted.Path, asked)
 	if len(asked.literals) > 0 {
 		r.secrets[ruledOutKey] = strings.Join(slices.Sorted(maps.Keys(asked.literals)), "/")
 	}
 }
 
-// hiddenSegments implements route.HiddenText.
-type hiddenSegments Secrets
+// hiddenText implements route.HiddenText.
+type hiddenText Secrets
 
-func (h hiddenSegments) IsIn(segment string) bool { return strings.Contains(segment, standInPrefix) }
+func (h hiddenText) IsIn(segment string) bool { return strings.Contains(segment, standInPrefix) }
 
-func (h hiddenSegments) MayBe(segment, literal string) bool {
+func (h hiddenText) MayBe(segment, literal string) bool {
 	return h.fits(segment, literal) && !slices.Contains(strings.Split(h[ruledOutKey], "/"), literal)
 }
 
 // fits reports whether text in lower case could have been redacted to a segment, which may be cut up at its dots.
-func (h hiddenSegments) fits(segment, text string) bool {
+func (h hiddenText) fits(segment, text string) bool {
 	if stem, suffix, isCut := route.CutAtLastDot(segment); isCut {
 		textStem, textSuffix, hasDot := route.CutAtLastDot(text)
 		return hasDot && h.fits(suffix, textSuffix) && h.fits(stem, textStem)
@@ -69,14 +69,14 @@ func (h hiddenSegments) fits(segment, text string) bool {
 	}
 }
 
-// askedLiterals is a hiddenSegments that collects the literals for which MayBe is true.
+// askedLiterals is a hiddenText that collects the literals for which MayBe is true.
 type askedLiterals struct {
-	hiddenSegments
+	hiddenText
 	literals map[string]bool
 }
 
 func (a askedLiterals) MayBe(segment, literal string) bool {
-	mayBe := a.hiddenSegments.MayBe(segment, literal)
+	mayBe := a.hiddenText.MayBe(segment, literal)
 	if mayBe {
 		a.literals[literal] = true
 	}

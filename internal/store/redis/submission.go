@@ -7,7 +7,7 @@ import (
 	"github.com/turnike/turnike/internal/store"
 )
 
-// job adds to a store.Job where in Redis it must run. It ends with its Result filled in, or with Err set.
+// job is a store.Job with its place in Redis. It ends with its Result filled in, or with Err set.
 type job struct {
 	*store.Job
 	// hashSlot is the hash slot of the program's keys, or 0 if Redis is not a Cluster.
