@@ -46,7 +46,7 @@ func (oneSlot) Plan(req *model.Request, now int64) (engine.Plan, error) {
 	p.program.AddTest(step.Test{Cell: slot, Need: 1, Limit: 1, Rank: 1, Tentative: true})
 	if !req.Peek {
 		p.program.AddWrite(step.Write{Op: step.Lease, Cell: slot, ID: req.ID})
-		p.program.AddWrite(step.Write{Cell: count, N: 1, MaxRefusedBy: step.AnyTest})
+		p.program.AddWrite(step.Write{Cell: count, N: 1, On: step.AnyOutcome})
 	}
 	return p, nil
 }

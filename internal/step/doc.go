@@ -42,7 +42,7 @@
 //	requests := p.AddCell(step.Cell{Key: []byte("requests:alice"), Kind: step.Counter, End: endOfMinute})
 //	refusals := p.AddCell(step.Cell{Key: []byte("refusals:alice"), Kind: step.Counter, End: endOfMinute})
 //	limit := p.AddTest(step.Test{Cell: requests, Need: 1, Limit: 100, Rank: 1, Take: true})
-//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, MinRefusedBy: limit, MaxRefusedBy: limit})
+//	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, On: step.RefusalBy(limit, limit)})
 //
 // The first 100 requests are admitted, and the cell requests grows. From then on RefusedBy is limit,
 // that test's [Verdict] holds the wait until endOfMinute, and the cell refusals grows.

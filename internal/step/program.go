@@ -1,5 +1,7 @@
 package step
 
+import "math"
+
 // Max is the largest number in a program or a cell. Redis runs programs in Lua, whose numbers are float64s, and a
 // float64 holds every integer up to Max exactly.
 const Max = 1<<53 - 1
@@ -195,8 +197,19 @@ const (
 	Drop
 )
 
-// AnyTest is above the number of every test. See Write.RunEvenIfRefused.
-const AnyTest Ref = 1 << 30
+// Outcomes is a range of values of Result.RefusedBy, with both ends included.
+// Admission is the value NoTest, so the zero Outcomes is admission alone.
+type Outcomes struct {
+	First, Last Ref
+}
+
+// AnyOutcome is admission, and refusal by any test.
+var AnyOutcome = Outcomes{First: NoTest, Last: math.MaxInt32}
+
+// RefusalBy is refusal by one of the tests from first to last.
+func RefusalBy(first, last Ref) Outcomes { return Outcomes{First: first, Last: last} }
+
+func (o Outcomes) include(refusedBy Ref) bool { return o.First <= refusedBy && refusedBy <= o.Last }
 
 // Write changes a cell. Writes run in order, after the tests with Take have added their needs.
 type Write struct {
@@ -210,9 +223,8 @@ type Write struct {
 
 	// If must hold, or the write is skipped.
 	If If
-	// The write runs only if the result's RefusedBy is from MinRefusedBy to MaxRefusedBy.
-	// With both left at 0, which is NoTest, it runs only if the request is admitted.
-	MinRefusedBy, MaxRefusedBy Ref
+	// On is the outcomes for which the write runs. Left out, it runs only if the request is admitted.
+	On Outcomes
 	// OnlyWindow, unless it is 0, restricts the write to the window that ends at that time, so that a late refund cannot
 	// reach a newer window. The write is skipped if the cell is in another window. On a sliding counter it may also
 	// name the previous window, and N is then added to that window's count.
@@ -221,9 +233,6 @@ type Write struct {
 	// ExtendBy is added to the cell's End when this write opens or extends a counter's window.
 	ExtendBy PayOffTime
 }
-
-// RunEvenIfRefused makes the write run whether the request is admitted or refused.
-func (w *Write) RunEvenIfRefused() { w.MinRefusedBy, w.MaxRefusedBy = NoTest, AnyTest }
 
 // PayOffTime is a duration that depends on the use that a test saw:
 //

@@ -158,7 +158,7 @@ func (p *plan) addRefusalWrites(
 	write := func(op step.Op, cell int, condition step.Ref) int {
 		return p.program.AddWrite(step.Write{
 			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, condition},
-			MinRefusedBy: levelTest, MaxRefusedBy: levelTest,
+			On: step.RefusalBy(levelTest, levelTest),
 		})
 	}
 

@@ -222,15 +222,15 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 	case limit.Kind.HasSlots() && applied.cost < 0:
 		write.Op = step.Drop
 		write.N = -applied.cost
-		write.RunEvenIfRefused()
+		write.On = step.AnyOutcome
 	case limit.Kind.HasSlots():
 		write.Op = step.Lease
 		write.ID = p.ensureSlotID()
 	case applied.cost < 0 || limit.Spend == policy.SpendIfRoom:
-		write.RunEvenIfRefused()
+		write.On = step.AnyOutcome
 	case limit.Spend == policy.SpendAlways:
 		write.If = test.If
-		write.RunEvenIfRefused()
+		write.On = step.AnyOutcome
 	}
 	p.program.AddWrite(write)
 	return p.program.AddTest(test)
@@ -344,13 +344,13 @@ func (p *plan) addRefusalCharges(charger *appliedLimit) {
 			continue
 		}
 		// Consecutive limits whose refusals have the same charge share one write.
-		if previous != nil && previous.N == charge && previous.MaxRefusedBy+1 == refuser.firstTest {
-			previous.MaxRefusedBy = refuser.lastTest
+		if previous != nil && previous.N == charge && previous.On.Last+1 == refuser.firstTest {
+			previous.On.Last = refuser.lastTest
 			continue
 		}
 		index := p.program.AddWrite(step.Write{
 			Op: step.Add, Cell: charger.cell, N: charge, If: condition,
-			MinRefusedBy: refuser.firstTest, MaxRefusedBy: refuser.lastTest,
+			On: step.RefusalBy(refuser.firstTest, refuser.lastTest),
 		})
 		previous = &p.program.Writes[index]
 	}

@@ -110,16 +110,16 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchange
 	program := &f.ownedProgram.Program
 	t.takeBacklog(id, now, program)
 	f.identify(program)
-	t.run(f.ids, program, &f.copyResult, f.takes)
+	t.run(f.ids, program, &f.copyResult)
 
 	// The entry's state includes the additions already. Move them from there to forecast, so that they count only once.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
-	f.takes[0] = min(f.takes[0], state.Used)
-	state.Used -= f.takes[0]
+	f.forecast[0] = min(f.addedTo(0, &f.copyResult), state.Used)
+	state.Used -= f.forecast[0]
 	e.setState(&program.Cells[0], state)
 	t.put(id, e)
-	t.addForecast(f.ids, f.takes)
+	t.addToForecast(id, f.forecast[0])
 
 	if exchangesOut != nil {
 		exchangesOut.Add(1)

@@ -22,10 +22,8 @@ type flight struct {
 	store *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
-	// takes is what the program adds to each of its cells when it runs on the copy. It is the flight's part of each
-	// cell's entry.forecast, and is all zeros until the copy has made that forecast. If the job fails after the request
-	// has its answer, the copy counts these amounts as spent.
-	takes []int64
+	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
+	forecast []int64
 
 	// place is the flight's index in Store.toForecast, or notListed.
 	place int
@@ -101,8 +99,8 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 
 func (f *flight) identify(program *step.Program) {
 	f.ids = appendIDs(f.ids[:0], program)
-	f.takes = slices.Grow(f.takes[:0], len(f.ids))[:len(f.ids)]
-	clear(f.takes)
+	f.forecast = slices.Grow(f.forecast[:0], len(f.ids))[:len(f.ids)]
+	clear(f.forecast)
 }
 
 // cloneProgram gives the job a program that the flight owns.
@@ -148,9 +146,7 @@ func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 	}
 
 	f.store.forecastFlights()
-	table.run(f.ids, program, result, f.takes)
-	// table.run also filled f.takes, which must stay zero until the flight's forecast is in the table.
-	clear(f.takes)
+	table.run(f.ids, program, result)
 	switch {
 	case syncsLater:
 		table.keepInSync(f.ids, program)
@@ -209,7 +205,8 @@ func (f *flight) collect(result *step.Result) error {
 	return err
 }
 
-// giveUp decides from the copy, unless the job has just finished. The job goes on, so its forecast stays.
+// giveUp decides from the copy, unless the job has just finished.
+// The job goes on, and its forecast becomes what the copy has given the request.
 func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 	s := f.store
 	s.mu.Lock()
@@ -220,9 +217,9 @@ func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 
 	f.awaited = false
 	s.forecastFlights()
-	s.table.removeForecast(f.ids, f.takes)
+	f.withdrawForecast()
 	err = f.decideAlone(errNoAnswer)
-	s.table.addForecast(f.ids, f.takes)
+	f.setForecast(&f.copyResult)
 	result.Set(&f.copyResult)
 	return true, err
 }
@@ -240,11 +237,10 @@ func (f *flight) decideAlone(cause error) error {
 
 	program := f.job.Program
 	f.store.forecastFlights()
-	f.store.table.run(f.ids, program, &f.copyResult, f.takes)
+	f.store.table.run(f.ids, program, &f.copyResult)
 	if !program.CopyAuthority.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
-		clear(f.takes)
 		return cause
 	}
 	f.recordBasis(program, &f.copyResult, basis)
@@ -257,7 +253,7 @@ func (f *flight) finish() {
 	s := f.store
 	s.mu.Lock()
 	s.toForecast.remove(f)
-	s.table.removeForecast(f.ids, f.takes)
+	f.withdrawForecast()
 	if f.job.Err == nil {
 		f.finishWithAnswer()
 	} else {
@@ -304,8 +300,8 @@ func (f *flight) finishWithFailure() {
 		f.err = f.decideAlone(f.job.Err)
 		table.save(f.ids, program, &f.copyResult)
 	} else {
-		// The copy may have changed since f.copyResult was worked out. So add f.takes, and do not save f.copyResult's states.
-		table.add(f.ids, program, f.takes)
+		// What the copy gave out earlier is now spent. Saving f.copyResult would undo what has changed since then.
+		table.add(f.ids, program, f.forecast)
 	}
 
 	switch {

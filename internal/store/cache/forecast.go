@@ -48,15 +48,37 @@ func (l *flightsToForecast) remove(f *flight) {
 	}
 }
 
-// forecastFlights adds what each listed flight would take to its cells' forecast, and empties the list.
-// It overwrites each listed flight's takes. The lock must be held.
+// forecastFlights sets the forecast of each listed flight, and empties the list. The lock must be held.
 func (s *Store) forecastFlights() {
 	for _, f := range s.toForecast.flights {
 		if f != nil {
 			s.toForecast.remove(f)
-			s.table.run(f.ids, f.job.Program, &s.toForecast.scratch, f.takes)
-			s.table.addForecast(f.ids, f.takes)
+			s.table.run(f.ids, f.job.Program, &s.toForecast.scratch)
+			f.setForecast(&s.toForecast.scratch)
 		}
 	}
 	s.toForecast.flights = s.toForecast.flights[:0]
+}
+
+// setForecast expects Redis to give the result that table.run has just given. It sets the flight's forecast,
+// and adds that to the forecast of each of its cells.
+func (f *flight) setForecast(result *step.Result) {
+	for i, id := range f.ids {
+		f.forecast[i] = f.addedTo(i, result)
+		f.store.table.addToForecast(id, f.forecast[i])
+	}
+}
+
+// addedTo returns what the flight's program added to cell i, in a result that table.run has just given.
+func (f *flight) addedTo(i int, result *step.Result) int64 {
+	program := f.job.Program
+	before := f.store.table.expectedState(f.ids[i], &program.Cells[i], program.Now)
+	return max(result.Cells[i].Used-before.Used, 0)
+}
+
+// withdrawForecast takes the flight's forecast out of its cells' forecasts.
+func (f *flight) withdrawForecast() {
+	for i, id := range f.ids {
+		f.store.table.addToForecast(id, -f.forecast[i])
+	}
 }

@@ -109,32 +109,27 @@ func (e *entry) setState(cell *step.Cell, state step.State) {
 	}
 }
 
-// run runs a program on the copy, as if the flights had run, and changes nothing in the table. Its outputs are result
-// and taken: taken[i] is what the program adds to cell i. Run forecastFlights first.
-func (t *table) run(ids []cellID, program *step.Program, result *step.Result, taken []int64) {
-	result.Reset(program)
-	for i, id := range ids {
-		e := t.entries[id]
-		result.Cells[i].State = e.stateAt(&program.Cells[i], program.Now, e.forecast)
-		taken[i] = -result.Cells[i].Used
-	}
-	step.Run(program, result)
-	for i := range ids {
-		taken[i] = max(taken[i]+result.Cells[i].Used, 0)
-	}
+// expectedState returns a cell's state as it will be once the flights have run. Call forecastFlights first.
+func (t *table) expectedState(id cellID, cell *step.Cell, now int64) step.State {
+	e := t.entries[id]
+	return e.stateAt(cell, now, e.forecast)
 }
 
-// addForecast adds what a flight will take to the forecast of each of its cells, and removeForecast undoes that.
-func (t *table) addForecast(ids []cellID, amounts []int64)    { t.changeForecast(ids, amounts, 1) }
-func (t *table) removeForecast(ids []cellID, amounts []int64) { t.changeForecast(ids, amounts, -1) }
-
-func (t *table) changeForecast(ids []cellID, amounts []int64, sign int64) {
+// run fills result by running a program on its cells' expected states. It changes nothing in the table.
+func (t *table) run(ids []cellID, program *step.Program, result *step.Result) {
+	result.Reset(program)
 	for i, id := range ids {
-		if amounts[i] != 0 {
-			e := t.entries[id]
-			e.forecast = min(max(e.forecast+sign*amounts[i], 0), step.Max)
-			t.put(id, e)
-		}
+		result.Cells[i].State = t.expectedState(id, &program.Cells[i], program.Now)
+	}
+	step.Run(program, result)
+}
+
+// addToForecast changes a cell's forecast by an amount, which may be negative.
+func (t *table) addToForecast(id cellID, amount int64) {
+	if amount != 0 {
+		e := t.entries[id]
+		e.forecast = min(max(e.forecast+amount, 0), step.Max)
+		t.put(id, e)
 	}
 }
 

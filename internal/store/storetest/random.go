@@ -169,14 +169,14 @@ func (r *Random) test(p *step.Program) step.Test {
 // write returns a write that may come next in p.
 func (r *Random) write(p *step.Program) step.Write {
 	write := step.Write{
-		Cell:         r.rand.IntN(len(p.Cells)),
-		N:            r.number(),
-		If:           r.condition(len(p.Tests)),
-		MaxRefusedBy: step.AnyTest,
+		Cell: r.rand.IntN(len(p.Cells)),
+		N:    r.number(),
+		If:   r.condition(len(p.Tests)),
+		On:   step.AnyOutcome,
 	}
 	if r.oneIn(2) {
-		write.MinRefusedBy = step.Ref(r.between(0, len(p.Tests)))
-		write.MaxRefusedBy = write.MinRefusedBy + step.Ref(r.between(0, 1))
+		write.On.First = step.Ref(r.between(0, len(p.Tests)))
+		write.On.Last = write.On.First + step.Ref(r.between(0, 1))
 	}
 
 	cell := p.Cells[write.Cell]

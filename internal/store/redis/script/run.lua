@@ -321,8 +321,8 @@ if not allPlain then
   -- runWrites applies the writes that are meant for this admission or refusal. Their ids start at ARGV[idAt].
   local function runWrites(writes, refusedBy, idAt)
     for w = 1, #writes do
-      local op, minRefusedBy, maxRefusedBy, if1, if2 = unpack(writes[w], 1, 5)
-      local inRange = minRefusedBy <= refusedBy and refusedBy <= maxRefusedBy
+      local op, firstOutcome, lastOutcome, if1, if2 = unpack(writes[w], 1, 5)
+      local inRange = firstOutcome <= refusedBy and refusedBy <= lastOutcome
       if inRange and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
       if op == LEASE or op == DROP then idAt = idAt + 1 end
     end

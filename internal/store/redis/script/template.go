@@ -157,11 +157,11 @@ func appendTest(out *jsonLists, test *step.Test) {
 	out.close()
 }
 
-// appendWrite writes [op, min refused by, max refused by, if, if, cell, n, only window, test, add, mul, div].
+// appendWrite writes [op, first outcome, last outcome, if, if, cell, n, only window, test, add, mul, div].
 // The last four are the write's ExtendBy, and are left out if it has none.
 func appendWrite(out *jsonLists, write *step.Write) {
 	out.open()
-	out.numbers(int64(write.Op), int64(write.MinRefusedBy), int64(write.MaxRefusedBy))
+	out.numbers(int64(write.Op), int64(write.On.First), int64(write.On.Last))
 	out.numbers(int64(write.If[0]), int64(write.If[1]))
 	out.numbers(luaIndex(write.Cell), write.N, write.OnlyWindow)
 	if extendBy := write.ExtendBy; extendBy.Test != 0 {
