@@ -26,8 +26,8 @@
 //
 // [Wiring.EndReports] tells Envoy how to make that descriptor.
 //
-// A user may also write Envoy's config by hand. Its calls have no wiring text, so the Wiring is inferred from each
-// call, and there are no end reports.
+// The operator may also write Envoy's config by hand. Its calls have no wiring text, so the Wiring is inferred from
+// each call, and there are no end reports.
 //
 // Every key and format here is deployed in users' Envoys, and can outlive the Turnike that wrote it.
 package descriptors

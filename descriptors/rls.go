@@ -36,14 +36,14 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 		return c.decodeReceipt(first.Value)
 	}
 
-	// Any further descriptors are ones that the user added to the generated config.
+	// Any further descriptors are ones that the operator added to the generated config.
 	c.Request.Descriptors = descriptors[1:]
 	return c.completeGeneratedRequest(wirings, first.Value, c.encodedBody, needs.MaxBody)
 }
 
-// ReadOperatorDescriptors fills c from the operator's own descriptors, which follow an end report's in its call.
-// It reads them as a call from hand-written config.
-func (c *Call) ReadOperatorDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
+// ReadAddedDescriptors fills c from descriptors that the operator added to the generated config, and that follow an end
+// report's in its call. It reads them as a call from hand-written config.
+func (c *Call) ReadAddedDescriptors(needs *model.Needs, descriptors []model.Descriptor) {
 	c.reset(needs.Domain)
 	c.Purpose = Decide
 	c.readHandWritten(descriptors)

@@ -11,8 +11,8 @@ import (
 	"github.com/turnike/turnike/internal/model"
 )
 
-// check handles an ext_authz call, which is always a request to decide.
-func (s *server) check(ctx context.Context, r *rpc) error {
+// handleAuthz handles an ext_authz call, which is always a request to decide.
+func (s *server) handleAuthz(ctx context.Context, r *rpc) error {
 	if r.check.Method == "" {
 		return model.InputError("the call describes no HTTP request; " +
 			"Turnike serves ext_authz's HTTP filter, not its network filter")

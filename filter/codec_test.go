@@ -218,13 +218,13 @@ func TestRLSAnswers(t *testing.T) {
 
 func TestEachDescriptorShowsItsTightestLimit(t *testing.T) {
 	d := model.Decision{Status: 451, RefusedBy: "quota", Limits: []model.LimitState{
-		{Descriptor: 0, Name: "roomy", Limit: 9, Remaining: 8, Window: 1000},
-		{Descriptor: 0, Name: "tight", Limit: 100, Remaining: 2, ResetAfter: 1001, Window: 300_000},
-		{Descriptor: 0, Name: "shadow", Limit: 1, NoRoom: true, Shadow: true},
-		{Descriptor: 1, Name: "spent", Limit: 1, ResetAfter: 9_000_000},
-		{Descriptor: 1, Name: "minute", Limit: 9, Remaining: 1, ResetAfter: 1000, Window: 60_000, NoRoom: true},
-		{Descriptor: 1, Name: "hour", Limit: 9, Remaining: 2, ResetAfter: 5000, Window: 3_600_000, NoRoom: true},
-		{Descriptor: 3, Name: "huge", Limit: step.Max, Remaining: math.MaxUint32 + 1, Window: 31 * 86_400_000},
+		{Descriptor: 0, Name: "roomy", Allowance: 9, Remaining: 8, Window: 1000},
+		{Descriptor: 0, Name: "tight", Allowance: 100, Remaining: 2, ResetAfter: 1001, Window: 300_000},
+		{Descriptor: 0, Name: "shadow", Allowance: 1, NoRoom: true, Shadow: true},
+		{Descriptor: 1, Name: "spent", Allowance: 1, ResetAfter: 9_000_000},
+		{Descriptor: 1, Name: "minute", Allowance: 9, Remaining: 1, ResetAfter: 1000, Window: 60_000, NoRoom: true},
+		{Descriptor: 1, Name: "hour", Allowance: 9, Remaining: 2, ResetAfter: 5000, Window: 3_600_000, NoRoom: true},
+		{Descriptor: 3, Name: "huge", Allowance: step.Max, Remaining: math.MaxUint32 + 1, Window: 31 * 86_400_000},
 		{Descriptor: -1, Name: "other", NoRoom: true},
 	}}
 	var a answer

@@ -11,8 +11,8 @@ import (
 	"github.com/turnike/turnike/descriptors"
 )
 
-// shouldRateLimit handles an RLS call, which is a request to decide or an end report.
-func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
+// handleRLS handles an RLS call, which is a request to decide or an end report.
+func (s *server) handleRLS(ctx context.Context, r *rpc) error {
 	domain, err := s.Engine.Domain(r.rls.domain)
 	if err != nil {
 		return err
@@ -31,18 +31,18 @@ func (s *server) shouldRateLimit(ctx context.Context, r *rpc) error {
 	default:
 		return s.decideRLS(ctx, r)
 	}
-	r.answer.varint(rlsOverallCode, rlsCode(true))
-	return errors.Join(err, s.decideOperatorDescriptors(ctx, r))
+	r.answer.acknowledgeEndReport()
+	return errors.Join(err, s.decideAddedDescriptors(ctx, r))
 }
 
-// decideOperatorDescriptors counts the descriptors that the operator's own config sends with apply_on_stream_done.
+// decideAddedDescriptors counts descriptors that the operator added to Envoy's config with apply_on_stream_done.
 // Envoy puts them after the end report's descriptor, in the same call, and their decision is not sent.
-func (s *server) decideOperatorDescriptors(ctx context.Context, r *rpc) error {
-	operatorDescriptors := r.rls.descriptors[1:]
-	if len(operatorDescriptors) == 0 {
+func (s *server) decideAddedDescriptors(ctx context.Context, r *rpc) error {
+	added := r.rls.descriptors[1:]
+	if len(added) == 0 {
 		return nil
 	}
-	r.call.ReadOperatorDescriptors(r.domain.Planner.Needs(), operatorDescriptors)
+	r.call.ReadAddedDescriptors(r.domain.Planner.Needs(), added)
 	return r.domain.Decide(ctx, &r.call.Request, s.Now(), &r.decision)
 }
 

@@ -66,6 +66,9 @@ func (a *answer) writeDropInRLS(d *model.Decision) {
 	a.closeUnlessEmpty(metadata)
 }
 
+// acknowledgeEndReport writes a RateLimitResponse that says OK. The request is over, so there is nothing to refuse.
+func (a *answer) acknowledgeEndReport() { a.varint(rlsOverallCode, uint64(rls.RateLimitResponse_OK)) }
+
 // rlsCode returns OK or OVER_LIMIT.
 func rlsCode(ok bool) uint64 {
 	if ok {
@@ -93,12 +96,12 @@ func (a *answer) writeDescriptorStatuses(descriptorCount int, d *model.Decision)
 			continue
 		}
 		a.writeDescriptorStatus(&model.DescriptorStatus{
-			Over:       limit.NoRoom && !d.Allowed,
-			Remaining:  clampToUint32(limit.Remaining),
-			ResetAfter: max(limit.ResetAfter, 0),
-			Name:       limit.Name,
-			Limit:      clampToUint32(limit.Limit),
-			Unit:       unitOf(limit),
+			Over:            limit.NoRoom && !d.Allowed,
+			Remaining:       clampToUint32(limit.Remaining),
+			ResetAfter:      max(limit.ResetAfter, 0),
+			Name:            limit.Name,
+			RequestsPerUnit: clampToUint32(limit.Allowance),
+			Unit:            unitOf(limit),
 		}, true)
 	}
 }
@@ -127,7 +130,7 @@ func (a *answer) writeDescriptorStatus(status *model.DescriptorStatus, hasLimit 
 	}
 	if hasLimit {
 		limit := a.open(statusCurrentLimit)
-		a.varint(limitRequestsPerUnit, uint64(status.Limit))
+		a.varint(limitRequestsPerUnit, uint64(status.RequestsPerUnit))
 		a.varint(limitUnit, uint64(status.Unit))
 		a.text(limitName, status.Name)
 		a.close(limit)

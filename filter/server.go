@@ -277,9 +277,9 @@ func (s *server) handle(ctx context.Context, r *rpc) error {
 		return r.message.err
 	}
 	if r.protocol == rlsProtocol {
-		return s.shouldRateLimit(ctx, r)
+		return s.handleRLS(ctx, r)
 	}
-	return s.check(ctx, r)
+	return s.handleAuthz(ctx, r)
 }
 
 // decide fills r.decision, and waits out any delay. It returns errTooLate if Envoy has already given up on the call.

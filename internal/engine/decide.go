@@ -103,7 +103,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 // It is false if the replica refused by itself because Redis was slow. Redis may still run that first attempt, and give
 // it a slot. The replica then frees that slot by the request's ID, which would free a retry's slot too.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
-	return !result.Admitted() && program.Tests[result.RefusedBy-1].Tentative && result.Basis != step.Slow
+	return !result.Admitted() && program.Test(result.RefusedBy).Tentative && result.Basis != step.Slow
 }
 
 func (dom Domain) runRounds(ctx context.Context, plan MultiPlan, now int64) error {

@@ -45,7 +45,7 @@ func (dom Domain) settleOnce(
 	if err := dom.planSettlement(&s.Settlement, receipt, outcome, now); err != nil {
 		return err
 	}
-	isFirstCall := step.Test{Cell: s.Program.AddCell(guard), Need: 1, Limit: 1, Rank: 1}
+	isFirstCall := step.Test{Cell: s.Program.AddCell(guard), Need: 1, Capacity: 1, Rank: 1}
 
 	// Naming slots is not part of the program. It comes first, so that a failure to name them does not use up the guard.
 	// Before that, the guard is only read, so that a repeated call names nothing.

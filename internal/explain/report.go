@@ -128,7 +128,7 @@ func (r *Report) addDescriptorLimits(states []model.LimitState) {
 			Name:    state.Name,
 			Applies: true,
 			Kind:    fmt.Sprintf("descriptor %d", state.Descriptor+1),
-			Allow:   state.Limit,
+			Allow:   state.Allowance,
 			Shadow:  state.Shadow,
 			State:   newState(state),
 		})
@@ -177,7 +177,7 @@ func newLimit(explained *planner.LimitExplanation) Limit {
 func newState(state model.LimitState) *State {
 	const millisPerSecond = 1000
 	return &State{
-		Limit:      state.Limit,
+		Limit:      state.Allowance,
 		Remaining:  state.Remaining,
 		ResetAfter: float64(state.ResetAfter) / millisPerSecond,
 		Full:       state.NoRoom,

@@ -50,7 +50,7 @@ func (d *Decision) Set(from *model.Decision) {
 		}
 		d.Limits = append(d.Limits, Limit{
 			Name:       state.Name,
-			Limit:      state.Limit,
+			Limit:      state.Allowance,
 			Remaining:  state.Remaining,
 			ResetAfter: float64(state.ResetAfter) / millisPerSecond,
 		})

@@ -106,8 +106,8 @@ type LimitState struct {
 	Name string
 	// Caller says whose count this is. It is printable ASCII, in which anything that could be a credential is hashed.
 	Caller []byte
-	// Limit is the caller's allowance, and Remaining the part of it that is left.
-	Limit     int64
+	// Allowance is how much the caller may use, and Remaining the part of it that is left.
+	Allowance int64
 	Remaining int64
 	// ResetAfter is the time until the whole allowance is back or, if nothing is left, until there is room again.
 	// For a sliding window that has room, it is the time until the present window ends.
@@ -123,7 +123,7 @@ type LimitState struct {
 	NoRoom bool
 	// Shadow is set if the limit is in shadow mode, so the client must not learn of it.
 	Shadow bool
-	// Unlimited is set for a meter, which has no allowance. Limit and Remaining are then 0.
+	// Unlimited is set for a meter, which has no allowance. Allowance and Remaining are then 0.
 	Unlimited bool
 	// Descriptor is the index in Request.Descriptors of the descriptor that the limit counted, or -1 for none.
 	Descriptor int
@@ -132,12 +132,12 @@ type LimitState struct {
 // Visible reports whether the limit has an allowance that the client may learn of.
 func (s *LimitState) Visible() bool { return !s.Shadow && !s.Unlimited }
 
-// shareLeft returns Remaining as a fraction of Limit.
+// shareLeft returns Remaining as a fraction of Allowance.
 func (s *LimitState) shareLeft() float64 {
 	if s.Unlimited {
 		return math.Inf(1)
 	}
-	return float64(s.Remaining) / float64(max(s.Limit, 1))
+	return float64(s.Remaining) / float64(max(s.Allowance, 1))
 }
 
 // DescriptorStatus is the verdict on one descriptor, as in RLS's DescriptorStatus.
@@ -150,10 +150,10 @@ type DescriptorStatus struct {
 	// ResetAfter is the time until the limit's window ends. In Decision.DescriptorStatuses it is 0 if no limit applied,
 	// and the fields after it are then not set.
 	ResetAfter int64
-	// Name is the limit's name. The limit allows Limit requests in each Unit.
-	Name  string
-	Limit uint32
-	Unit  Unit
+	// These describe the limit, as in RLS's RateLimit.
+	Name            string
+	RequestsPerUnit uint32
+	Unit            Unit
 
 	// Used is the count after the call. It and the next two fields are only for metrics.
 	Used int64

@@ -164,7 +164,7 @@ func (s *Sender) store(ctx context.Context, message *Message) error {
 		mark.NeverEvict = false
 	}
 	program := &step.Program{Now: now, Domain: domain.Name}
-	program.AddTest(step.Test{Cell: program.AddCell(mark), Need: 1, Limit: 1, Rank: 1})
+	program.AddTest(step.Test{Cell: program.AddCell(mark), Need: 1, Capacity: 1, Rank: 1})
 
 	var result step.Result
 	if err := domain.Run(ctx, program, &result); err != nil || !result.Admitted() {

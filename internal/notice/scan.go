@@ -104,7 +104,7 @@ func turnProgram(domain engine.Domain, began, now int64) *step.Program {
 
 func takeTurn(ctx context.Context, domain engine.Domain, now int64) (taken bool, err error) {
 	program := turnProgram(domain, now, now)
-	program.AddTest(step.Test{Need: 1, Limit: 1, Rank: 1, Take: true})
+	program.AddTest(step.Test{Need: 1, Capacity: 1, Rank: 1, Take: true})
 	var result step.Result
 	err = domain.Run(ctx, program, &result)
 	return err == nil && result.Admitted(), err

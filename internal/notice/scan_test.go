@@ -30,8 +30,8 @@ type remote struct {
 	late         []func()
 }
 
-func (r *remote) Timeout() time.Duration    { return time.Hour }
-func (r *remote) Serves(string, uint8) bool { return !r.down }
+func (r *remote) Timeout() time.Duration       { return time.Hour }
+func (r *remote) IsHealthy(string, uint8) bool { return !r.down }
 
 func (r *remote) Start(jobs ...*store.Job) {
 	for _, job := range jobs {

@@ -28,7 +28,7 @@ type fakeRedis struct {
 	jobsRun uint64
 }
 
-func (f *fakeRedis) Serves(string, uint8) bool { return false }
+func (f *fakeRedis) IsHealthy(string, uint8) bool { return false }
 
 func (f *fakeRedis) Timeout() time.Duration { return time.Hour }
 

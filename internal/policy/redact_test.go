@@ -217,7 +217,7 @@ func TestANewerPolicyFindsItsWordsAndSaysWhatItCannotJudge(t *testing.T) {
 		d := newer.decide(&req)
 		got := fmt.Sprint(d.Notes)
 		if len(d.Limits) > 0 {
-			got = fmt.Sprint(d.Limits[0].Limit)
+			got = fmt.Sprint(d.Limits[0].Allowance)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s gives %s", limit, got)

@@ -178,10 +178,10 @@ func (c *call) writeProgram(program *step.Program, n *count) {
 	program.Partition = n.partition
 	// While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
 	program.CopyAuthority = step.CopyMayDecideIfSlow
-	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, AllowanceHint: n.limit})
+	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, CapacityHint: n.limit})
 
 	// A count goes on rising past its limit, so the store is given a limit that always has room.
-	test := step.Test{Cell: cell, Limit: step.Max, Rank: 1}
+	test := step.Test{Cell: cell, Capacity: step.Max, Rank: 1}
 	if n.charged && n.hits > 0 {
 		test.Need = n.hits
 		test.Take = true

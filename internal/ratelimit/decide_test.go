@@ -102,9 +102,9 @@ func (r *rig) play(script string) {
 		for _, s := range d.DescriptorStatuses {
 			switch {
 			case s.ResetAfter > 0 && s.Over:
-				got += fmt.Sprintf(" %d/%d!", s.Remaining, s.Limit)
+				got += fmt.Sprintf(" %d/%d!", s.Remaining, s.RequestsPerUnit)
 			case s.ResetAfter > 0:
-				got += fmt.Sprintf(" %d/%d", s.Remaining, s.Limit)
+				got += fmt.Sprintf(" %d/%d", s.Remaining, s.RequestsPerUnit)
 			case s.Remaining == 1<<32-1:
 				got += " *"
 			default:

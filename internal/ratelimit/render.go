@@ -69,20 +69,20 @@ func (c *call) renderCount(d *model.Decision, n *count) {
 	labels, varies := n.rule.series(c.req.Descriptors[n.descriptor].Entries, c.domain.options.DeepSeries)
 
 	d.DescriptorStatuses[n.descriptor] = model.DescriptorStatus{
-		Over:       n.refuses(),
-		Remaining:  uint32(remaining),
-		ResetAfter: resetAfter,
-		Name:       n.rule.limit.name,
-		Limit:      uint32(n.limit),
-		Unit:       n.unit,
-		Used:       n.used,
-		Series:     labels,
-		Varies:     varies,
+		Over:            n.refuses(),
+		Remaining:       uint32(remaining),
+		ResetAfter:      resetAfter,
+		Name:            n.rule.limit.name,
+		RequestsPerUnit: uint32(n.limit),
+		Unit:            n.unit,
+		Used:            n.used,
+		Series:          labels,
+		Varies:          varies,
 	}
 	d.Limits = append(d.Limits, model.LimitState{
 		Name:       n.rule.name,
 		Caller:     d.CopyCaller(n.caller()),
-		Limit:      n.limit,
+		Allowance:  n.limit,
 		Remaining:  remaining,
 		ResetAfter: resetAfter,
 		Window:     n.windowLength,
@@ -121,7 +121,7 @@ func (c *call) renderHeaders(d *model.Decision) {
 		return
 	}
 
-	values := [...]int64{int64(shown.Limit), int64(shown.Remaining), model.Seconds(shown.ResetAfter)}
+	values := [...]int64{int64(shown.RequestsPerUnit), int64(shown.Remaining), model.Seconds(shown.ResetAfter)}
 	for i, value := range values {
 		header := model.Header{Name: c.domain.options.Headers[i], Value: strconv.FormatInt(value, 10)}
 		d.Headers = append(d.Headers, header)

@@ -135,7 +135,7 @@ func LimitsDigest(decision *model.Decision) string {
 	var sum uint32 // A sum does not depend on the order of the limits.
 	for i := range decision.Limits {
 		limit := &decision.Limits[i]
-		sum += crc32.ChecksumIEEE(strconv.AppendInt([]byte(limit.Name+"="), limit.Limit, 10))
+		sum += crc32.ChecksumIEEE(strconv.AppendInt([]byte(limit.Name+"="), limit.Allowance, 10))
 	}
 	return strconv.FormatUint(uint64(sum), 16)
 }

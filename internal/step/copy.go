@@ -8,7 +8,7 @@ package step
 type CopyAuthority uint8
 
 const (
-	// CopyMayNotDecide is for a program that only the store may run, such as an operator's.
+	// CopyMayNotDecide is for a program that only the store may run, such as a reset or an import of counts.
 	CopyMayNotDecide CopyAuthority = iota
 	// CopyMayOnlyRefuse lets the copy refuse, and only the store admit.
 	CopyMayOnlyRefuse
@@ -59,7 +59,7 @@ const Undecided Ref = -1
 func (p *Program) WaiveInOutage() {
 	for i := range p.Tests {
 		if p.Tests[i].PassInOutage {
-			p.Tests[i].Rank = 0
+			p.Tests[i].Rank = NeverRefuses
 		}
 	}
 }

@@ -18,7 +18,7 @@
 //
 // # Tests
 //
-// A [Test] asks whether a cell has room: it passes if use + Need <= Limit. Every test sees the cells as they were
+// A [Test] asks whether a cell has room: it passes if use + Need <= Capacity. Every test sees the cells as they were
 // before the program, and a test can be made conditional on earlier tests.
 //
 // The request is admitted unless a test with a Rank failed. If any did, the result's RefusedBy is the number of the one
@@ -41,7 +41,7 @@
 //	p.Reset("shop", now)
 //	requests := p.AddCell(step.Cell{Key: []byte("requests:alice"), Kind: step.Counter, End: endOfMinute})
 //	refusals := p.AddCell(step.Cell{Key: []byte("refusals:alice"), Kind: step.Counter, End: endOfMinute})
-//	limit := p.AddTest(step.Test{Cell: requests, Need: 1, Limit: 100, Rank: 1, Take: true})
+//	limit := p.AddTest(step.Test{Cell: requests, Need: 1, Capacity: 100, Rank: 1, Take: true})
 //	p.AddWrite(step.Write{Op: step.Add, Cell: refusals, N: 1, On: step.RefusalBy(limit, limit)})
 //
 // The first 100 requests are admitted, and the cell requests grows. From then on RefusedBy is limit,

@@ -66,6 +66,9 @@ func (p *Program) AddWrite(w Write) int {
 	return len(p.Writes) - 1
 }
 
+// Test returns the test that has a number.
+func (p *Program) Test(ref Ref) *Test { return &p.Tests[ref.index()] }
+
 // DisableRetry says that the program will not be tried again. It clears Tentative on every test, so a refusal now runs
 // the writes that run on refusals, such as the start of a penalty.
 func (p *Program) DisableRetry() {
@@ -106,9 +109,9 @@ type Cell struct {
 	NeverEvict bool
 	// Durable makes any program that changes the cell Durable.
 	Durable bool
-	// AllowanceHint is the cell's limit, or 0 if that is unknown. It is not enforced, and only helps a full store to
-	// choose what to evict. It is needed only if no test in the program gives the limit.
-	AllowanceHint int64
+	// CapacityHint is the cell's capacity, or 0 if that is unknown. It is not enforced, and only helps a full store to
+	// choose what to evict. It is needed only if no test in the program gives the capacity.
+	CapacityHint int64
 	// Sync, unless it is 0, lets a replica decide from its own copy of the cell. The replica then exchanges changes
 	// with the store every Sync milliseconds.
 	Sync int64
@@ -151,16 +154,21 @@ func (r Ref) index() int { return int(r) - 1 }
 // So If{1, -2} means "test 1 passed and test 2 did not", and the zero value always holds.
 type If [2]Ref
 
-// NoCell, as a test's Cell, stands for a cell that is always empty. Such a test just compares Need with Limit.
+// NoCell, as a test's Cell, stands for a cell that is always empty. Such a test just compares Need with Capacity.
 const NoCell = -1
 
-// Test passes if its cell's use plus Need is at most Limit. It sees none of the program's own changes.
+// NeverRefuses is the Rank of a test that can fail without refusing the request.
+const NeverRefuses = 0
+
+// Test passes if its cell's use plus Need is at most Capacity. It sees none of the program's own changes.
 type Test struct {
 	// Cell is an index in Program.Cells, or NoCell.
-	Cell        int
-	Need, Limit int64
-	// RaisedBy, unless it is 0, is an earlier test. The use that the earlier test saw is added to Limit, so that one
-	// cell can hold the limit of another, as with a balance's credit. Only a test of a counter may set RaisedBy.
+	Cell int
+	// Need is the room that the request asks for, and Capacity the most use that the cell may have.
+	// For a bucket both are in parts of a token (see Cell.Scale).
+	Need, Capacity int64
+	// RaisedBy, unless it is 0, is an earlier test. The use that the earlier test saw is added to Capacity, so that one
+	// cell can hold the capacity of another, as with a balance's credit. Only a test of a counter may set RaisedBy.
 	RaisedBy Ref
 	// Wait is the wait to report if the test fails on a Leases cell or on NoCell.
 	// For the other kinds the wait is calculated from the cell's state.
@@ -168,7 +176,7 @@ type Test struct {
 	// If must hold, or the test is skipped. A skipped test neither passes nor fails.
 	If If
 	// Rank decides which failed test refuses the request: the one with the lowest rank, then the one with the longest
-	// wait, then the first. A test with rank 0 never refuses.
+	// wait, then the first. See also NeverRefuses.
 	Rank uint8
 	// Take adds Need to the cell if the test passed and the request is admitted. It must not be set for a Leases cell.
 	Take bool

@@ -19,7 +19,7 @@ func Run(p *Program, r *Result) {
 
 	if r.Admitted() {
 		r.takeNeeds(p)
-	} else if p.Tests[r.RefusedBy.index()].Tentative {
+	} else if p.Test(r.RefusedBy).Tentative {
 		return
 	}
 	r.runWrites(p)
@@ -57,7 +57,7 @@ func (r *Result) passed(test Ref) bool { return r.Tests[test.index()].Passed }
 // verdict evaluates one test.
 func (r *Result) verdict(p *Program, test *Test) Verdict {
 	if test.Cell == NoCell {
-		if test.Need <= test.Limit {
+		if test.Need <= test.Capacity {
 			return Verdict{Passed: true}
 		}
 		return Verdict{Failed: true, Wait: test.Wait}
@@ -66,7 +66,7 @@ func (r *Result) verdict(p *Program, test *Test) Verdict {
 	cell := &p.Cells[test.Cell]
 	state := r.Cells[test.Cell].State
 	use := cell.Use(state, p.Now)
-	maxUse := test.Limit - test.Need
+	maxUse := test.Capacity - test.Need
 	if test.RaisedBy != 0 {
 		maxUse += r.Tests[test.RaisedBy.index()].Use
 	}
@@ -82,7 +82,7 @@ func (r *Result) verdict(p *Program, test *Test) Verdict {
 // outranksRefuser reports whether the failed test at index i should replace the one that refuses so far. See Test.Rank.
 func (r *Result) outranksRefuser(p *Program, i int) bool {
 	rank := p.Tests[i].Rank
-	if rank == 0 {
+	if rank == NeverRefuses {
 		return false
 	}
 	if r.Admitted() {

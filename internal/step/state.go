@@ -105,7 +105,7 @@ func (c *Cell) slidingFallsTo(s State, maxUse int64) int64 {
 		return nextEnd - mulDivFloor(maxUse, c.WindowLength, s.Used)
 	}
 	if s.Extra == 0 {
-		return s.Time // Nothing is fading, so the test's Need must be above its Limit. Wait for the window's end.
+		return s.Time // Nothing is fading, so the test's Need must be above its Capacity. Wait for the window's end.
 	}
 	// The previous count must fade until it fits beside the current one.
 	return s.Time - mulDivFloor(maxUse-s.Used, c.WindowLength, s.Extra)

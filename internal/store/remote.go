@@ -21,9 +21,9 @@ type Remote interface {
 	// Timeout is about the longest that a job takes, to succeed or to fail.
 	Timeout() time.Duration
 
-	// Serves reports whether the part of the store that holds a partition is up, shows no sign of trouble, and has
+	// IsHealthy reports whether the part of the store that holds a partition is up, shows no sign of trouble, and has
 	// memory left. It does not block.
-	Serves(domain string, partition uint8) bool
+	IsHealthy(domain string, partition uint8) bool
 }
 
 // Job is a program for a Remote. The job, its program and its result belong to the store until Done is called.

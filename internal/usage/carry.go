@@ -61,7 +61,7 @@ func (c *Counts) carryLimit(ctx context.Context, limit *policy.Limit, clock func
 	var result step.Result
 	marker := step.Program{Now: clock(), Domain: c.domain.Name}
 	marker.AddCell(step.Cell{Key: []byte("#history:" + limit.ID), End: marker.Now + window.Longest, NeverEvict: true})
-	marker.AddTest(step.Test{Need: 1, Limit: 1})
+	marker.AddTest(step.Test{Need: 1, Capacity: 1})
 	if err := c.domain.Run(ctx, &marker, &result); err != nil {
 		return false, err
 	}
@@ -134,7 +134,7 @@ func (c *Counts) carryCount(ctx context.Context, key cellkey.Key, now int64) (fo
 	program := step.Program{Now: now, Domain: c.domain.Name, Partition: partition}
 	carriedCell := program.AddCell(target.cell(cellkey.Carried))
 	servedCell := program.AddCell(target.cell(cellkey.Served))
-	program.AddTest(step.Test{Cell: carriedCell, Limit: carried.Used, Rank: 1})
+	program.AddTest(step.Test{Cell: carriedCell, Capacity: carried.Used, Rank: 1})
 	program.AddWrite(step.Write{Op: step.Add, Cell: carriedCell, N: missing})
 	program.AddWrite(step.Write{Op: step.Add, Cell: servedCell, N: missing})
 	return true, c.domain.Run(ctx, &program, &result)

@@ -166,11 +166,11 @@ func (c *Counts) read(ctx context.Context, counts []count, now int64) error {
 func (c *Counts) programReading(batch []*count, now int64) *step.Program {
 	program := c.programOn(batch, now)
 	for cell := range batch {
-		program.AddTest(step.Test{Cell: cell, Limit: step.Max})
+		program.AddTest(step.Test{Cell: cell, Capacity: step.Max})
 	}
 	for _, count := range batch {
 		if count.reservedKey != nil {
-			program.AddTest(step.Test{Cell: program.AddCell(step.Cell{Key: count.reservedKey}), Limit: step.Max})
+			program.AddTest(step.Test{Cell: program.AddCell(step.Cell{Key: count.reservedKey}), Capacity: step.Max})
 		}
 	}
 	return program

@@ -42,8 +42,8 @@ func (c *Counts) AddCredit(ctx context.Context, topUp TopUp, now int64) (added b
 		return program.AddCell(cell)
 	}
 	spent, credit, byID := addCell(cellkey.Own), addCell(cellkey.Credit), addCell(cellkey.TopUp(topUp.ID))
-	isNew := program.AddTest(step.Test{Cell: byID, Need: topUp.Amount, Limit: topUp.Amount, Rank: 1, Take: true})
-	fits := program.AddTest(step.Test{Cell: credit, Need: topUp.Amount, Limit: step.Max, Rank: 2, Take: true})
+	isNew := program.AddTest(step.Test{Cell: byID, Need: topUp.Amount, Capacity: topUp.Amount, Rank: 1, Take: true})
+	fits := program.AddTest(step.Test{Cell: credit, Need: topUp.Amount, Capacity: step.Max, Rank: 2, Take: true})
 
 	var result step.Result
 	if err := c.domain.Run(ctx, program, &result); err != nil {

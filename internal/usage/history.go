@@ -176,7 +176,7 @@ func (p period) cell(counter string) step.Cell {
 func (c *Counts) readingOf(partition uint8, now int64, cells ...step.Cell) step.Program {
 	program := step.Program{Now: now, Domain: c.domain.Name, Partition: partition}
 	for _, cell := range cells {
-		program.AddTest(step.Test{Cell: program.AddCell(cell), Limit: step.Max})
+		program.AddTest(step.Test{Cell: program.AddCell(cell), Capacity: step.Max})
 	}
 	return program
 }

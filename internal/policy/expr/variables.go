@@ -72,7 +72,7 @@ func builtInVariables() map[string]variable {
 		"hits":  frameVariable(integer, limitStages, readHits),
 
 		"limit.name":        answerVariable(str, func(a *Subject) ref.Val { return stringVal(a.Limit.Name) }),
-		"limit.allow":       answerVariable(integer, func(a *Subject) ref.Val { return types.Int(a.Limit.Limit) }),
+		"limit.allow":       answerVariable(integer, func(a *Subject) ref.Val { return types.Int(a.Limit.Allowance) }),
 		"limit.remaining":   answerVariable(integer, func(a *Subject) ref.Val { return types.Int(a.Limit.Remaining) }),
 		"limit.window":      answerVariable(integer, func(a *Subject) ref.Val { return wholeSeconds(a.Limit.Window) }),
 		"limit.reset":       answerVariable(integer, func(a *Subject) ref.Val { return wholeSeconds(a.Limit.ResetAfter) }),

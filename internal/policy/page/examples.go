@@ -31,7 +31,7 @@ func (b *builder) example(limit *policy.Limit) planner.Example {
 	length := cmp.Or(limit.Clock.Period.Millis, defaultWindow)
 	state := model.LimitState{
 		Name:       limit.Name,
-		Limit:      allowance,
+		Allowance:  allowance,
 		Remaining:  allowance * 3 / 4,
 		Window:     length,
 		ResetAfter: min(length, timeUntilReset),

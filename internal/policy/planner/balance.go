@@ -8,6 +8,7 @@ import (
 
 // A balance is two counters that never end. Its own cell has all that the caller has spent, and its credit cell all
 // that has been added. A request fits if the amount spent plus the request's cost is at most the credit.
+// A balance's allowance is further credit that every caller starts with. It is 0 except under `replay --credit`.
 
 // BalanceCell returns any of a balance's cells, without its key.
 func BalanceCell() step.Cell {
@@ -17,7 +18,7 @@ func BalanceCell() step.Cell {
 // addCreditTest adds a balance's first test, which always passes and reads the caller's credit.
 func (p *plan) addCreditTest(applied *appliedLimit, condition step.Ref) step.Ref {
 	cell := p.addCell(applied.limit, cellkey.Credit, applied.caller, BalanceCell())
-	return p.program.AddTest(step.Test{Cell: cell, Limit: step.Max, If: step.If{condition}})
+	return p.program.AddTest(step.Test{Cell: cell, Capacity: step.Max, If: step.If{condition}})
 }
 
 // isUnknownBalance reports whether a limit is a balance, and the replica's copy decided because the store was slow

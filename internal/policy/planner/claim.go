@@ -70,7 +70,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	cell.End = span.End
 	cell.Sync = limit.Sync
 	if limit.Kind.IsWindow() {
-		cell.AllowanceHint = c.allowance
+		cell.CapacityHint = c.allowance
 	}
 	return cell, span
 }

@@ -17,14 +17,14 @@ func (p *plan) longestDelay(applied *appliedLimit) int64 {
 	return min(applied.limit.Delay, max(latestTurn-p.program.Now, 0))
 }
 
-// allowForDelay raises the Limit of a bucket's test by what the request may take in advance.
+// allowForDelay raises the Capacity of a bucket's test by what the request may take in advance.
 func (p *plan) allowForDelay(applied *appliedLimit, test *step.Test) {
-	if test.Need > test.Limit {
+	if test.Need > test.Capacity {
 		return // The request would not fit even in a full bucket.
 	}
 	delay := p.longestDelay(applied)
 	if delay > 0 {
-		test.Limit += min(applied.rate, (step.Max-test.Limit)/delay) * delay
+		test.Capacity += min(applied.rate, (step.Max-test.Capacity)/delay) * delay
 	}
 }
 

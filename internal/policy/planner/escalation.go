@@ -102,7 +102,7 @@ func (p *plan) addEscalation(applied *appliedLimit, test step.Test, levels []lev
 	for n, condition := range cells.atLevel {
 		test.If = condition
 		if n > 0 && test.Need > 0 {
-			test.Limit = levels[n-1].allowance
+			test.Capacity = levels[n-1].allowance
 		}
 		levelTest := p.addTestAndSpend(applied, test)
 		p.addRefusalWrites(&cells, applied, levels, n, levelTest)
@@ -147,7 +147,7 @@ func (p *plan) addRunTests(cells *escalationCells, applied *appliedLimit, levels
 
 // addBelowTest adds a test that passes if a cell's count is below a number. It never refuses.
 func (p *plan) addBelowTest(cell int, below int64, condition step.If) step.Ref {
-	return p.program.AddTest(step.Test{Cell: cell, Need: 1, Limit: below, If: condition, Rank: neverRefuses})
+	return p.program.AddTest(step.Test{Cell: cell, Need: 1, Capacity: below, If: condition, Rank: step.NeverRefuses})
 }
 
 // addRefusalWrites adds the writes for a caller's first refusal in a window, by levelTest, the test of level n.

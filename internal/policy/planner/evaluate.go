@@ -165,8 +165,7 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 
 	switch {
 	case limit.Kind == policy.Balance:
-		// This is the credit that every caller starts with: 0, unless `turnike replay --credit` sets it.
-		// Top-ups are in the credit cell.
+		// This is only the credit that every caller starts with. See balance.go.
 		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil)
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)

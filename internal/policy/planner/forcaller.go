@@ -52,7 +52,7 @@ func (pl *Planner) ForCaller(limit *policy.Limit, caller []byte, values []string
 	}
 
 	cell, _ := applied.cellAt(now)
-	cell.AllowanceHint = max(cell.AllowanceHint, 0)
+	cell.CapacityHint = max(cell.CapacityHint, 0)
 	policyInShadow, _ := pl.Shadow.BoolOrDefault(&p.frame, false)
 	return CallerLimit{
 		Cell: cell, Allowance: applied.allowance, Overridden: applied.customAllowance, Anchor: applied.anchor,

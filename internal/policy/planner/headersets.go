@@ -23,7 +23,7 @@ func (p *plan) addHeaderSets() {
 			p.addIETFHeader("ratelimit-policy", appendQuotaPolicy)
 			p.addIETFHeader("ratelimit", p.appendQuotaState)
 		case policy.XRateLimitSet:
-			p.headers.addNumber("x-ratelimit-limit", lowest.state.Limit)
+			p.headers.addNumber("x-ratelimit-limit", lowest.state.Allowance)
 			p.headers.addNumber("x-ratelimit-remaining", lowest.state.Remaining)
 			if lowest.waitingHelps() {
 				p.headers.addNumber("x-ratelimit-reset", model.Seconds(lowest.state.ResetAfter))
@@ -104,7 +104,7 @@ func (p *plan) otherDescriptorIsListed(index int) bool {
 
 // appendQuotaPolicy appends the allowance and its window, such as ";q=100;w=60".
 func appendQuotaPolicy(buf []byte, applied *appliedLimit) []byte {
-	buf = appendParameter(buf, ";q=", applied.state.Limit)
+	buf = appendParameter(buf, ";q=", applied.state.Allowance)
 	buf = append(buf, applied.limit.QuotaUnit...)
 	if applied.limit.Kind.HasSlots() || applied.state.Window == 0 {
 		return buf

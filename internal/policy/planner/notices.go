@@ -76,7 +76,7 @@ func (p *plan) addNotices(d *model.Decision, applied *appliedLimit) {
 		after.reserved = p.result.Cells[applied.reservedCellIndex].Used
 	}
 	if applied.limit.Kind == policy.Balance {
-		after.allowance = applied.state.Limit
+		after.allowance = applied.state.Allowance
 		after.noRoom = p.verdict(applied.ownTest).Failed
 	}
 	d.Notices = after.appendNotices(d.Notices)

@@ -168,7 +168,7 @@ func (p *plan) scopeOf(applied *appliedLimit) expr.Scope {
 }
 
 // test returns one of the program's tests.
-func (p *plan) test(ref step.Ref) *step.Test { return &p.program.Tests[ref-1] }
+func (p *plan) test(ref step.Ref) *step.Test { return p.program.Test(ref) }
 
 // verdict returns how one of the program's tests went.
 func (p *plan) verdict(ref step.Ref) *step.Verdict { return &p.result.Tests[ref-1] }

@@ -57,7 +57,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	verdict := p.verdict(ref)
 	state := model.LimitState{
 		Name:       limit.Name,
-		Limit:      applied.allowance,
+		Allowance:  applied.allowance,
 		Window:     applied.span.End - applied.span.Start,
 		Calendar:   limit.Kind == policy.ClockWindow && limit.Clock.Period.Calendar(),
 		NoRoom:     verdict.Failed && !applied.hasFallback,
@@ -68,7 +68,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 		return state
 	}
 	if applied.isMeter() {
-		state.Limit = 0
+		state.Allowance = 0
 		state.NoRoom = false
 		state.Unlimited = true
 		return state
@@ -76,15 +76,16 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 
 	if limit.Kind == policy.Balance {
 		spent := p.stateWithoutReserve(applied)
-		credit := p.verdict(applied.firstTest).Use // The first test reads the credit cell.
-		state.Limit = min(applied.allowance+credit, step.Max)
-		state.Remaining = max(state.Limit-spent.Used, 0)
+		startingCredit := applied.allowance
+		addedCredit := p.verdict(applied.firstTest).Use // The first test reads the credit cell.
+		state.Allowance = min(startingCredit+addedCredit, step.Max)
+		state.Remaining = max(state.Allowance-spent.Used, 0)
 		return state
 	}
 
 	escalated := ref > applied.ownTest
 	if escalated && p.test(ref).Need > 0 {
-		state.Limit = p.test(ref).Limit
+		state.Allowance = p.test(ref).Capacity
 	}
 	if ref == applied.holdTest {
 		state.ResetAfter = verdict.Wait
@@ -93,7 +94,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 
 	cell := &p.program.Cells[applied.cell]
 	withoutReserve := p.stateWithoutReserve(applied)
-	room := applied.inCellUnits(state.Limit) - cell.Use(withoutReserve, p.program.Now)
+	room := applied.inCellUnits(state.Allowance) - cell.Use(withoutReserve, p.program.Now)
 	state.Remaining = max(room, 0) / applied.inCellUnits(1)
 	if limit.Kind.HasSlots() {
 		state.Window = 0
@@ -123,8 +124,8 @@ func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 
 	cell := &p.program.Cells[applied.cell]
 	withoutReserve := p.stateWithoutReserve(applied)
 	switch kind := applied.limit.Kind; {
-	case state.Remaining == 0 && state.Limit > 0:
-		return cell.Wait(withoutReserve, applied.inCellUnits(state.Limit-1), now)
+	case state.Remaining == 0 && state.Allowance > 0:
+		return cell.Wait(withoutReserve, applied.inCellUnits(state.Allowance-1), now)
 	case kind == policy.SlidingWindow:
 		return withoutReserve.Time - now
 	case kind == policy.Bucket && withoutReserve.Used == 0:
@@ -152,7 +153,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 		wait = max(wait, start.length)
 		refuser.limit = start.penalty
 		refuser.state.Name = start.penalty.Name
-		refuser.state.Limit = 1
+		refuser.state.Allowance = 1
 		refuser.state.ResetAfter = wait
 		refuser.state.Window = wait
 	}
@@ -214,12 +215,12 @@ func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {
 	}
 
 	// highestUse is the highest use of the cell at which the request fits.
-	highestUse := test.Limit - test.Need
+	highestUse := test.Capacity - test.Need
 	escalated := ref > applied.ownTest
 	if highestUse < 0 && escalated && test.Need <= applied.allowance {
 		return p.verdict(applied.stageTestOf(ref)).Wait // The request fits again when the escalation's stage ends.
 	}
-	if highestUse < 0 && test.Limit > 0 {
+	if highestUse < 0 && test.Capacity > 0 {
 		return never // The request costs more than the whole allowance.
 	}
 

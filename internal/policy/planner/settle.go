@@ -147,7 +147,7 @@ func (s *settler) freeReserve(c *claim) {
 	s.giveBack(c, c.reserved)
 	s.forgetReserve(c)
 	if c.limit.Kind == policy.FirstUseWindow && c.cost == 0 {
-		hasOnlyThisReserve := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Limit: c.reserved})
+		hasOnlyThisReserve := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Capacity: c.reserved})
 		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.cellTime, If: step.If{hasOnlyThisReserve}})
 	}
 }

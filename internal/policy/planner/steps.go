@@ -19,8 +19,6 @@ const (
 	never = step.Max
 	// slotWait is what a request is told to wait when all slots are taken by requests in flight.
 	slotWait = window.Second
-	// neverRefuses is the rank of a test that can fail without refusing the request.
-	neverRefuses = 0
 )
 
 // planLimit adds a limit's steps to the program, and reports whether the limit applies. On an error it adds no steps.
@@ -82,28 +80,31 @@ func (p *plan) checkSettlementInputs(applied *appliedLimit) error {
 	return p.checkCarriedLets(applied.limit)
 }
 
-// checkEndReport handles a limit that needs an end report, or a fact in it, that Envoy's config does not send.
-//
-// Such a limit still counts, and the operator gets a note. Its slots, if it has any, stay taken until their timeout.
-// That is accepted under the default `outage: local`. But under `pass` or `refuse`, or in replay, a limit with slots
-// becomes a doubt: checkEndReport returns an expr.UnknownError.
+// checkEndReport is for a limit that needs an end report, or a fact in one, that Envoy's config does not send.
+// It returns nil if the limit can count all the same, and otherwise an expr.UnknownError (see doubt.go).
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
-
-	// A limit on descriptors gets no note, since hand-written config can settle it by sending the descriptor again.
 	err := p.frame.Lacks(limit.ReportFacts...)
-	if err != nil && applied.descriptor == noDescriptor {
-		effect := "this limit counts but is never settled"
-		if limit.Kind.HasSlots() {
-			wiring := p.frame.Request.Wiring
-			if limit.Outage != policy.OutageLocal || wiring != nil && wiring.Replayed {
-				return err
-			}
-			effect = "this limit's slots may be freed only by their timeout"
-		}
-		cause, _ := errors.AsType[expr.UnknownError](err)
-		p.noteUnknown(model.NoteNotSettled, limit, cause, effect)
+	if err == nil {
+		return nil
 	}
+	if applied.descriptor != noDescriptor {
+		return nil // Hand-written config can settle a limit on descriptors by sending the descriptor again.
+	}
+
+	effect := "this limit counts but is never settled"
+	if limit.Kind.HasSlots() {
+		// Only a timeout would free the slots. A limit with `outage: pass` or `outage: refuse` follows that setting
+		// instead. A replay leaves the limit out, since the live requests did free their slots.
+		wiring := p.frame.Request.Wiring
+		isReplayed := wiring != nil && wiring.Replayed
+		if limit.Outage != policy.OutageLocal || isReplayed {
+			return err
+		}
+		effect = "this limit's slots may be freed only by their timeout"
+	}
+	cause, _ := errors.AsType[expr.UnknownError](err)
+	p.noteUnknown(model.NoteNotSettled, limit, cause, effect)
 	return nil
 }
 
@@ -157,11 +158,11 @@ func (p *plan) costPlannedSoFar(applied *appliedLimit) int64 {
 func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 	limit := applied.limit
 	test := step.Test{
-		Cell:  applied.cell,
-		Need:  p.roomNeeded(applied),
-		Limit: applied.inCellUnits(applied.allowance),
-		If:    step.If{condition},
-		Rank:  limit.Rank,
+		Cell:     applied.cell,
+		Need:     p.roomNeeded(applied),
+		Capacity: applied.inCellUnits(applied.allowance),
+		If:       step.If{condition},
+		Rank:     limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
 		// A limit with `descriptor:` is left out, since hand-written Envoy config may send no end reports.
 		Tentative: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
@@ -175,10 +176,10 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 		p.allowForDelay(applied, &test)
 	}
 	if test.Need == 0 {
-		test.Limit = step.Max // A request that is free, or gives back, fits even over the limit.
+		test.Capacity = step.Max // A request that is free, or gives back, fits even over the limit.
 	}
 	if applied.inShadow || applied.isMeter() {
-		test.Rank = neverRefuses
+		test.Rank = step.NeverRefuses
 	}
 	return test
 }
@@ -264,7 +265,7 @@ func (p *plan) ensureSlotID() string {
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 	// A hold is timed from the window's start. The write below adds the time to pay off to this End.
 	holdCell := p.addCell(applied.limit, cellkey.Hold, applied.caller, step.Cell{End: applied.span.Start})
-	applied.holdTest = p.program.AddTest(step.Test{Cell: holdCell, Need: 1, Limit: 1, If: test.If, Rank: test.Rank})
+	applied.holdTest = p.program.AddTest(step.Test{Cell: holdCell, Need: 1, Capacity: 1, If: test.If, Rank: test.Rank})
 	test.If = step.If{applied.holdTest}
 
 	borrows := applied.cost > applied.allowance && applied.allowance > 0
@@ -275,7 +276,7 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 
 	// This test always passes. It is there to read what the window has spent.
 	test.Need = 0
-	test.Limit = step.Max
+	test.Capacity = step.Max
 	applied.ownTest = p.program.AddTest(test)
 	payOffTime := step.PayOffTime{
 		Test: applied.ownTest,
@@ -315,7 +316,7 @@ func (p *plan) planOtherwise(index int, inherited branch) {
 	}
 	p.applied[index].hasFallback = true
 	for ref := primary.firstTest; ref <= primary.lastTest; ref++ {
-		p.test(ref).Rank = neverRefuses
+		p.test(ref).Rank = step.NeverRefuses
 	}
 }
 

@@ -35,7 +35,7 @@ func HasTally(limit *policy.Limit, allowance int64) bool {
 func TallyCell(limit *policy.Limit, end, allowance int64) step.Cell {
 	outlives := min(maxWindowsOutlived*limit.Clock.Period.Longest(), LongestTally)
 	expiry := min(end+outlives, step.Max)
-	return step.Cell{End: expiry, AllowanceHint: allowance, NeverEvict: limit.Keep > 0, Sync: limit.Sync}
+	return step.Cell{End: expiry, CapacityHint: allowance, NeverEvict: limit.Keep > 0, Sync: limit.Sync}
 }
 
 // RepeatWrites adds writes that repeat, on the cell at index tally, each change to the cell at index count so far.

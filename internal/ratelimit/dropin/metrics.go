@@ -192,7 +192,7 @@ func (m *metrics) countHits(counters *ruleCounters, limit *model.LimitState, hit
 		return
 	}
 	counters[totalHits].Add(hits)
-	if near := m.nearHits(limit.Limit, hits, used); near > 0 {
+	if near := m.nearHits(limit.Allowance, hits, used); near > 0 {
 		counters[nearLimit].Add(near)
 	}
 	if !limit.NoRoom {
@@ -200,7 +200,7 @@ func (m *metrics) countHits(counters *ruleCounters, limit *model.LimitState, hit
 		return
 	}
 
-	over := min(hits, used-limit.Limit)
+	over := min(hits, used-limit.Allowance)
 	counters[overLimit].Add(over)
 	if limit.Shadow {
 		counters[shadowMode].Add(over)

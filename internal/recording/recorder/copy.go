@@ -56,7 +56,7 @@ func recordedPartOf(decision *model.Decision) *model.Decision {
 	limits := make([]model.LimitState, len(decision.Limits))
 	for i := range limits {
 		limits[i].Name = strings.Clone(decision.Limits[i].Name)
-		limits[i].Limit = decision.Limits[i].Limit
+		limits[i].Allowance = decision.Limits[i].Allowance
 	}
 	return &model.Decision{
 		Allowed:      decision.Allowed,

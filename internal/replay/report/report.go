@@ -155,8 +155,8 @@ func (l *limitStats) addState(state *model.LimitState, admitted bool) {
 	switch {
 	case state.NoRoom && state.Shadow:
 		l.shadowedCallers.add(state.Caller, 1)
-	case admitted && !state.NoRoom && state.Limit > 0:
-		l.peaks.raisePeak(state.Caller, state.Limit-state.Remaining, state.Limit)
+	case admitted && !state.NoRoom && state.Allowance > 0:
+		l.peaks.raisePeak(state.Caller, state.Allowance-state.Remaining, state.Allowance)
 	}
 }
 

@@ -31,7 +31,7 @@ func check(t *testing.T, err error) {
 
 // result has one limit with so much left of it. It is a refusal if left is negative.
 func result(limit, caller string, left int64) replay.Result {
-	d := &model.Decision{Allowed: left >= 0, Limits: []model.LimitState{{Name: limit, Caller: []byte(caller), Limit: 1_000_000, Remaining: max(left, 0), NoRoom: left < 0}}}
+	d := &model.Decision{Allowed: left >= 0, Limits: []model.LimitState{{Name: limit, Caller: []byte(caller), Allowance: 1_000_000, Remaining: max(left, 0), NoRoom: left < 0}}}
 	if left < 0 {
 		d.RefusedBy = limit
 	}

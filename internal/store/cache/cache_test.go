@@ -291,7 +291,7 @@ func TestARefundInAnOutageFindsItsWindow(t *testing.T) {
 		decider.wantAdmitted(3, 3, take(cell, 10))
 
 		refund := take(cell, 0)
-		refund.Tests = []step.Test{{Limit: 1}} // A settlement may look at its cell.
+		refund.Tests = []step.Test{{Capacity: 1}} // A settlement may look at its cell.
 		refund.Bookkeeping = true
 		refund.Writes = []step.Write{{Op: step.Add, N: -1, OnlyWindow: cell.End}}
 		settler.remote.become(down)
@@ -394,7 +394,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 		}
 
 		spend := &step.Program{Domain: topUp.Domain, CopyAuthority: step.CopyMayOnlyRefuse}
-		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Limit: step.Max})
+		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Capacity: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 
 		// The first time, the copy has not seen the credit and refuses. The second time, it may not admit.

@@ -42,7 +42,7 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	for id, owed := range s.table.backlogs {
 		switch {
 		case owed.due > now && !all:
-		case s.remote.Serves(owed.domain, owed.partition):
+		case s.remote.IsHealthy(owed.domain, owed.partition):
 			jobs = s.appendExchange(jobs, id, now, &exchangesOut)
 		default:
 			s.table.postpone(id, now)

@@ -119,7 +119,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	// Only Redis may run some programs, such as an operator's. The copy neither decides those nor forecasts
+	// Only Redis may run some programs, such as a reset of counts. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
 	if program.CopyAuthority != step.CopyMayNotDecide {
 		if f.tryShortcut(program, result) {

@@ -27,7 +27,7 @@ func (r refusalStreak) hasEnded(now int64) bool { return now-r.askedAt > longest
 func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Result) {
 	id, countsInStreak := refusingCell(ids, program, result)
 	// After a tentative refusal the request is tried again, and only its last try counts.
-	if !countsInStreak || program.Tests[result.RefusedBy-1].Tentative {
+	if !countsInStreak || program.Test(result.RefusedBy).Tentative {
 		return
 	}
 	streak, known := t.streaks[id]
@@ -47,7 +47,7 @@ func refusingCell(ids []cellID, program *step.Program, result *step.Result) (id 
 	if result.Admitted() {
 		return 0, false
 	}
-	cell := program.Tests[result.RefusedBy-1].Cell
+	cell := program.Test(result.RefusedBy).Cell
 	if cell == step.NoCell {
 		return ids[0], true
 	}

@@ -34,7 +34,7 @@ var errDown = errors.New("down")
 type fakeRemote struct {
 	*memory.Store
 
-	// unhealthy is for Serves, which must take no lock.
+	// unhealthy is for IsHealthy, which must take no lock.
 	unhealthy atomic.Bool
 
 	mu     sync.Mutex
@@ -75,7 +75,7 @@ func (f *fakeRemote) start(job *store.Job) {
 
 func (f *fakeRemote) Timeout() time.Duration { return time.Hour }
 
-func (f *fakeRemote) Serves(string, uint8) bool { return !f.unhealthy.Load() }
+func (f *fakeRemote) IsHealthy(string, uint8) bool { return !f.unhealthy.Load() }
 
 // become changes the health, and starts the held jobs again.
 func (f *fakeRemote) become(next health) {
@@ -132,7 +132,7 @@ func take(cell step.Cell, limit int64) *step.Program {
 	}
 	return &step.Program{
 		Now: now(), Domain: "shop", CopyAuthority: step.CopyMayDecideIfSlowOrDown, Cells: []step.Cell{cell},
-		Tests: []step.Test{{Need: unit, Limit: limit * unit, Rank: 1, Take: true}},
+		Tests: []step.Test{{Need: unit, Capacity: limit * unit, Rank: 1, Take: true}},
 	}
 }
 

@@ -172,7 +172,7 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 
 // learn updates the copy from Redis's result. It skips each cell whose state came from a later batch.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, batchNumber uint64) {
-	// An operator's export or import would fill the copy with idle callers, so such a program adds no entries.
+	// An export or import of counts would fill the copy with idle callers, so such a program adds no entries.
 	// An exchange is step.CopyMayNotDecide too, but appendExchange has made its entry.
 	storeOnly := program.CopyAuthority == step.CopyMayNotDecide
 	for i, id := range ids {
@@ -204,11 +204,11 @@ func (t *table) markExhausted(ids []cellID, program *step.Program, result *step.
 			continue
 		}
 		use := program.Cells[test.Cell].Use(result.Cells[test.Cell].State, program.Now)
-		limit := test.Limit
-		if limit == step.Max {
-			limit = program.Cells[test.Cell].AllowanceHint // The test sets no limit, so go by the cell's.
+		capacity := test.Capacity
+		if capacity == step.Max {
+			capacity = program.Cells[test.Cell].CapacityHint // The test passes at any use, so go by the cell's hint.
 		}
-		if use == 0 || limit == 0 || use+test.Need <= limit {
+		if use == 0 || capacity == 0 || use+test.Need <= capacity {
 			continue
 		}
 		if e, known := t.entries[ids[test.Cell]]; known && !e.exhausted {

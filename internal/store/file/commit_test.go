@@ -16,8 +16,8 @@ func spend(ctx context.Context, s *Store, alone step.CopyAuthority, n int64) (sp
 	p := step.Program{Now: start, Domain: "shop", CopyAuthority: alone}
 	balance := p.AddCell(step.Cell{Key: []byte("balance"), End: step.Forever, Durable: true})
 	leases := p.AddCell(step.Cell{Key: []byte("slots"), Kind: step.Leases, End: start + hour})
-	p.AddTest(step.Test{Cell: balance, Need: n, Limit: step.Max, Rank: 1, Take: n > 0})
-	p.AddTest(step.Test{Cell: leases, Limit: step.Max})
+	p.AddTest(step.Test{Cell: balance, Need: n, Capacity: step.Max, Rank: 1, Take: n > 0})
+	p.AddTest(step.Test{Cell: leases, Capacity: step.Max})
 	if n > 0 {
 		p.AddWrite(step.Write{Op: step.Lease, Cell: leases, ID: "request"})
 	}

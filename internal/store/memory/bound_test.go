@@ -33,9 +33,9 @@ func (d *driver) spend(l limit, id int, n int64) int64 {
 	d.t.Helper()
 	d.program.Reset("shop", storetest.Start)
 	d.program.AddCell(step.Cell{Key: fmt.Appendf(nil, "%s:%d", l.name, id), Kind: l.kind, End: d.program.Now + l.life, WindowLength: l.life, Rate: 1, Scale: 1, Penalty: l.allow == 0})
-	test := step.Test{Need: n, Limit: l.allow, Rank: 1}
+	test := step.Test{Need: n, Capacity: l.allow, Rank: 1}
 	if l.allow == 0 {
-		test.Limit = step.Max
+		test.Capacity = step.Max
 	}
 	d.program.AddTest(test)
 	if l.kind != step.Leases {

@@ -28,7 +28,7 @@ type driver struct {
 func (d *driver) charge(kind step.Kind, id int, now, life int64) int64 {
 	d.program.Reset("shop", storetest.Start+now)
 	d.program.AddCell(step.Cell{Key: fmt.Appendf(nil, "%d%044d", kind, id), Kind: kind, End: d.program.Now + life})
-	d.program.AddTest(step.Test{Need: 1, Limit: step.Max, Rank: 1, Take: kind != step.Leases})
+	d.program.AddTest(step.Test{Need: 1, Capacity: step.Max, Rank: 1, Take: kind != step.Leases})
 	if kind == step.Leases {
 		d.program.AddWrite(step.Write{Op: step.Lease, ID: "request"})
 	}

@@ -49,32 +49,32 @@ func cellPriority(p *step.Program, r *step.Result, i int, lifetime int64, previo
 	if cell.Penalty {
 		return penalty + waitBonus(1, lifetime)
 	}
-	limit := cellLimit(p, r, i)
-	if limit == 0 {
+	capacity := cellCapacity(p, r, i)
+	if capacity == 0 {
 		return max(previous, ordinary+waitBonus(1, lifetime))
 	}
 
-	use = min(use, limit)
+	use = min(use, capacity)
 	oneUnit := max(cell.Scale, 1) // A bucket counts in parts of a token.
 	returning := previous != removed && use > oneUnit
-	halfUsed := 2*use >= limit
+	halfUsed := 2*use >= capacity
 
 	class := ordinary
 	if returning && halfUsed && lifetime > shortLifetime {
 		class = wellUsed
 	}
-	return class + waitBonus(float64(use)/float64(limit), lifetime)
+	return class + waitBonus(float64(use)/float64(capacity), lifetime)
 }
 
-// cellLimit returns the limit on the cell at index i, or 0 if it is unknown.
-// It prefers the first test of the cell that ran and has a real limit to the cell's AllowanceHint.
-func cellLimit(p *step.Program, r *step.Result, i int) int64 {
+// cellCapacity returns the capacity of the cell at index i, or 0 if it is unknown.
+// It takes that from the cell's first test that ran and could fail, or else from the cell's CapacityHint.
+func cellCapacity(p *step.Program, r *step.Result, i int) int64 {
 	for t := range p.Tests {
 		test := &p.Tests[t]
 		ran := r.Tests[t].Passed || r.Tests[t].Failed
-		if test.Cell == i && ran && test.Limit < step.Max {
-			return max(test.Limit, 1)
+		if test.Cell == i && ran && test.Capacity < step.Max {
+			return max(test.Capacity, 1)
 		}
 	}
-	return p.Cells[i].AllowanceHint
+	return p.Cells[i].CapacityHint
 }

@@ -28,7 +28,7 @@ func inPartition(partition uint8, p *step.Program) *step.Program {
 func take(limits map[string]int64) *step.Program {
 	p := &step.Program{Now: start, Domain: "shop"}
 	for key, limit := range limits {
-		p.AddTest(step.Test{Cell: p.AddCell(counter(key)), Need: 1, Limit: limit, Rank: 1, Take: true})
+		p.AddTest(step.Test{Cell: p.AddCell(counter(key)), Need: 1, Capacity: limit, Rank: 1, Take: true})
 	}
 	return p
 }
@@ -163,7 +163,7 @@ func TestCluster(t *testing.T) {
 		}
 		c.MoveSlot(slotFor(4), otherMaster(4), sync.OnceFunc(func() {
 			newcomer := inPartition(4, charge(start, everyKind...))
-			newcomer.AddTest(step.Test{Need: 1, Limit: 3, Rank: 1})
+			newcomer.AddTest(step.Test{Need: 1, Capacity: 3, Rank: 1})
 			if n := countAdmitted(t, 10, both, func(int) *step.Program { return newcomer }); n != 3 {
 				t.Errorf("a new caller was admitted %d times, want 3", n)
 			}

@@ -15,7 +15,7 @@
 //  5. From the reply, the script.Call works out each job's result.
 //  6. The batch's goroutine calls each job's Done.
 //
-// A job is sent again only if it surely did not run, as after MOVED. It then goes alone, through the router
+// A job is sent again only if it surely did not run, as after MOVED. It then goes in no batch, through the router
 // (router.go), which also carries the commands for rows, sets, values and boards.
 //
 // # In the background

@@ -95,7 +95,7 @@ func TestAChargeThatTimedOutIsNotSentAgain(t *testing.T) {
 func plain(cells ...step.Cell) *step.Program {
 	p := &step.Program{Now: start, Domain: "shop", Cells: cells}
 	for i, c := range cells {
-		p.AddTest(step.Test{Cell: i, Need: 1, Limit: 100, Rank: 1, Take: c.Kind != step.Leases})
+		p.AddTest(step.Test{Cell: i, Need: 1, Capacity: 100, Rank: 1, Take: c.Kind != step.Leases})
 	}
 	return p
 }

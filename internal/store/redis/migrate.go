@@ -41,7 +41,7 @@ func (s *Store) runDuringMigration(ctx context.Context, call *script.Call, job *
 	deadline, _ := ctx.Deadline()
 	var pause backoff
 	for {
-		err := s.runAlone(ctx, call, job)
+		err := s.runUnbatched(ctx, call, job)
 		if err == nil {
 			return
 		}

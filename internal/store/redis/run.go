@@ -76,8 +76,8 @@ func (s *Store) Start(jobs ...*store.Job) {
 // Its batch then has the same time again.
 func (s *Store) Timeout() time.Duration { return 2 * s.target.Timeout }
 
-// Serves implements store.Remote.
-func (s *Store) Serves(domain string, partition uint8) bool {
+// IsHealthy implements store.Remote.
+func (s *Store) IsHealthy(domain string, partition uint8) bool {
 	current := s.layout.Load()
 	owner, err := current.liveOwner(current.slotOf(domain, partition))
 	return err == nil && !owner.suspect.Load() && !s.outOfMemory.isSet()

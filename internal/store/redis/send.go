@@ -110,24 +110,24 @@ func (sh *shard) readReply(call *script.Call, reply rueidis.RedisResult) error {
 }
 
 // resend runs a job that its batch did not run, and leaves the outcome in the job.
-// The job goes alone and outside the queue, so that a hash slot that is moving holds up no other job.
-func (s *Store) resend(lone *job, deadline time.Time) {
+// The job joins no queue or batch, so that a hash slot that is moving holds up no other job.
+func (s *Store) resend(retried *job, deadline time.Time) {
 	began := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 
 	var call script.Call
-	s.encode(&call, []*job{lone})
-	err := s.runAlone(ctx, &call, lone)
+	s.encode(&call, []*job{retried})
+	err := s.runUnbatched(ctx, &call, retried)
 	if topology.HasCode(err, codeTryAgain) {
-		s.runDuringMigration(ctx, &call, lone)
-		err = lone.Err
+		s.runDuringMigration(ctx, &call, retried)
+		err = retried.Err
 	}
 	s.observe(time.Since(began), 1, err)
 }
 
-// runAlone runs a call of one job on whichever master has its keys.
-func (s *Store) runAlone(ctx context.Context, call *script.Call, lone *job) error {
-	lone.Err = nil
+// runUnbatched runs a call of one job on whichever master has its keys.
+func (s *Store) runUnbatched(ctx context.Context, call *script.Call, retried *job) error {
+	retried.Err = nil
 	return call.ComputeResults(call.Exec(ctx, s.resender))
 }

@@ -96,7 +96,7 @@ func (c *benchCaller) programFor(apiKey int64) *step.Program {
 			id = apiKey / keysPerOrganization
 		}
 		cell := p.AddCell(c.counters[i].cell(id, p.Now))
-		p.AddTest(step.Test{Cell: cell, Need: 1, Limit: 1e9, Rank: 1, Take: true})
+		p.AddTest(step.Test{Cell: cell, Need: 1, Capacity: 1e9, Rank: 1, Take: true})
 	}
 	return p
 }

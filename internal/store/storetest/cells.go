@@ -121,7 +121,7 @@ var bucketCases = []testCase{
 var leaseCases = []testCase{
 	{"leases lapse, renew and drop", func(t *timeline) {
 		hold := func(id string, until int64) outcome {
-			hasRoom := step.Test{Need: 1, Limit: 2, Rank: 1, Wait: 77}
+			hasRoom := step.Test{Need: 1, Capacity: 2, Rank: 1, Wait: 77}
 			return t.run(cells{leases(until)}, tests{hasRoom}, writes{{Op: step.Lease, ID: id}})
 		}
 		set := leases(0)
@@ -165,7 +165,7 @@ var anyKindCases = []testCase{
 			t.take(c, 5000, 5000).wantAdmitted()
 			t.take(c, 1, 5000).wantAnswer(1)
 
-			t.run(cells{c}, tests{{Need: 1, Limit: 9000, Take: true}}, writes{{Op: step.Clear}})
+			t.run(cells{c}, tests{{Need: 1, Capacity: 9000, Take: true}}, writes{{Op: step.Clear}})
 			t.wantUse(c, 0)
 		}
 	}},
@@ -217,7 +217,7 @@ var anyKindCases = []testCase{
 		var takes tests
 		for i := range 2100 {
 			counters = append(counters, counter(fmt.Sprint("c", i), 1000))
-			takes = append(takes, step.Test{Cell: i, Need: int64(i), Limit: step.Max, Rank: 1, Take: true})
+			takes = append(takes, step.Test{Cell: i, Need: int64(i), Capacity: step.Max, Rank: 1, Take: true})
 		}
 		t.run(counters, takes, nil)
 		t.run(counters, takes, nil)

@@ -7,9 +7,9 @@ var programCases = []testCase{
 	{"all or nothing", func(t *timeline) {
 		c := cells{counter("wide", 1000), bucket(1, 1), leases(1000), counter("narrow", 1000)}
 		takes := tests{
-			{Cell: 0, Need: 1, Limit: 9, Rank: 1, Take: true},
-			{Cell: 1, Need: 1, Limit: 9, Rank: 1, Take: true},
-			{Cell: 3, Need: 1, Limit: 1, Rank: 1, Take: true},
+			{Cell: 0, Need: 1, Capacity: 9, Rank: 1, Take: true},
+			{Cell: 1, Need: 1, Capacity: 9, Rank: 1, Take: true},
+			{Cell: 3, Need: 1, Capacity: 1, Rank: 1, Take: true},
 		}
 		t.run(c, takes, writes{{Op: step.Lease, Cell: 2, ID: "a"}}).wantAdmitted()
 		t.run(c, takes, writes{{Op: step.Lease, Cell: 2, ID: "b"}}).wantRefused(3, 1000)
@@ -24,7 +24,7 @@ var programCases = []testCase{
 		t.run(c, nil, writes{{Cell: 0, N: 1}, {Cell: 1, N: 400}, {Cell: 2, N: 4}})
 
 		fail := func(cell int, rank uint8, wait int64) step.Test {
-			return step.Test{Cell: cell, Need: 1, Limit: 0, Rank: rank, Wait: wait}
+			return step.Test{Cell: cell, Need: 1, Capacity: 0, Rank: rank, Wait: wait}
 		}
 		t.wantRefusedBy(2, 300, c, tests{fail(1, 2, 0), fail(0, 1, 0), fail(2, 255, 0)})
 		t.wantRefusedBy(2, 400, c, tests{fail(0, 1, 0), fail(1, 1, 0), fail(3, 1, 399)})
@@ -39,7 +39,7 @@ var programCases = []testCase{
 
 		// Two waits tie if the first test is the answer in either order.
 		wantTie := func(cell step.Cell, wait int64) {
-			calculated := step.Test{Limit: 3, Rank: 1}
+			calculated := step.Test{Capacity: 3, Rank: 1}
 			fixed := step.Test{Cell: step.NoCell, Need: 1, Rank: 1, Wait: wait}
 			t.wantRefusedBy(1, wait, cells{cell}, tests{calculated, fixed})
 			t.wantRefusedBy(1, wait, cells{cell}, tests{fixed, calculated})
@@ -52,7 +52,7 @@ var programCases = []testCase{
 
 	{"rank 0 only looks, and takes only if it passed", func(t *timeline) {
 		for range 3 {
-			t.run(cells{counter("c", 1000)}, tests{{Need: 1, Limit: 2, Take: true}}, nil).wantAdmitted()
+			t.run(cells{counter("c", 1000)}, tests{{Need: 1, Capacity: 2, Take: true}}, nil).wantAdmitted()
 		}
 		t.wantUse(counter("c", 1000), 2)
 	}},
@@ -63,8 +63,8 @@ var programCases = []testCase{
 		tally := counter("tally", 1000)
 		c := cells{pool, reserve, tally}
 		poolThenReserve := tests{
-			{Cell: 0, Need: 1, Limit: 1, Take: true},
-			{Cell: 1, Need: 1, Limit: 1, Rank: 1, Take: true, If: step.If{-1}},
+			{Cell: 0, Need: 1, Capacity: 1, Take: true},
+			{Cell: 1, Need: 1, Capacity: 1, Rank: 1, Take: true, If: step.If{-1}},
 		}
 		addToTally := writes{
 			{Cell: 2, N: 1, If: step.If{-1, -2}, On: step.AnyOutcome}, // if neither has room
@@ -84,7 +84,7 @@ var programCases = []testCase{
 	}},
 
 	{"tests see no writes", func(t *timeline) {
-		take := step.Test{Need: 2, Limit: 3, Rank: 1, Take: true}
+		take := step.Test{Need: 2, Capacity: 3, Rank: 1, Take: true}
 		t.run(cells{counter("c", 1000)}, tests{take, take}, writes{{N: -1}}).wantAdmitted()
 		t.wantUse(counter("c", 1000), 3)
 	}},

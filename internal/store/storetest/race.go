@@ -63,8 +63,8 @@ func raceProgram(wide, narrow step.Cell, leaseID string) *step.Program {
 	narrowIndex := p.AddCell(narrow)
 	isLeases := narrow.Kind == step.Leases
 
-	p.AddTest(step.Test{Cell: wideIndex, Need: 1, Limit: 2 * raceLimit, Rank: 1, Take: true})
-	p.AddTest(step.Test{Cell: narrowIndex, Need: 1, Limit: raceLimit, Rank: 1, Take: !isLeases})
+	p.AddTest(step.Test{Cell: wideIndex, Need: 1, Capacity: 2 * raceLimit, Rank: 1, Take: true})
+	p.AddTest(step.Test{Cell: narrowIndex, Need: 1, Capacity: raceLimit, Rank: 1, Take: !isLeases})
 	if isLeases {
 		p.AddWrite(step.Write{Op: step.Lease, Cell: narrowIndex, ID: leaseID})
 	}

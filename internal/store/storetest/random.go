@@ -79,11 +79,11 @@ func (r *Random) addPlainLimits(p *step.Program) {
 			return
 		}
 		p.AddTest(step.Test{
-			Cell:  p.AddCell(r.cell(key, p.Now)),
-			Need:  r.number(),
-			Limit: r.number(),
-			Rank:  uint8(r.rand.IntN(8)),
-			Take:  !r.oneIn(8),
+			Cell:     p.AddCell(r.cell(key, p.Now)),
+			Need:     r.number(),
+			Capacity: r.number(),
+			Rank:     uint8(r.rand.IntN(8)),
+			Take:     !r.oneIn(8),
 		})
 	}
 }
@@ -152,7 +152,7 @@ func (r *Random) test(p *step.Program) step.Test {
 	test := step.Test{
 		Cell:      r.between(step.NoCell, len(p.Cells)-1),
 		Need:      r.number(),
-		Limit:     r.number(),
+		Capacity:  r.number(),
 		Wait:      r.rand.Int64N(2) * r.rand.Int64N(60), // Half of the waits are 0.
 		If:        r.condition(len(p.Tests)),
 		Rank:      uint8(r.rand.IntN(3)),

@@ -77,7 +77,7 @@ func (t *timeline) run(c cells, ts tests, ws writes) outcome {
 // take runs a plain limit on one cell: it takes need if that fits within limit, and otherwise refuses.
 func (t *timeline) take(cell step.Cell, need, limit int64) outcome {
 	t.Helper()
-	return t.run(cells{cell}, tests{{Need: need, Limit: limit, Rank: 1, Take: true}}, nil)
+	return t.run(cells{cell}, tests{{Need: need, Capacity: limit, Rank: 1, Take: true}}, nil)
 }
 
 // write runs some writes on one cell, with no tests.
@@ -89,7 +89,7 @@ func (t *timeline) write(cell step.Cell, ws ...step.Write) outcome {
 // wantUse reads a cell with a program of its own, so it checks what the store saved and not what it reported.
 func (t *timeline) wantUse(cell step.Cell, want int64) outcome {
 	t.Helper()
-	read := t.run(cells{cell}, tests{{Limit: step.Max}}, nil)
+	read := t.run(cells{cell}, tests{{Capacity: step.Max}}, nil)
 	wantEqual(t, "the use of "+string(cell.Key), read.Tests[0].Use, want)
 	return read
 }

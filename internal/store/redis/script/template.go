@@ -56,7 +56,7 @@ func isPlain(program *step.Program) bool {
 		}
 		test := &program.Tests[i]
 		takes := test.Take && test.Need > 0
-		refusesWheneverFull := test.Rank > 0 && test.If == step.If{} && test.RaisedBy == 0
+		refusesWheneverFull := test.Rank != step.NeverRefuses && test.If == step.If{} && test.RaisedBy == 0
 		if test.Cell != i || !takes || !refusesWheneverFull {
 			return false
 		}
@@ -95,7 +95,7 @@ func appendPlainCell(out *jsonLists, cell *step.Cell, test *step.Test) {
 	} else {
 		out.numbers(cell.End)
 	}
-	out.numbers(test.Limit-test.Need, test.Need)
+	out.numbers(test.Capacity-test.Need, test.Need)
 }
 
 // appendSteps writes [[cell…], [test…], [write…], number of lease ids].
@@ -150,7 +150,7 @@ func appendTest(out *jsonLists, test *step.Test) {
 	}
 
 	out.open()
-	out.numbers(luaIndex(test.Cell), test.Limit-test.Need, int64(test.Rank), amountToTake)
+	out.numbers(luaIndex(test.Cell), test.Capacity-test.Need, int64(test.Rank), amountToTake)
 	if test.If != (step.If{}) || test.Wait != 0 || test.Tentative || test.RaisedBy != 0 {
 		out.numbers(int64(test.If[0]), int64(test.If[1]), test.Wait, luaFlag(test.Tentative), int64(test.RaisedBy))
 	}
