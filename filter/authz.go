@@ -13,7 +13,7 @@ import (
 
 // handleAuthz handles an ext_authz call, which is always a request to decide.
 func (s *server) handleAuthz(ctx context.Context, r *rpc) error {
-	if r.check.Method == "" {
+	if r.checkRequest.Method == "" {
 		return model.InputError("the call describes no HTTP request; " +
 			"Turnike serves ext_authz's HTTP filter, not its network filter")
 	}
@@ -47,7 +47,7 @@ func (s *server) handleAuthz(ctx context.Context, r *rpc) error {
 // domainOfCheck finds the domain of an ext_authz call, which has no field for one.
 // A call that names none gets the server's only policy, or else the one for its host.
 func (s *server) domainOfCheck(ctx context.Context, r *rpc) (engine.Domain, error) {
-	check := &r.check
+	check := &r.checkRequest
 	if check.Domain != "" {
 		return s.Engine.Domain(check.Domain)
 	}
@@ -71,7 +71,7 @@ func (s *server) domainOfCheck(ctx context.Context, r *rpc) (engine.Domain, erro
 
 // readCall fills r.call from the CheckRequest and its gRPC metadata.
 func (s *server) readCall(ctx context.Context, r *rpc, needs *model.Needs) error {
-	check := &r.check
+	check := &r.checkRequest
 	readGRPCMetadata(ctx, check)
 	if err := r.call.ReadCheck(&s.wirings, needs, check); err != nil {
 		return err

@@ -56,8 +56,8 @@ func FuzzReadRLS(f *testing.F) {
 		if proto.Unmarshal(message, &want) != nil || len(message) > 2*descriptors.MaxDescriptors {
 			return
 		}
-		if r.message.err != nil || r.rls.domain != want.GetDomain() || len(r.rls.descriptors) != len(want.GetDescriptors()) {
-			t.Fatalf("got %+v, %v; want %v", r.rls, r.message.err, &want)
+		if r.message.err != nil || r.rlsRequest.domain != want.GetDomain() || len(r.rlsRequest.descriptors) != len(want.GetDescriptors()) {
+			t.Fatalf("got %+v, %v; want %v", r.rlsRequest, r.message.err, &want)
 		}
 		for i, d := range want.GetDescriptors() {
 			hits := int64(max(1, want.GetHitsAddend()))
@@ -78,7 +78,7 @@ func FuzzReadRLS(f *testing.F) {
 					override.Unit = model.Unit(unit)
 				}
 			}
-			if got := r.rls.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Limit, override) || !slices.Equal(got.Entries, entries) {
+			if got := r.rlsRequest.descriptors[i]; got.Hits != hits || !reflect.DeepEqual(got.Limit, override) || !slices.Equal(got.Entries, entries) {
 				t.Fatalf("descriptor %d is %+v, want %v", i, got, d)
 			}
 		}
@@ -122,7 +122,7 @@ func FuzzReadCheck(f *testing.F) {
 		for _, h := range http.GetHeaderMap().GetHeaders() {
 			want.Headers = append(want.Headers, model.Header{Name: h.GetKey(), Value: cmp.Or(string(h.GetRawValue()), h.GetValue())})
 		}
-		got := r.check
+		got := r.checkRequest
 		got.Metadata = "" // FuzzValueAt reads it.
 		if len(got.Headers) == 0 {
 			got.Headers = nil

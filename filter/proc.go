@@ -17,7 +17,7 @@ import (
 // its response, and Envoy then carries on alone. An error means that the request got no decision.
 func (s *server) process(stream grpc.ServerStream, r *rpc) error {
 	ctx := stream.Context()
-	r.check = descriptors.Check{
+	r.checkRequest = descriptors.Check{
 		Domain: grpcMetadata(ctx, descriptors.DomainMetadata),
 		Wiring: grpcMetadata(ctx, descriptors.WiringMetadata),
 	}
@@ -27,7 +27,7 @@ func (s *server) process(stream grpc.ServerStream, r *rpc) error {
 	if err != nil {
 		return err
 	}
-	if r.part.IsLocalReply() {
+	if r.procPart.IsLocalReply() {
 		return nil // Envoy answered the request before it came to this filter, as when a token is bad.
 	}
 	err = s.readRequestHeaders(ctx, r)
@@ -41,11 +41,11 @@ func (s *server) process(stream grpc.ServerStream, r *rpc) error {
 	needs := r.domain.Planner.Needs()
 	if grpcMetadata(ctx, descriptors.ClusterMetadata) == descriptors.NoCluster {
 		// Envoy answers this request itself, as with a redirect. Over RLS it would not have asked.
-		r.answer.writeAdmission(r.part.Phase, &r.call, needs, &model.Decision{Allowed: true})
+		r.answer.writeAdmission(r.procPart.Phase, &r.call, needs, &model.Decision{Allowed: true})
 		return stream.SendMsg(&r.answer)
 	}
 
-	if readsBody(r) && r.call.AwaitsBody(needs, !r.part.Last) {
+	if readsBody(r) && r.call.AwaitsBody(needs, !r.procPart.Last) {
 		defer s.releaseBody(r)
 		hasBody, err := s.fetchBody(stream, r)
 		if !hasBody {
@@ -79,12 +79,12 @@ func (s *server) fetchBody(stream grpc.ServerStream, r *rpc) (bool, error) {
 		return false, stream.SendMsg(&r.answer)
 	case err != nil:
 		return false, unlessHungUp(err)
-	case r.message.err != nil || r.part.Phase == 0:
+	case r.message.err != nil || r.procPart.Phase == 0:
 		return false, s.grpcError(errNotProtobuf)
-	case r.part.Phase == descriptors.ResponseHeaders:
+	case r.procPart.Phase == descriptors.ResponseHeaders:
 		return false, nil // Envoy has answered the request itself, as it does if the body outgrows its buffer.
 	}
-	r.call.ReadBody(needs, &r.part)
+	r.call.ReadBody(needs, &r.procPart)
 	return true, nil
 }
 
@@ -95,7 +95,7 @@ func readsBody(r *rpc) bool {
 
 // readRequestHeaders fills r.domain and r.call from the first part of a stream.
 func (s *server) readRequestHeaders(ctx context.Context, r *rpc) (err error) {
-	check, part := &r.check, &r.part
+	check, part := &r.checkRequest, &r.procPart
 	if r.message.err != nil {
 		return r.message.err
 	}
@@ -134,10 +134,10 @@ func (s *server) readRequestHeaders(ctx context.Context, r *rpc) (err error) {
 
 // domainOfStream finds the policy that a stream names or, if it names none, the one for the request's host.
 func (s *server) domainOfStream(r *rpc) (engine.Domain, error) {
-	if r.check.Domain != "" {
-		return s.Engine.Domain(r.check.Domain)
+	if r.checkRequest.Domain != "" {
+		return s.Engine.Domain(r.checkRequest.Domain)
 	}
-	domain, err := s.domainOfHost(r.part.Headers.Get(":authority"))
+	domain, err := s.domainOfHost(r.procPart.Headers.Get(":authority"))
 	r.noPolicyForHost = errors.Is(err, errHostFitsSeveral)
 	return domain, err
 }
@@ -167,11 +167,11 @@ func (s *server) decideStream(stream grpc.ServerStream, r *rpc) error {
 		return s.send(stream, r)
 	}
 
-	withheld := r.answer.writeAdmission(r.part.Phase, &r.call, needs, d)
+	withheld := r.answer.writeAdmission(r.procPart.Phase, &r.call, needs, d)
 	if withheld {
 		s.logWithheldHeaders(r)
 	}
-	if r.part.Phase == descriptors.RequestHeaders {
+	if r.procPart.Phase == descriptors.RequestHeaders {
 		r.answer.writeModeOverride(wanted{requestBody: requestBodyMode(r), response: followsResponse(r)})
 	}
 	return s.send(stream, r)

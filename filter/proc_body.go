@@ -83,7 +83,7 @@ func (s *server) shedBody(transport transportStream, r *rpc, size int) error {
 		}
 		piece.Free()
 	}
-	r.part = descriptors.Part{Phase: descriptors.RequestBody, Skipped: true}
+	r.procPart = descriptors.Part{Phase: descriptors.RequestBody, Skipped: true}
 	return nil
 }
 

@@ -53,7 +53,7 @@ type follower struct {
 // It then settles the request.
 func (s *server) follow(stream grpc.ServerStream, r *rpc) {
 	f := &follower{r: r}
-	if r.part.Phase == descriptors.RequestHeaders {
+	if r.procPart.Phase == descriptors.RequestHeaders {
 		f.requestBody = requestBodyMode(r)
 	}
 	s.dropLargeBody(r)
@@ -82,7 +82,7 @@ func (s *server) dropLargeBody(r *rpc) {
 	if len(r.message.text) <= maxPooledMessage {
 		return
 	}
-	r.message, r.part, r.answer = received{}, descriptors.Part{}, answer{}
+	r.message, r.procPart, r.answer = received{}, descriptors.Part{}, answer{}
 	r.decision.UpstreamBody = ""
 	if !lacksReceipt(r) {
 		r.call.Request.Body.Text = ""
@@ -102,10 +102,10 @@ func (f *follower) answerParts(stream grpc.ServerStream) {
 	next := &rpc{protocol: procProtocol}
 	for more := true; more; {
 		next.resetAnswer()
-		if stream.RecvMsg(next) != nil || next.message.err != nil || next.part.Phase == 0 {
+		if stream.RecvMsg(next) != nil || next.message.err != nil || next.procPart.Phase == 0 {
 			return
 		}
-		more = f.handle(&next.part, &next.answer)
+		more = f.handle(&next.procPart, &next.answer)
 		if len(next.answer.bytes) == 0 || stream.SendMsg(&next.answer) != nil {
 			return
 		}

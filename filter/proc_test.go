@@ -25,7 +25,7 @@ func FuzzReadPart(f *testing.F) {
 			if err != nil || r.message.err != nil {
 				t.Fatal(err, r.message.err)
 			}
-			return r.part
+			return r.procPart
 		}
 
 		headers := &core.HeaderMap{Headers: []*core.HeaderValue{{Key: "a", RawValue: data}}}

@@ -13,13 +13,13 @@ import (
 
 // handleRLS handles an RLS call, which is a request to decide or an end report.
 func (s *server) handleRLS(ctx context.Context, r *rpc) error {
-	domain, err := s.Engine.Domain(r.rls.domain)
+	domain, err := s.Engine.Domain(r.rlsRequest.domain)
 	if err != nil {
 		return err
 	}
 	r.domain = domain
 	call := &r.call
-	if err := call.ReadRLS(&s.wirings, domain.Planner.Needs(), r.rls.descriptors); err != nil {
+	if err := call.ReadRLS(&s.wirings, domain.Planner.Needs(), r.rlsRequest.descriptors); err != nil {
 		return err
 	}
 
@@ -38,7 +38,7 @@ func (s *server) handleRLS(ctx context.Context, r *rpc) error {
 // decideAddedDescriptors counts descriptors that the operator added to Envoy's config with apply_on_stream_done.
 // Envoy puts them after the end report's descriptor, in the same call, and their decision is not sent.
 func (s *server) decideAddedDescriptors(ctx context.Context, r *rpc) error {
-	added := r.rls.descriptors[1:]
+	added := r.rlsRequest.descriptors[1:]
 	if len(added) == 0 {
 		return nil
 	}

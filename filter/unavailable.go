@@ -31,12 +31,12 @@ func (s *server) mustRefuse(r *rpc, err error) bool {
 		return false
 	}
 
-	domainName, generated := r.check.Domain, r.check.Wiring != ""
+	domainName, generated := r.checkRequest.Domain, r.checkRequest.Wiring != ""
 	if r.protocol == rlsProtocol {
-		if descriptors.IsEndReport(r.rls.descriptors) {
+		if descriptors.IsEndReport(r.rlsRequest.descriptors) {
 			return false
 		}
-		domainName, generated = r.rls.domain, descriptors.IsGeneratedRequest(r.rls.descriptors)
+		domainName, generated = r.rlsRequest.domain, descriptors.IsGeneratedRequest(r.rlsRequest.descriptors)
 	}
 	domain, err := s.Engine.Domain(domainName)
 	inShadow := err == nil && domain.Planner.Needs().Shadow
@@ -53,12 +53,12 @@ func (s *server) refusesUnknownDomains() bool {
 
 // unavailableAnswer returns unavailableRefusal in the form of an rpc's protocol.
 func unavailableAnswer(r *rpc) *answer {
-	contentType := model.Headers(r.check.Headers).Get("content-type")
+	contentType := model.Headers(r.checkRequest.Headers).Get("content-type")
 	switch r.protocol {
 	case rlsProtocol:
-		contentType = descriptors.ContentType(r.rls.descriptors)
+		contentType = descriptors.ContentType(r.rlsRequest.descriptors)
 	case procProtocol:
-		contentType = r.part.Headers.Get("content-type")
+		contentType = r.procPart.Headers.Get("content-type")
 	}
 	d := fixedRefusal(unavailableRefusal, contentType)
 

@@ -8,7 +8,8 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// A client's next request can overtake the end report that frees what its last one held: a slot, or a reserve.
+// A request can hold room until it ends: a slot, or a reserve (an estimate of a charge that is not yet known).
+// The client's next request can overtake the end report that frees this room.
 // The planner marks a test Tentative if such a report could make it pass.
 // A request that a Tentative test refuses is tried again after each of these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
@@ -98,12 +99,13 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	return true
 }
 
-// isWorthRetrying reports whether a Tentative test refused a request.
-//
-// It is false if the replica refused by itself because Redis was slow. Redis may still run that first attempt, and give
-// it a slot. The replica then frees that slot by the request's ID, which would free a retry's slot too.
+// isWorthRetrying reports whether a request was refused by a Tentative test, and can safely be tried again.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
-	return !result.Admitted() && program.Test(result.RefusedBy).Tentative && result.Basis != step.Slow
+	if result.Basis == step.Slow {
+		// This attempt may still be on its way to Redis, and a second one would race with it for the same slot.
+		return false
+	}
+	return !result.Admitted() && program.Test(result.RefusedBy).Tentative
 }
 
 func (dom Domain) runRounds(ctx context.Context, plan MultiPlan, now int64) error {

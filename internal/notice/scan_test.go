@@ -30,7 +30,7 @@ type remote struct {
 	late         []func()
 }
 
-func (r *remote) Timeout() time.Duration       { return time.Hour }
+func (r *remote) LongestJob() time.Duration    { return time.Hour }
 func (r *remote) IsHealthy(string, uint8) bool { return !r.down }
 
 func (r *remote) Start(jobs ...*store.Job) {

@@ -30,7 +30,7 @@ type fakeRedis struct {
 
 func (f *fakeRedis) IsHealthy(string, uint8) bool { return false }
 
-func (f *fakeRedis) Timeout() time.Duration { return time.Hour }
+func (f *fakeRedis) LongestJob() time.Duration { return time.Hour }
 
 func (f *fakeRedis) Start(jobs ...*store.Job) {
 	f.mu.Lock()
@@ -39,7 +39,7 @@ func (f *fakeRedis) Start(jobs ...*store.Job) {
 		job.Err = f.failure
 		if f.failure == nil {
 			f.jobsRun++
-			job.BatchNumber = f.jobsRun
+			job.SendNumber = f.jobsRun
 			job.Err = f.Run(context.Background(), job.Program, job.Result)
 		}
 		job.Done()

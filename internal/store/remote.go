@@ -18,8 +18,8 @@ type Remote interface {
 	// Each job's Done is called exactly once, perhaps before Start returns.
 	Start(jobs ...*Job)
 
-	// Timeout is about the longest that a job takes, to succeed or to fail.
-	Timeout() time.Duration
+	// LongestJob is about the longest that a job takes, to succeed or to fail.
+	LongestJob() time.Duration
 
 	// IsHealthy reports whether the part of the store that holds a partition is up, shows no sign of trouble, and has
 	// memory left. It does not block.
@@ -42,7 +42,7 @@ type Job struct {
 	Err error
 	// MayHaveRun is set if Err leaves it open whether the program ran, as a timeout does.
 	MayHaveRun bool
-	// BatchNumber is the number of the job's batch, and a batch with a higher number was sent later. A job that is sent
-	// again gets a new number. Within a batch, jobs on the same cells get Done in the order in which they ran.
-	BatchNumber uint64
+	// SendNumber tells an older answer from a newer one: a job with a higher number was sent later. Jobs that are sent
+	// together share a number, and those on the same cells get Done in the order in which they ran.
+	SendNumber uint64
 }

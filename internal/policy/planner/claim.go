@@ -18,9 +18,10 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// cellTime is the cell's State.Time just after the cost was spent, or a slot's expiry. It keeps a late refund out of
-	// a newer window. It is set only when a receipt is written or rebuilt, and is 0 if nothing can be given back.
-	cellTime int64
+	// windowEnd is the end of the window that the cost was spent in, so that a late refund cannot reach a newer window.
+	// A slot has its expiry here, and a bucket the time of the spending. It is 0 if nothing can be given back,
+	// and until the receipt is written.
+	windowEnd int64
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.

@@ -165,8 +165,8 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 
 	switch {
 	case limit.Kind == policy.Balance:
-		// This is only the credit that every caller starts with. See balance.go.
-		applied.allowance, _, _ = limit.Amount.NonNegativeInt(nil)
+		// This is only the credit that every caller starts with (see balance.go). It is a constant, so it cannot fail.
+		applied.allowance, _, _ = limit.Amount.NonNegativeInt(&p.frame)
 	case override.Has(directory.OverrideAllow):
 		applied.allowance = min(max(override.Int(directory.OverrideAllow), 0), step.Max)
 		applied.customAllowance = true

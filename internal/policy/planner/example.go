@@ -33,7 +33,7 @@ func (pl *Planner) ExampleRefusal(example Example, refusal *policy.Refusal) *mod
 	}
 
 	decision := &model.Decision{}
-	p.renderRefusal(decision, &chosenRefusal{refusal: refusal, by: p.applied[0], wait: wait})
+	p.renderRefusal(decision, &chosenRefusal{refusal: refusal, by: p.applied[0], retryAfter: wait})
 	return decision
 }
 

@@ -81,7 +81,7 @@ func (s *settler) settleHistory(c *claim, amount int64) {
 	if end == 0 && c.limit.Kind == policy.ClockWindow && c.limit.Spend != policy.SpendAlways {
 		// The request came before its limit kept history. The history starts from the limit's own count, which
 		// includes this request's cost and reserve.
-		end = min(c.cellTime, step.Max-c.limit.Keep)
+		end = min(c.windowEnd, step.Max-c.limit.Keep)
 		amount -= c.reserved
 	}
 	isFinal := program.Now >= end+c.limit.Grace

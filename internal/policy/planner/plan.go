@@ -89,18 +89,19 @@ type appliedLimit struct {
 	primary int
 	// reservesIf is the condition under which an admitted request takes its reserve.
 	reservesIf step.If
-	// reservedCellIndex is the index of the limit's reservedCell in the program. It is set only if the limit has
-	// a reserve and sends notices.
+	// reservedCellIndex is the program's index of a second cell that totals the caller's reserves, so that notices can
+	// leave them out of the count (see tally.go). It is set only if the limit has a reserve and sends notices.
 	reservedCellIndex int
 	// hasFallback is set if the limits in this one's `otherwise` decide when it has no room.
 	hasFallback bool
 
 	// cell is the index of the limit's own cell in the program, or step.NoCell for a denial.
 	cell int
-	// The limit's tests go from firstTest to lastTest. The tests before ownTest read helper cells, such as a balance's
-	// credit. ownTest reads the limit's own cell. After ownTest, an escalation adds one more test of that cell for each
-	// lowered allowance. Only the test for the caller's present allowance runs.
-	firstTest, ownTest, lastTest step.Ref
+	// ownTest is the test of whether the limit's own cell has room. Most limits have no other test.
+	ownTest step.Ref
+	// firstTest to lastTest are all the limit's tests. Those before ownTest read other cells, such as a balance's credit.
+	// Those after it run in its place while an escalation has lowered the caller's allowance (see escalation.go).
+	firstTest, lastTest step.Ref
 	// holdTest is 0 unless the limit has `borrow`. It then tests the hold: the time for which a caller is refused
 	// while it pays off what it borrowed.
 	holdTest step.Ref

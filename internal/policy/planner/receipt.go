@@ -24,10 +24,10 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 		case !hasTaken:
 			applied.onlyHistory = true
 		case limit.Kind.HasSlots():
-			applied.cellTime = applied.span.End
-			receipt.SlotsUntil = max(receipt.SlotsUntil, applied.cellTime)
+			applied.windowEnd = applied.span.End
+			receipt.SlotsUntil = max(receipt.SlotsUntil, applied.windowEnd)
 		default:
-			applied.cellTime = p.result.Cells[applied.cell].Time
+			applied.windowEnd = p.result.Cells[applied.cell].Time
 		}
 
 		receipt.HasReserve = receipt.HasReserve || hasTaken && applied.reserved > 0
@@ -89,7 +89,7 @@ func (pl *Planner) RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 		case applied.cost < 0:
 			// The request gave back, and took nothing.
 		case limit.Kind.HasSlots() && req.ID != "":
-			applied.cellTime = applied.span.End
+			applied.windowEnd = applied.span.End
 			data = p.appendClaim(data, applied)
 		case actsOnOutcome && applied.primary == noPrimary:
 			data = p.appendClaim(data, applied)

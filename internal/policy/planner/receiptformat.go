@@ -15,7 +15,7 @@ import (
 // a text are each a length and then that many bytes.
 //
 //	Tag          Text             Numbers
-//	a limit's ID the caller       cost, cellTime, then a window's anchor and allowance, or a bucket's rate and scale
+//	a limit's ID the caller       cost, windowEnd, then a window's anchor and allowance, or a bucket's rate and scale
 //	"+"          none             what the claim before it has reserved
 //	"!"          none             none; the claim before it is on a count that has notices
 //	"%"          none             the end of that claim's period in the history, and 1 if it is only in the history
@@ -63,11 +63,11 @@ func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 	var numbers recordNumbers
 	switch {
 	case c.limit.Kind.IsWindow():
-		numbers = recordNumbers{c.cost, c.cellTime, int64(c.anchor), c.allowance}
+		numbers = recordNumbers{c.cost, c.windowEnd, int64(c.anchor), c.allowance}
 	case c.limit.Kind.IsPause():
-		numbers = recordNumbers{c.pauseMillis, c.cellTime}
+		numbers = recordNumbers{c.pauseMillis, c.windowEnd}
 	default:
-		numbers = recordNumbers{c.cost, c.cellTime, c.rate, c.scale}
+		numbers = recordNumbers{c.cost, c.windowEnd, c.rate, c.scale}
 	}
 	data = appendRecord(data, c.limit.ID, c.caller, numbers)
 
@@ -165,7 +165,7 @@ func (r *receipt) parse(p *policy.Policy, data []byte) error {
 }
 
 func claimOf(limit *policy.Limit, caller []byte, numbers recordNumbers) claim {
-	c := claim{limit: limit, caller: caller, cost: numbers[0], cellTime: numbers[1]}
+	c := claim{limit: limit, caller: caller, cost: numbers[0], windowEnd: numbers[1]}
 	switch {
 	case limit.Kind.IsWindow():
 		c.anchor = window.Anchor(numbers[2])

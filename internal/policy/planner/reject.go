@@ -21,9 +21,9 @@ func (p *plan) rejectRule(rule *policy.Rule, cause error) {
 	}
 }
 
-// rejectIfUpstreamRuleIsDodged rejects a request whose path or method is ambiguous to a test in an upstream rule.
+// rejectIfAmbiguousToUpstreamRule rejects a request whose path or method is ambiguous to a test in an upstream rule.
 // Upstream rules are applied after the program has run, which is too late to refuse.
-func (p *plan) rejectIfUpstreamRuleIsDodged() {
+func (p *plan) rejectIfAmbiguousToUpstreamRule() {
 	for i := range p.policy.Upstream {
 		rule := &p.policy.Upstream[i]
 		if p.rejection == nil && len(rule.GuardedExprs) > 0 && p.isAmbiguousTo(rule) {

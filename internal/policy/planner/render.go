@@ -14,8 +14,8 @@ type chosenRefusal struct {
 	refusal *policy.Refusal
 	// by is the limit that refused. For a built-in refusal, by.limit is nil and by.state has only the refusal's name.
 	by appliedLimit
-	// wait is what Retry-After says, in milliseconds. With 0 there is no such header, because waiting does not help.
-	wait int64
+	// retryAfter is what the Retry-After header says, in milliseconds, or 0 if there is to be no such header.
+	retryAfter int64
 }
 
 // Render fills an empty decision from the program's result or, if d.StoreErr is set, without it.
@@ -58,7 +58,7 @@ func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 	if p.result.Admitted() {
 		return nil
 	}
-	by, wait := p.refuser()
+	by, retryAfter := p.refuser()
 	if p.isUnknownBalance(by.limit) {
 		return builtInRefusal(p.policy.BuiltIn.Unavailable)
 	}
@@ -66,10 +66,10 @@ func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 		d.Limits = append(d.Limits, by.state) // The penalty has only now begun, so readStates has not listed it.
 	}
 	refusal := by.limit.Refusal
-	if p.event != nil && p.event.Refusal != nil && wait > 0 {
+	if p.event != nil && p.event.Refusal != nil && retryAfter > 0 {
 		refusal = p.event.Refusal
 	}
-	return &chosenRefusal{refusal: refusal, by: by, wait: wait}
+	return &chosenRefusal{refusal: refusal, by: by, retryAfter: retryAfter}
 }
 
 // findOutageRefusal returns nil if the request is admitted although the store failed.
@@ -101,10 +101,10 @@ func (p *plan) renderRefusal(d *model.Decision, chosen *chosenRefusal) {
 	d.Status = refusal.Status
 	d.RefusedBy = chosen.by.state.Name
 
-	if refusal.RetryAfter && chosen.wait > 0 {
-		p.headers.addNumber("retry-after", model.Seconds(chosen.wait))
+	if refusal.RetryAfter && chosen.retryAfter > 0 {
+		p.headers.addNumber("retry-after", model.Seconds(chosen.retryAfter))
 	}
-	p.setTemplateSubject(&chosen.by, chosen.wait)
+	p.setTemplateSubject(&chosen.by, chosen.retryAfter)
 	p.addHeaders(refusal.Headers)
 	d.Headers = p.headers.moveTo(d.Headers)
 

@@ -135,9 +135,8 @@ func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 
 	}
 }
 
-// refuser returns the limit whose test refused the request, and how long the client should wait.
-// The wait is 0 if waiting does not help.
-func (p *plan) refuser() (refuser appliedLimit, wait int64) {
+// refuser returns the limit whose test refused the request, and the value for chosenRefusal.retryAfter.
+func (p *plan) refuser() (refuser appliedLimit, retryAfter int64) {
 	failed := p.result.RefusedBy
 	for i := range p.applied {
 		if applied := &p.applied[i]; applied.firstTest <= failed && failed <= applied.lastTest {
@@ -145,7 +144,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 			break
 		}
 	}
-	wait = p.timeUntilRankAdmits(p.test(failed).Rank)
+	wait := p.timeUntilRankAdmits(p.test(failed).Rank)
 
 	// If this request started a penalty, answer with the penalty's refusal, unless the penalty is in shadow.
 	start := refuser.penaltyStart
@@ -159,7 +158,7 @@ func (p *plan) refuser() (refuser appliedLimit, wait int64) {
 	}
 
 	if wait == never {
-		wait = 0 // No Retry-After.
+		return refuser, 0 // No Retry-After.
 	}
 	return refuser, wait
 }

@@ -38,7 +38,7 @@ func (p *plan) planRules() {
 	p.planList(&p.policy.Rules, top)
 	p.planPreflightLimit(top)
 	p.resolveDoubts()
-	p.rejectIfUpstreamRuleIsDodged()
+	p.rejectIfAmbiguousToUpstreamRule()
 	p.chargeForRefusals()
 	p.planTallies()
 	p.planHistory()

@@ -68,7 +68,7 @@ func (pl *Planner) ExtractBodyValues(outcome *model.Outcome) *model.Outcome {
 func (s *settler) settle(c *claim) {
 	limit := c.limit
 	s.frame.Cost = c.cost
-	refunds := (c.cellTime != 0 || c.onlyHistory) && s.holds(limit, limit.Refund)
+	refunds := (c.windowEnd != 0 || c.onlyHistory) && s.holds(limit, limit.Refund)
 
 	switch limit.Kind {
 	case policy.Concurrent:
@@ -81,7 +81,7 @@ func (s *settler) settle(c *claim) {
 		}
 	case policy.Cooldown:
 		if refunds {
-			s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.cellTime})
+			s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.windowEnd})
 		} else if s.holds(limit, limit.Restart) {
 			s.write(c, step.Write{Op: step.AddAndExtend, N: 1})
 		}
@@ -137,7 +137,7 @@ func (s *settler) nameSlot(c *claim) {
 	}
 	key := cellkey.Append(nil, limit, cellkey.Own, c.caller)
 	s.out.Named = append(s.out.Named, engine.NamedSlot{
-		Name: name, Key: string(key), ID: s.receipt.slotID, AdmittedAt: s.receipt.admittedAt, Until: c.cellTime,
+		Name: name, Key: string(key), ID: s.receipt.slotID, AdmittedAt: s.receipt.admittedAt, Until: c.windowEnd,
 	})
 }
 
@@ -148,7 +148,7 @@ func (s *settler) freeReserve(c *claim) {
 	s.forgetReserve(c)
 	if c.limit.Kind == policy.FirstUseWindow && c.cost == 0 {
 		hasOnlyThisReserve := s.out.Program.AddTest(step.Test{Cell: s.cellOf(c), Capacity: c.reserved})
-		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.cellTime, If: step.If{hasOnlyThisReserve}})
+		s.write(c, step.Write{Op: step.Clear, OnlyWindow: c.windowEnd, If: step.If{hasOnlyThisReserve}})
 	}
 }
 
@@ -156,7 +156,7 @@ func (s *settler) freeReserve(c *claim) {
 func (s *settler) giveBack(c *claim, amount int64) {
 	write := step.Write{Op: step.Add, N: -c.inCellUnits(amount)}
 	if c.limit.Kind != policy.Bucket {
-		write.OnlyWindow = c.cellTime
+		write.OnlyWindow = c.windowEnd
 	}
 	s.write(c, write)
 }

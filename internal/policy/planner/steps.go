@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// never is the wait of a refusal that gets no Retry-After: waiting does not help, or nobody can say how long it is.
+	// never is a wait with no known end: waiting does not help, or nobody can say how long it takes.
 	never = step.Max
 	// slotWait is what a request is told to wait when all slots are taken by requests in flight.
 	slotWait = window.Second

@@ -105,7 +105,7 @@ func (p *plan) addTally(applied *appliedLimit) {
 
 // forgetReserve takes a claim's reserve out of its reservedCell.
 func (s *settler) forgetReserve(c *claim) {
-	windowHasEnded := c.limit.Kind == policy.ClockWindow && s.out.Program.Now >= c.cellTime
+	windowHasEnded := c.limit.Kind == policy.ClockWindow && s.out.Program.Now >= c.windowEnd
 	if c.mayNotify && !windowHasEnded {
 		s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.reservedCellOf(c), N: -c.reserved})
 	}
@@ -125,7 +125,7 @@ func (s *settler) addToTally(c *claim, amount int64) {
 	if !c.mayNotify || !HasTally(c.limit, c.allowance) {
 		return
 	}
-	end := cmp.Or(c.periodEnd, c.cellTime)
+	end := cmp.Or(c.periodEnd, c.windowEnd)
 	if amount > 0 {
 		end = c.limit.Clock.At(s.out.Program.Now, c.anchor).End
 	}

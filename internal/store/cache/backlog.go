@@ -117,7 +117,7 @@ func (t *table) keepInSync(ids []cellID, program *step.Program) {
 		if t.backlogs[id] != nil || endsBeforeSync(cell, program.Now) {
 			continue
 		}
-		if owed := t.backlogOf(id, program, cell); owed != nil && t.entries[id].batchNumber == 0 {
+		if owed := t.backlogOf(id, program, cell); owed != nil && t.entries[id].sendNumber == 0 {
 			owed.due = program.Now
 		}
 	}

@@ -7,7 +7,7 @@
 //
 //	SyncsLater  all the program's cells have a Sync interval
 //	Repeated    Redis has just refused this caller again and again, and the copy refuses too
-//	Slow        Redis has not answered, and the request's deadline is near
+//	Slow        Redis is too slow: the request's deadline is near, or the queue to Redis is too long
 //	Outage      Redis failed in any other way: it is down or full, or could not run this program
 //
 // The copy holds states and not verdicts, so a raised limit applies at once. A replica that decides alone admits at
@@ -139,14 +139,14 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 
 // maxWaitOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
 // for the answer's way back. It returns 0, which means until the job ends, if there is no deadline, if only Redis may
-// decide, or if the remote times out sooner.
+// decide, or if the job is sure to end sooner.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline || program.CopyAuthority == step.CopyMayNotDecide {
 		return 0
 	}
 	maxWait := time.Until(deadline) * 2 / 3
-	if maxWait > s.remote.Timeout() {
+	if maxWait > s.remote.LongestJob() {
 		return 0
 	}
 	return max(maxWait, time.Nanosecond)

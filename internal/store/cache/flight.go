@@ -40,8 +40,8 @@ type flight struct {
 
 	// redisResult is Redis's answer.
 	redisResult step.Result
-	// copyResult is what the copy did without that answer, in decideAlone or for an exchange. Its RefusedBy is
-	// step.Undecided if the copy was not allowed to decide.
+	// copyResult is the program's result on the copy. A request's flight has one only after decideAlone, and an exchange
+	// has one from the start. If the job fails, this result says what must still be sent to Redis.
 	copyResult step.Result
 	// awaited is set while a request is waiting, and finished once the job is done.
 	awaited, finished bool
@@ -150,17 +150,18 @@ func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 	switch {
 	case syncsLater:
 		table.keepInSync(f.ids, program)
-		f.saveAndOwe(program, result, step.SyncsLater)
+		f.commitToCopy(program, result, step.SyncsLater)
 	case table.isRepeatedRefusal(f.ids, program, result):
-		f.saveAndOwe(program, result, step.Repeated)
+		f.commitToCopy(program, result, step.Repeated)
 	default:
 		return false
 	}
 	return true
 }
 
-// saveAndOwe saves a result from the copy, and puts its changes in the backlogs. Redis will not run the program.
-func (f *flight) saveAndOwe(program *step.Program, result *step.Result, basis step.Basis) {
+// commitToCopy saves a result from the copy, and puts its changes in the backlogs, to be sent to Redis later.
+// Redis will not run the program itself.
+func (f *flight) commitToCopy(program *step.Program, result *step.Result, basis step.Basis) {
 	f.store.table.save(f.ids, program, result)
 	f.store.table.oweAllChanges(f.ids, program, result)
 	f.recordBasis(program, result, basis)
@@ -225,7 +226,7 @@ func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 }
 
 // decideAlone runs the program on the copy, into f.copyResult, because Redis has given no answer.
-// If the program forbids the copy's answer, decideAlone returns cause, and leaves f.copyResult as if nothing had run.
+// If the program forbids the copy's answer, decideAlone returns cause, and leaves f.copyResult as step.Undecided.
 func (f *flight) decideAlone(cause error) error {
 	basis := step.Outage
 	if errors.Is(cause, store.ErrSlow) {
@@ -286,7 +287,7 @@ func (f *flight) finishWithAnswer() {
 	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
 		table.oweDifference(f.ids, program, &f.copyResult, &f.redisResult)
 	}
-	table.learn(f.ids, program, &f.redisResult, f.job.BatchNumber)
+	table.learn(f.ids, program, &f.redisResult, f.job.SendNumber)
 }
 
 func (f *flight) finishWithFailure() {
@@ -306,8 +307,10 @@ func (f *flight) finishWithFailure() {
 
 	switch {
 	case f.job.MayHaveRun:
+		// Sending the additions again could count them twice. Freeing a slot twice does no harm.
 		table.oweFreedSlots(f.ids, program, &f.copyResult)
 	case f.copyResult.RefusedBy != step.Undecided:
+		// The copy decided, and Redis surely did not run the job.
 		table.oweAllChanges(f.ids, program, &f.copyResult)
 	}
 }

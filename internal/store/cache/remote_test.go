@@ -64,7 +64,7 @@ func (f *fakeRemote) start(job *store.Job) {
 		job.Err = store.ErrSlow
 	default:
 		f.jobsRun++
-		job.BatchNumber = f.jobsRun
+		job.SendNumber = f.jobsRun
 		job.Err = f.Run(context.Background(), job.Program, job.Result)
 		if f.health == losesReplies {
 			job.Err, job.MayHaveRun = errDown, true
@@ -73,7 +73,7 @@ func (f *fakeRemote) start(job *store.Job) {
 	job.Done()
 }
 
-func (f *fakeRemote) Timeout() time.Duration { return time.Hour }
+func (f *fakeRemote) LongestJob() time.Duration { return time.Hour }
 
 func (f *fakeRemote) IsHealthy(string, uint8) bool { return !f.unhealthy.Load() }
 

@@ -33,8 +33,8 @@ type entry struct {
 	// forecast is what flights will take, if Redis decides as the copy did. It leaves out the flights that are
 	// still in Store.toForecast.
 	forecast int64
-	// batchNumber is the store.Job.BatchNumber of the result that state came from, or 0 if none has come from Redis.
-	batchNumber uint64
+	// sendNumber is the store.Job.SendNumber of the result that state came from, or 0 if none has come from Redis.
+	sendNumber uint64
 	// exhausted keeps the entry from being evicted. It is set if the cell had no room for another request.
 	exhausted bool
 }
@@ -170,14 +170,14 @@ func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
 	}
 }
 
-// learn updates the copy from Redis's result. It skips each cell whose state came from a later batch.
-func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, batchNumber uint64) {
+// learn updates the copy from Redis's result. It skips each cell whose state came from a job that was sent later.
+func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, sendNumber uint64) {
 	// An export or import of counts would fill the copy with idle callers, so such a program adds no entries.
 	// An exchange is step.CopyMayNotDecide too, but appendExchange has made its entry.
 	storeOnly := program.CopyAuthority == step.CopyMayNotDecide
 	for i, id := range ids {
 		e, known := t.entries[id]
-		if batchNumber < e.batchNumber || storeOnly && !known {
+		if sendNumber < e.sendNumber || storeOnly && !known {
 			continue
 		}
 		cell := &program.Cells[i]
@@ -185,7 +185,7 @@ func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, 
 		if owed := t.backlogs[id]; owed != nil {
 			state = owed.addedTo(cell, state, program.Now)
 		}
-		e.batchNumber = batchNumber
+		e.sendNumber = sendNumber
 		e.setState(cell, state)
 		t.put(id, e)
 	}

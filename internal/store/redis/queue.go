@@ -28,8 +28,8 @@ var (
 	errBehind        = fmt.Errorf("%w: earlier calls have waited longer than this one can", store.ErrSlow)
 )
 
-// lastBatchNumber is the store.Job.BatchNumber of the newest batch.
-var lastBatchNumber atomic.Uint64
+// lastSendNumber is the highest store.Job.SendNumber so far.
+var lastSendNumber atomic.Uint64
 
 // queue gathers the submissions for one shard into batches. It has no timer: a batch leaves when a submission
 // arrives or when another batch returns.
@@ -165,11 +165,11 @@ func (b *batch) fill(submissions []*submission, now time.Time, timeout time.Dura
 	b.sentAt = now
 	b.deadline = now.Add(timeout)
 
-	batchNumber := lastBatchNumber.Add(1)
+	sendNumber := lastSendNumber.Add(1)
 	b.jobs = b.jobs[:0]
 	for _, sub := range submissions {
 		for i := range sub.jobs {
-			sub.jobs[i].BatchNumber = batchNumber
+			sub.jobs[i].SendNumber = sendNumber
 			b.jobs = append(b.jobs, &sub.jobs[i])
 		}
 	}

@@ -72,9 +72,9 @@ func (s *Store) Start(jobs ...*store.Job) {
 	}
 }
 
-// Timeout implements store.Remote. A job can wait in the queue for the store's timeout, which the Redis URL may set.
-// Its batch then has the same time again.
-func (s *Store) Timeout() time.Duration { return 2 * s.target.Timeout }
+// LongestJob implements store.Remote. The Redis URL's `timeout` applies twice to a job: to its wait in the queue,
+// and then to its batch's round trip.
+func (s *Store) LongestJob() time.Duration { return 2 * s.target.Timeout }
 
 // IsHealthy implements store.Remote.
 func (s *Store) IsHealthy(domain string, partition uint8) bool {
@@ -111,7 +111,7 @@ func (sh *shard) resendAndHandBack(sub *submission, deadline time.Time) {
 	for i := range sub.jobs {
 		if job := &sub.jobs[i]; canResend(job.Err) {
 			sh.store.resend(job, deadline)
-			job.BatchNumber = lastBatchNumber.Add(1)
+			job.SendNumber = lastSendNumber.Add(1) // It ran after the rest of its batch.
 		}
 	}
 	sub.handBackAfterBatch()

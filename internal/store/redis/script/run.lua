@@ -41,9 +41,9 @@ end
 
 -- These say, for each key, what the programs so far have made of it. The first three are a step.State.
 -- The lists start as copies of reply only to preallocate them. The loop below overwrites every item.
-local times = {unpack(reply, 1, firstMGETCount)}
-local useds = {unpack(reply, 1, firstMGETCount)}
-local extras = {} -- only for sliding counters and buckets
+local times = {unpack(reply, 1, firstMGETCount)} -- a window's end, or when a bucket last refilled
+local useds = {unpack(reply, 1, firstMGETCount)} -- a window's count, or the parts that a bucket lacks
+local extras = {} -- a sliding counter's count in its previous window, or a bucket's scale
 -- A lifetime is false until the key changes. Then it is the milliseconds for which the key matters, or KEEP_TTL.
 local lifetimes = {unpack(reply, 1, firstMGETCount)}
 -- For leases that have changed, this is the time up to which expired ones are deleted.
