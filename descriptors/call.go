@@ -23,9 +23,9 @@ const (
 	Decide Purpose = iota
 	// Settle is an end report with a receipt. It fills Request.Domain, Receipt and Outcome.
 	Settle
-	// SettleLost is the end report of a request whose decision never reached Envoy, so that there is no receipt.
+	// SettleLostDecision is the end report of a request whose decision never reached Envoy, so that there is no receipt.
 	// It fills Wiring, Request and Outcome.
-	SettleLost
+	SettleLostDecision
 )
 
 // Call is one call from Envoy in the engine's terms. Fill it with ReadRLS, ReadCheck (ext_authz) or ReadRequestHeaders
@@ -65,7 +65,7 @@ func (c *Call) reset(domain string) {
 // setWiring gives the call its wiring, and gives the request the part of the wiring that planners read.
 func (c *Call) setWiring(wiring *Wiring) {
 	c.Wiring = wiring
-	c.Request.Wiring = &wiring.Wiring
+	c.Request.Proxy = &wiring.Proxy
 }
 
 // completeGeneratedRequest adds what only generated config sends, over RLS, ext_authz or ext_proc: the wiring,

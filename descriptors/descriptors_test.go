@@ -96,7 +96,7 @@ func TestWhatEnvoyIsToldToSendIsReadBack(t *testing.T) {
 	var wirings Wirings
 	wiring, _ := wirings.parse(deployed)
 	request := model.Request{
-		Domain: "shop", ID: "7", Wiring: &wiring.Wiring, Method: "POST", Host: "h", Path: "/a?b", Address: netip.MustParseAddr("2001:db8::1"),
+		Domain: "shop", ID: "7", Proxy: &wiring.Proxy, Method: "POST", Host: "h", Path: "/a?b", Address: netip.MustParseAddr("2001:db8::1"),
 		Headers: model.Headers{{Name: "x-key", Value: "k\xff"}}, Body: model.Body{State: model.BodyRead, Text: "a\x00b"}, Descriptors: []model.Descriptor{},
 	}
 	outcome := model.Outcome{Status: 201, Headers: model.Headers{{Name: "x-id", Value: "inv"}}, BytesReceived: 3}
@@ -117,7 +117,7 @@ func TestWhatEnvoyIsToldToSendIsReadBack(t *testing.T) {
 	if !reflect.DeepEqual(c.Outcome, outcome) || string(c.Receipt) != "\x00\xff" {
 		t.Errorf("the report is %+v with %q", c.Outcome, c.Receipt)
 	}
-	read(reports[1], SettleLost)
+	read(reports[1], SettleLostDecision)
 	if !reflect.DeepEqual(c.Outcome, outcome) || !reflect.DeepEqual(c.Request, request) {
 		t.Errorf("the lost report is %+v of %+v", c.Outcome, c.Request)
 	}
@@ -142,10 +142,10 @@ func TestAUsersOwnDescriptorsGiveFacts(t *testing.T) {
 	}
 	want := model.Request{
 		Domain: "shop", Path: "/a", Address: netip.MustParseAddr("192.0.2.1"), Headers: model.Headers{{Name: "x-key", Value: "1"}}, Descriptors: own,
-		Wiring: &model.Wiring{Facts: []model.Fact{{Kind: model.FactAddress}, {Kind: model.FactPath}}, AllOf: []model.FactKind{model.FactHeader}},
+		Proxy: &model.Proxy{Facts: []model.Fact{{Kind: model.FactAddress}, {Kind: model.FactPath}}, AllOf: []model.FactKind{model.FactHeader}},
 	}
 	if c.Purpose != Decide || !reflect.DeepEqual(c.Request, want) {
-		t.Errorf("got %+v with %+v", c.Request, c.Request.Wiring)
+		t.Errorf("got %+v with %+v", c.Request, c.Request.Proxy)
 	}
 }
 

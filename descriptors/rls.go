@@ -21,7 +21,7 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 	case reportKey:
 		c.Purpose = Settle
 	case lostKey:
-		c.Purpose = SettleLost
+		c.Purpose = SettleLostDecision
 	default:
 		c.Purpose = Decide
 		c.readHandWritten(descriptors)

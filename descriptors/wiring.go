@@ -12,8 +12,8 @@ import (
 // To generate config, get a Wiring from For. That config sends the Wiring's String in its calls, and reading a call
 // parses the text back into a Wiring. A Wiring must not change once it is in use, because calls share it.
 type Wiring struct {
-	// The embedded Wiring lists the facts that are sent. Planners see only this part.
-	model.Wiring
+	// Proxy lists the facts that are sent. Planners see only this part.
+	model.Proxy
 	// Generated is false for hand-written config, of which nothing is known but what the present call shows.
 	Generated bool
 	// OverExtProc is set if Envoy calls over ext_proc. Turnike then sees a request's end itself, and needs no end report.
@@ -57,7 +57,7 @@ type Wiring struct {
 // For returns the wiring that meets a policy's needs, and no more.
 func For(needs *model.Needs) *Wiring {
 	w := &Wiring{
-		Wiring:          model.Wiring{Facts: needs.Facts},
+		Proxy:           model.Proxy{Facts: needs.Facts},
 		Generated:       true,
 		SendsRequestID:  needs.Slots,
 		Statuses:        needs.Statuses,

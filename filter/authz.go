@@ -23,7 +23,7 @@ func (s *server) handleAuthz(ctx context.Context, r *rpc) error {
 	}
 	r.domain = domain
 	needs := domain.Planner.Needs()
-	if err := s.readCall(ctx, r, needs); err != nil {
+	if err := s.fillCallFromCheck(ctx, r, needs); err != nil {
 		return err
 	}
 
@@ -69,8 +69,8 @@ func (s *server) domainOfCheck(ctx context.Context, r *rpc) (engine.Domain, erro
 		descriptors.DomainExtension, descriptors.DomainMetadata, strings.Join(names, ", "))
 }
 
-// readCall fills r.call from the CheckRequest and its gRPC metadata.
-func (s *server) readCall(ctx context.Context, r *rpc, needs *model.Needs) error {
+// fillCallFromCheck fills r.call from the CheckRequest and its gRPC metadata.
+func (s *server) fillCallFromCheck(ctx context.Context, r *rpc, needs *model.Needs) error {
 	check := &r.checkRequest
 	readGRPCMetadata(ctx, check)
 	if err := r.call.ReadCheck(&s.wirings, needs, check); err != nil {

@@ -66,7 +66,7 @@ func readHTTPRequest(check *descriptors.Check, fields reader) {
 // appendHeader reads a HeaderValue, or an entry of the map of headers, whose fields have the same numbers.
 func appendHeader(headers []model.Header, fields reader) []model.Header {
 	if len(headers) == descriptors.MaxHeaders {
-		fields.in.err = model.BadInput("the call has more than %d headers", descriptors.MaxHeaders)
+		fields.whole.err = model.BadInput("the call has more than %d headers", descriptors.MaxHeaders)
 		return headers
 	}
 	var header model.Header
@@ -95,7 +95,7 @@ func metadataValue(metadata *received, path []string) reader {
 	for _, key := range path[2:] {
 		fields := value.message()
 		if !fields.find(structValue) {
-			return reader{in: metadata}
+			return reader{whole: metadata}
 		}
 		value = fields.lookUp(key)
 	}

@@ -171,7 +171,7 @@ func (s *server) settleStream(ctx context.Context, r *rpc) {
 	if isDue {
 		_ = r.domain.Settle(ctx, receipt.Data, outcome, s.Now())
 	} else {
-		_ = r.domain.SettleLost(ctx, &r.call.Request, outcome, s.Now())
+		_ = r.domain.SettleLostDecision(ctx, &r.call.Request, outcome, s.Now())
 	}
 }
 

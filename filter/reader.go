@@ -20,17 +20,20 @@ type received struct {
 func newReceived(message []byte) received { return received{bytes: message, text: string(message)} }
 
 // reader returns a reader of the message's own fields.
-func (m *received) reader() reader { return reader{in: m, end: len(m.bytes)} }
+func (m *received) reader() reader { return reader{whole: m, end: len(m.bytes)} }
 
 // asField returns a reader that is at an imagined field, whose content is the whole message.
-func (m *received) asField() reader { return reader{in: m, offset: len(m.bytes), length: len(m.bytes)} }
+func (m *received) asField() reader {
+	return reader{whole: m, offset: len(m.bytes), length: len(m.bytes)}
+}
 
 // reader walks the fields of a received message, or of a message inside it.
 //
 // Unlike protobuf's own decoder, it does not check that strings are UTF-8. If one byte in a client's header could
 // make a call fail, Envoy would let that request past every limit.
 type reader struct {
-	in *received
+	// whole is the message that came from the wire.
+	whole *received
 	// offset is where the present field ends, and end is where the message does.
 	offset, end int
 
@@ -45,13 +48,13 @@ type reader struct {
 
 // next moves to the next field, and reports whether there is one.
 func (r *reader) next() bool {
-	if r.offset == r.end || r.in.err != nil {
+	if r.offset == r.end || r.whole.err != nil {
 		return false
 	}
-	rest := r.in.bytes[r.offset:r.end]
+	rest := r.whole.bytes[r.offset:r.end]
 	fieldNumber, wireType, tagSize := protowire.ConsumeTag(rest)
 	if tagSize < 0 {
-		r.in.err = errNotProtobuf
+		r.whole.err = errNotProtobuf
 		return false
 	}
 
@@ -70,7 +73,7 @@ func (r *reader) next() bool {
 		valueSize = protowire.ConsumeFieldValue(fieldNumber, wireType, rest)
 	}
 	if valueSize < 0 {
-		r.in.err = errNotProtobuf
+		r.whole.err = errNotProtobuf
 		return false
 	}
 
@@ -97,16 +100,16 @@ func (r *reader) find(f field) bool {
 }
 
 // text reads the present field as a string.
-func (r *reader) text() string { return r.in.text[r.offset-r.length : r.offset] }
+func (r *reader) text() string { return r.whole.text[r.offset-r.length : r.offset] }
 
 // message returns a reader of the present field's own fields.
 func (r *reader) message() reader {
-	return reader{in: r.in, offset: r.offset - r.length, end: r.offset}
+	return reader{whole: r.whole, offset: r.offset - r.length, end: r.offset}
 }
 
 // entry reads the present field as a map's entry. value is at the entry's value, which may be empty.
 func (r *reader) entry() (key string, value reader) {
-	value = reader{in: r.in}
+	value = reader{whole: r.whole}
 	for entry := r.message(); entry.next(); {
 		switch {
 		case entry.atBytes(entryKey):
@@ -121,7 +124,7 @@ func (r *reader) entry() (key string, value reader) {
 // lookUp reads the present field as a Struct or a Metadata, and returns a reader that is at the value under a key.
 // The value is empty if there is none.
 func (r *reader) lookUp(key string) reader {
-	found := reader{in: r.in}
+	found := reader{whole: r.whole}
 	for entries := r.message(); entries.find(mapEntries); {
 		if entryKey, value := entries.entry(); entryKey == key {
 			found = value

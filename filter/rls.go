@@ -26,8 +26,8 @@ func (s *server) handleRLS(ctx context.Context, r *rpc) error {
 	switch call.Purpose {
 	case descriptors.Settle:
 		err = domain.Settle(ctx, call.Receipt, &call.Outcome, s.Now())
-	case descriptors.SettleLost:
-		err = domain.SettleLost(ctx, &call.Request, &call.Outcome, s.Now())
+	case descriptors.SettleLostDecision:
+		err = domain.SettleLostDecision(ctx, &call.Request, &call.Outcome, s.Now())
 	default:
 		return s.decideRLS(ctx, r)
 	}

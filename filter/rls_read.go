@@ -32,7 +32,7 @@ func (req *rlsRequest) read(message reader) {
 
 	for fields := message; fields.find(rlsDescriptors); {
 		if len(req.descriptors) == descriptors.MaxDescriptors {
-			fields.in.err = model.BadInput("the call has more than %d descriptors", descriptors.MaxDescriptors)
+			fields.whole.err = model.BadInput("the call has more than %d descriptors", descriptors.MaxDescriptors)
 			return
 		}
 		req.descriptors = append(req.descriptors, req.readDescriptor(fields.message(), defaultHits))
@@ -73,12 +73,13 @@ func (req *rlsRequest) readDescriptor(fields reader, defaultHits uint64) model.D
 	return descriptor
 }
 
-func (req *rlsRequest) readEntry(at *reader) {
+// readEntry reads the field that a descriptor's reader is at.
+func (req *rlsRequest) readEntry(fields *reader) {
 	if len(req.entries) == descriptors.MaxEntries {
-		at.in.err = model.BadInput("the call has more than %d descriptor entries", descriptors.MaxEntries)
+		fields.whole.err = model.BadInput("the call has more than %d descriptor entries", descriptors.MaxEntries)
 		return
 	}
-	key, value := at.entry()
+	key, value := fields.entry()
 	req.entries = append(req.entries, model.Entry{Key: key, Value: value.text()})
 }
 

@@ -46,7 +46,7 @@ func (oneSlot) Plan(req *model.Request, now int64) (engine.Plan, error) {
 	p.program.AddTest(step.Test{Cell: slot, Need: 1, Capacity: 1, Rank: 1, Tentative: true})
 	if !req.Peek {
 		p.program.AddWrite(step.Write{Op: step.Lease, Cell: slot, ID: req.ID})
-		p.program.AddWrite(step.Write{Cell: count, N: 1, On: step.AnyOutcome})
+		p.program.AddWrite(step.Write{Cell: count, N: 1, On: step.AdmissionOrRefusal})
 	}
 	return p, nil
 }
@@ -179,7 +179,7 @@ func TestUnheardDecisionsFreeTheirSlots(t *testing.T) {
 	r.expect(true, 0)
 
 	r.decide("b")
-	r.must(r.domain().SettleLost(t.Context(), &model.Request{Domain: "d", ID: "b"}, &model.Outcome{}, now))
+	r.must(r.domain().SettleLostDecision(t.Context(), &model.Request{Domain: "d", ID: "b"}, &model.Outcome{}, now))
 	r.expect(true, 0)
 }
 

@@ -52,7 +52,8 @@ type Plan interface {
 	// ProgramAndResult returns the program, and the memory for its result, which running the program overwrites.
 	ProgramAndResult() (*step.Program, *step.Result)
 
-	// Render fills an empty decision from the result or, if d.StoreErr is set, without a result.
+	// Render completes a decision in which only StoreErr and DecidedAlone may be set.
+	// If StoreErr is set, there is no result to read.
 	Render(d *model.Decision)
 
 	// Free gives the plan's memory back. The decision stays valid.

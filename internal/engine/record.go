@@ -68,7 +68,7 @@ func (dom Domain) record(op Operation) {
 func (dom Domain) tagReceiptAndRecord(req *model.Request, d *model.Decision, now int64, ranAt time.Time) {
 	number := numberOf(req)
 	if d.Allowed && d.StoreErr == nil && !req.Peek {
-		numberReceipt(&d.Receipt, number, req.Wiring)
+		numberReceipt(&d.Receipt, number, req.Proxy)
 	}
 	dom.record(Operation{Now: now, Ran: ranAt, Number: number, Request: req, Decision: d})
 }
@@ -90,8 +90,8 @@ const (
 
 // numberReceipt puts a request's number before its receipt. It also asks a proxy that sends end reports to send
 // one for every status, since the policy that replays the recording may care about other statuses.
-func numberReceipt(receipt *model.Receipt, number uint64, wiring *model.Wiring) {
-	proxyReports := wiring != nil && wiring.Sends(model.Fact{Kind: model.FactReport})
+func numberReceipt(receipt *model.Receipt, number uint64, proxy *model.Proxy) {
+	proxyReports := proxy != nil && proxy.Sends(model.Fact{Kind: model.FactReport})
 	if proxyReports {
 		receipt.MinStatus = 0
 		receipt.MaxStatus = model.LastStatus

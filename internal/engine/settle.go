@@ -97,8 +97,8 @@ func (dom Domain) planSettlement(s *Settlement, receipt []byte, outcome *model.O
 	return nil
 }
 
-// SettleLost settles a request whose decision the proxy never got, from the request's own facts.
-func (dom Domain) SettleLost(ctx context.Context, req *model.Request, outcome *model.Outcome, now int64) error {
+// SettleLostDecision settles a request whose decision the proxy never got, from the request's own facts.
+func (dom Domain) SettleLostDecision(ctx context.Context, req *model.Request, outcome *model.Outcome, now int64) error {
 	receipt, err := dom.Planner.RebuildReceipt(req, now)
 	if err != nil {
 		return err

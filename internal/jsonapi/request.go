@@ -142,9 +142,9 @@ func readAsRLSCall(req *model.Request) error {
 	call.Request.Peek = req.Peek
 	if len(req.Identity) > 0 {
 		// The descriptors' wiring sends no identity, so the request gets a copy that does.
-		wiring := call.Request.Wiring
+		wiring := call.Request.Proxy
 		call.Request.Identity = req.Identity
-		call.Request.Wiring = &model.Wiring{
+		call.Request.Proxy = &model.Proxy{
 			Facts: wiring.Facts,
 			AllOf: append(slices.Clip(wiring.AllOf), model.FactIdentity),
 		}

@@ -24,7 +24,7 @@ func TestIdentity(t *testing.T) {
 	want := []model.Entry{{Key: "sub", Value: "a"}, {Key: "seats", Value: "1500"}, {Key: "id", Value: "12345678901234567891"}, {Key: "paid", Value: "true"}}
 	for _, rest := range []string{`"event":"e"`, `"descriptors":[{"entries":[{"key":"k"}]}]`, `"method":"GET","path":"/","remote_address":"192.0.2.1"`} {
 		req, err := parse(`{"identity":{"sub":"a","seats":1.5e3,"id":12345678901234567891,"paid":true,"none":null},` + rest + `}`)
-		if err != nil || !reflect.DeepEqual(req.Identity, want) || !req.Wiring.Sends(model.Identity{Name: "sub"}.Fact()) {
+		if err != nil || !reflect.DeepEqual(req.Identity, want) || !req.Proxy.Sends(model.Identity{Name: "sub"}.Fact()) {
 			t.Errorf("%s: got %v, %v", rest, req.Identity, err)
 		}
 	}

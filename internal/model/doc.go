@@ -4,7 +4,7 @@
 //
 // The main types, in the order in which a request meets them:
 //
-//   - Needs lists the facts that a policy reads, and a Wiring lists those that one proxy config sends.
+//   - Needs lists the facts that a policy reads, and a Proxy lists those that one proxy config sends.
 //   - A Request holds the facts of one request.
 //   - A Decision is the answer to it. If there is more to do once the request has ended, the decision has a Receipt.
 //   - An Outcome says how the request ended. With the receipt and the outcome, any replica can settle the request.

@@ -13,8 +13,8 @@ type Request struct {
 	// ID identifies the request, and its slots are stored under it. It must not be text that a client can choose.
 	// If it is empty, a random one is used.
 	ID string
-	// Wiring says which facts the proxy sends. Nil means all of them, end reports included.
-	Wiring *Wiring
+	// Proxy says which facts the proxy sends. Nil means all of them, end reports included.
+	Proxy *Proxy
 	// Peek asks what the decision would be, and changes no count.
 	Peek bool
 	// LatestTurn, unless it is 0, is the time past which the request cannot be delayed, in Unix milliseconds.

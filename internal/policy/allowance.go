@@ -60,7 +60,7 @@ func (c *compiler) compileAllow(limit *Limit, allow value) bool {
 	return true
 }
 
-// compileFixedLengthWindow compiles a first-use or a sliding window, and returns its period as the ID has it.
+// compileFixedLengthWindow compiles a first-use or a sliding window, and returns its period as stored keys spell it.
 func (c *compiler) compileFixedLengthWindow(limit *Limit, allow value) string {
 	if !c.compileAllow(limit, allow) {
 		return ""
@@ -72,7 +72,8 @@ func (c *compiler) compileFixedLengthWindow(limit *Limit, allow value) string {
 	return limit.Clock.Period.String()
 }
 
-// compileClockWindow returns the window as the ID has it: the period, then any @ZONE, then + if it has `renews`.
+// compileClockWindow returns the window as stored keys spell it:
+// the period, then any @ZONE, then + if it has `renews`.
 func (c *compiler) compileClockWindow(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) string {
 	if !c.compileAllow(limit, spec.Allow) {
 		return ""

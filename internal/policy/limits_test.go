@@ -127,7 +127,7 @@ limits:
   - {name: failures, allow: 5/day, charge: response.status == 401, reserve: 0}`)
 	req := request("GET /")
 	l.decide(req)
-	l.must(l.domain().SettleLost(t.Context(), req, &model.Outcome{Status: 401}, l.now.UnixMilli()))
+	l.must(l.domain().SettleLostDecision(t.Context(), req, &model.Outcome{Status: 401}, l.now.UnixMilli()))
 	l.admits(1, "GET /").says("ratelimit", `"slot";r=0, "day";r=3;t=43200, "failures";r=4;t=43200`)
 }
 

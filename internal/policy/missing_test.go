@@ -149,7 +149,7 @@ func TestAFactThatIsNotSentTakesNothingElseWithIt(t *testing.T) {
 			l := start(t, "limits: "+c.limits)
 			for i := range c.admitted + 1 {
 				req := request("GET /a")
-				req.Method, req.Path, req.Wiring = "", "", &model.Wiring{Facts: []model.Fact{{Kind: model.FactAddress}}}
+				req.Method, req.Path, req.Proxy = "", "", &model.Proxy{Facts: []model.Fact{{Kind: model.FactAddress}}}
 				if l.decide(req).Allowed != (i < c.admitted) {
 					t.Fatalf("request %d got %+v", i, l.last)
 				}
@@ -246,7 +246,7 @@ func TestRemovingARowAFieldOrAFactAdmitsNoMore(t *testing.T) {
 		admitted := 0
 		for range 5 {
 			req := request(keyedCall + " | host api.example.com")
-			req.Wiring = &model.Wiring{Facts: sent}
+			req.Proxy = &model.Proxy{Facts: sent}
 			if l.decide(req).Allowed {
 				admitted++
 			}

@@ -378,7 +378,7 @@ func TestHeadPassesAConfigThatSendsOnlyTheBodyOfGet(t *testing.T) {
 	for method, want := range map[string]bool{"HEAD": true, "GET": false} {
 		req := request(method + " /q")
 		req.Body = model.Body{State: model.BodyUnread}
-		req.Wiring = &model.Wiring{
+		req.Proxy = &model.Proxy{
 			AllOf: []model.FactKind{model.FactMethod, model.FactPath, model.FactHeader, model.FactBody},
 		}
 		var decision model.Decision

@@ -113,7 +113,7 @@ limits:
 	for text, status := range map[string]int{"[user=a]*-1": 200, "GET /sized?n=x": 401} {
 		req := request(text)
 		req.ID = "lost"
-		l.must(l.domain().SettleLost(t.Context(), req, &model.Outcome{Status: status}, l.now.UnixMilli()))
+		l.must(l.domain().SettleLostDecision(t.Context(), req, &model.Outcome{Status: status}, l.now.UnixMilli()))
 	}
 	l.admits(1, "GET /")
 }

@@ -17,8 +17,8 @@ import (
 //
 // A recording holds it as a list of names, such as ["address", "path", "header.x-api-key", "query.page"].
 type Facts struct {
-	// Wiring has the facts that the line holds.
-	Wiring model.Wiring
+	// Proxy has the facts that the line holds.
+	Proxy model.Proxy
 	// Redacted is set if the line holds only Parts of its query, its descriptors and its JSON, and the JSON as skeletons.
 	Redacted bool
 	// Parts are those that the recording's policy read, such as "query.page". See expr.Env.Reads.
@@ -55,7 +55,7 @@ func factName(fact model.Fact) string {
 
 // listFacts returns Request.Facts: the names of all that the proxy sends and that redaction keeps.
 // Only a policy's planner has facts. For any other, listFacts returns nil.
-func listFacts(p engine.Planner, wiring *model.Wiring) jsontext.Value {
+func listFacts(p engine.Planner, proxy *model.Proxy) jsontext.Value {
 	policyPlanner, ok := p.(*planner.Planner)
 	if !ok {
 		return nil
@@ -64,7 +64,7 @@ func listFacts(p engine.Planner, wiring *model.Wiring) jsontext.Value {
 	var names []string
 	for _, fact := range slices.Concat(alwaysKept, p.Needs().Facts) {
 		name := factName(fact)
-		if wiring.Sends(fact) && !slices.Contains(names, name) {
+		if proxy.Sends(fact) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -83,11 +83,11 @@ func ParseFacts(list []byte) (*Facts, error) {
 		}
 	}
 
-	facts := &Facts{Wiring: model.Wiring{Replayed: true}, Redacted: true}
+	facts := &Facts{Proxy: model.Proxy{Replayed: true}, Redacted: true}
 	for _, name := range names {
 		kindName, rest, _ := strings.Cut(name, ".")
 		if kind := slices.Index(factKindNames, kindName); kind >= 0 {
-			facts.Wiring.Facts = append(facts.Wiring.Facts, model.Fact{Kind: model.FactKind(kind), Name: rest})
+			facts.Proxy.Facts = append(facts.Proxy.Facts, model.Fact{Kind: model.FactKind(kind), Name: rest})
 		} else {
 			facts.Parts = append(facts.Parts, name)
 		}

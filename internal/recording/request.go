@@ -57,10 +57,10 @@ func (k *SharedKey) Describe(p engine.Planner, req *model.Request) string {
 func newRequest(p engine.Planner, key redact.Key, live *model.Request) Request {
 	redacted := redactRequest(p, key, live)
 
-	// A request with no wiring came from an application and not from a proxy. If it has no body, that is not because
+	// A request with a nil Proxy came from an application and not from a proxy. If it has no body, that is not because
 	// the body was left unread.
 	bodyState := redacted.Body.State
-	if live.Wiring == nil && bodyState == model.BodyUnread && p.Needs().MaxBody > 0 {
+	if live.Proxy == nil && bodyState == model.BodyUnread && p.Needs().MaxBody > 0 {
 		bodyState = model.BodyRead
 	}
 
@@ -77,7 +77,7 @@ func newRequest(p engine.Planner, key redact.Key, live *model.Request) Request {
 		Identity:      recordedEntries(redacted.Identity),
 		Event:         redacted.Event,
 		Secrets:       redact.SecretsOf(&redacted),
-		Facts:         listFacts(p, live.Wiring),
+		Facts:         listFacts(p, live.Proxy),
 	}
 	if redacted.Attributes != "" {
 		recorded.Attributes = jsontext.Value(redacted.Attributes)
@@ -105,7 +105,7 @@ func redactRequest(p engine.Planner, key redact.Key, live *model.Request) model.
 	}
 }
 
-// Model converts a recorded request for replay. The result has no Wiring, which comes from ParseFacts, and its body
+// Model converts a recorded request for replay. The result has no Proxy, which comes from ParseFacts, and its body
 // and attributes are still skeletons.
 func (r *Request) Model() (model.Request, error) {
 	bodyState := slices.Index(bodyStateNames, r.BodyState)

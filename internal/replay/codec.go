@@ -38,7 +38,7 @@ func (t *indexTable[T]) indexOf(value T) int {
 	return index
 }
 
-// appendLine appends a line's bytes to out. It leaves out Request.Wiring, which a line holds in its Facts.
+// appendLine appends a line's bytes to out. It leaves out Request.Proxy, which a line holds in its Facts.
 func (c *lineCodec) appendLine(out []byte, line *Line) []byte {
 	e := encoder{out: out}
 	e.int(c.files.indexOf(line.File))

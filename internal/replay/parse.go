@@ -144,29 +144,29 @@ func (p *parser) parseWritten(text []byte, line *parsedLine) error {
 	if err != nil {
 		return err
 	}
-	if line.Request.Wiring != nil {
-		line.Facts = p.factsOfWiring(line.Request.Wiring)
-		line.Request.Wiring = nil
+	if line.Request.Proxy != nil {
+		line.Facts = p.factsOfProxy(line.Request.Proxy)
+		line.Request.Proxy = nil
 	}
 	line.Outcome, err = written.Outcome.Model(bodySize(&line.Request))
 	return err
 }
 
-// factsOfWiring returns the shared Facts for the wiring of written descriptors.
-// The facts of such a wiring have no names, so their kinds are enough to tell one wiring from another.
-func (p *parser) factsOfWiring(wiring *model.Wiring) *recording.Facts {
+// factsOfProxy returns the shared Facts for what written descriptors show a proxy to send.
+// Such facts have no names, so their kinds are enough to tell one set from another.
+func (p *parser) factsOfProxy(proxy *model.Proxy) *recording.Facts {
 	var key []byte
-	for _, fact := range wiring.Facts {
+	for _, fact := range proxy.Facts {
 		key = append(key, byte(fact.Kind))
 	}
 	key = append(key, '|')
-	for _, kind := range wiring.AllOf {
+	for _, kind := range proxy.AllOf {
 		key = append(key, byte(kind))
 	}
 
 	facts := p.writtenFacts[string(key)]
 	if facts == nil {
-		facts = &recording.Facts{Wiring: *wiring}
+		facts = &recording.Facts{Proxy: *proxy}
 		p.writtenFacts[string(key)] = facts
 	}
 	return facts

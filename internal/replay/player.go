@@ -184,7 +184,7 @@ func (p *Player) requestOf(domain engine.Domain, line *Line) *model.Request {
 		return req
 	}
 	if req.Event == "" {
-		req.Wiring = &line.Facts.Wiring
+		req.Proxy = &line.Facts.Proxy
 	}
 	if line.Facts.Redacted {
 		p.unredacters.unredact(domain, req)
@@ -295,5 +295,5 @@ func (p *Player) settleLost(ctx context.Context, domain engine.Domain, line *Lin
 	plan.Free()
 
 	p.open.remove(req.ID)
-	return domain.SettleLost(ctx, req, &line.Outcome, line.startMillis())
+	return domain.SettleLostDecision(ctx, req, &line.Outcome, line.startMillis())
 }

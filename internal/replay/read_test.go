@@ -84,7 +84,7 @@ func TestCodecKeepsEveryField(t *testing.T) {
 		switch v.Addr().Interface().(type) {
 		case *netip.Addr:
 			v.Set(reflect.ValueOf(netip.MustParseAddr("::ffff:192.0.2.1")))
-		case **model.Wiring: // A line has its wiring in Facts.
+		case **model.Proxy: // A line has its wiring in Facts.
 		case *model.Secrets:
 			v.Set(reflect.ValueOf(redact.Secrets{"a": "b", "c": "d"}))
 		default:
@@ -174,8 +174,8 @@ func TestReadSortsAndConverts(t *testing.T) {
 		}
 	}
 	own := got[3].Request
-	own.Wiring = &got[3].Facts.Wiring
-	if own.Descriptors[0].Hits != -2 || own.Address.String() != "198.51.100.7" || own.Wiring.Sends(model.Fact{Kind: model.FactPath}) {
+	own.Proxy = &got[3].Facts.Proxy
+	if own.Descriptors[0].Hits != -2 || own.Address.String() != "198.51.100.7" || own.Proxy.Sends(model.Fact{Kind: model.FactPath}) {
 		t.Errorf("descriptors alone give %+v", own)
 	}
 }

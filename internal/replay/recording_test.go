@@ -52,10 +52,10 @@ func TestFormatIsPinned(t *testing.T) {
 	var live []string
 	e.RecordTo(&recorder)
 	shop := testpolicy.Domain(t, e, "shop")
-	wiring := &model.Wiring{Facts: shop.Planner.Needs().Facts}
+	wiring := &model.Proxy{Facts: shop.Planner.Needs().Facts}
 	request := func(method, path string) model.Request {
 		return model.Request{
-			Domain: "shop", Wiring: wiring, Method: method, Path: path, Address: netip.MustParseAddr("2001:db8::1"),
+			Domain: "shop", Proxy: wiring, Method: method, Path: path, Address: netip.MustParseAddr("2001:db8::1"),
 			Headers: model.Headers{{Name: "authorization", Value: "Bearer hush-key-1"}, {Name: "cookie", Value: "hush"}},
 		}
 	}
@@ -77,19 +77,19 @@ func TestFormatIsPinned(t *testing.T) {
 	must(0, shop.Release(ctx, "", "hush-order", now))(t)
 	decide(order)
 	order.ID = fmt.Sprint("request-", now)
-	must(0, shop.SettleLost(ctx, &order, &model.Outcome{Status: 500, Headers: headers[1:]}, now))(t)
+	must(0, shop.SettleLostDecision(ctx, &order, &model.Outcome{Status: 500, Headers: headers[1:]}, now))(t)
 	order.Body = model.Body{State: model.BodyRead, Text: strings.Repeat("hush", 100_000)}
 	decide(order)
 	must(0, shop.Settle(ctx, decide(request("GET", "/files/hush-key-1.json?sig=hush-\xff")), &model.Outcome{Abandoned: true}, now))(t)
 
 	asked := request("POST", "/orders")
-	asked.Wiring = nil
+	asked.Proxy = nil
 	asked.Peek = true
 	asked.Identity = []model.Entry{{Key: "tenant", Value: "acme"}, {Key: "other", Value: "hush"}}
 	decide(asked)
 	decide(model.Request{Domain: "shop", Event: "import", Attributes: `{"token":"hush-token","rows":{"items":[1,"hush"]}}`})
 	own := model.Descriptor{Hits: 2, Entries: []model.Entry{{Key: "user", Value: "hush-user"}, {Key: "password", Value: "hush"}}}
-	decide(model.Request{Domain: "shop", Wiring: new(model.Wiring), Descriptors: []model.Descriptor{own}})
+	decide(model.Request{Domain: "shop", Proxy: new(model.Proxy), Descriptors: []model.Descriptor{own}})
 	own.Limit = &model.DescriptorLimit{Requests: 9, Unit: model.UnitMinute, Units: 2}
 	for range 2 {
 		decide(model.Request{Domain: "mesh", Descriptors: []model.Descriptor{own, {Hits: 1, Entries: []model.Entry{{Key: "path", Value: "/hooks/hush"}}}}})

@@ -205,19 +205,21 @@ const (
 	Drop
 )
 
-// Outcomes is a range of values of Result.RefusedBy, with both ends included.
-// Admission is the value NoTest, so the zero Outcomes is admission alone.
-type Outcomes struct {
+// RefusedByRange is a range of values of Result.RefusedBy, with both ends included.
+// An admitted request has the value NoTest, so the zero range holds only admission.
+type RefusedByRange struct {
 	First, Last Ref
 }
 
-// AnyOutcome is admission, and refusal by any test.
-var AnyOutcome = Outcomes{First: NoTest, Last: math.MaxInt32}
+// AdmissionOrRefusal holds every value.
+var AdmissionOrRefusal = RefusedByRange{First: NoTest, Last: math.MaxInt32}
 
-// RefusalBy is refusal by one of the tests from first to last.
-func RefusalBy(first, last Ref) Outcomes { return Outcomes{First: first, Last: last} }
+// RefusalBy holds a refusal by one of the tests from first to last.
+func RefusalBy(first, last Ref) RefusedByRange { return RefusedByRange{First: first, Last: last} }
 
-func (o Outcomes) include(refusedBy Ref) bool { return o.First <= refusedBy && refusedBy <= o.Last }
+func (r RefusedByRange) includes(refusedBy Ref) bool {
+	return r.First <= refusedBy && refusedBy <= r.Last
+}
 
 // Write changes a cell. Writes run in order, after the tests with Take have added their needs.
 type Write struct {
@@ -231,8 +233,8 @@ type Write struct {
 
 	// If must hold, or the write is skipped.
 	If If
-	// On is the outcomes for which the write runs. Left out, it runs only if the request is admitted.
-	On Outcomes
+	// On is AdmissionOrRefusal, or comes from RefusalBy. Left out, the write runs only if the request is admitted.
+	On RefusedByRange
 	// OnlyWindow, unless it is 0, restricts the write to the window that ends at that time, so that a late refund cannot
 	// reach a newer window. The write is skipped if the cell is in another window. On a sliding counter it may also
 	// name the previous window, and N is then added to that window's count.

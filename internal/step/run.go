@@ -110,7 +110,7 @@ func (r *Result) takeNeeds(p *Program) {
 func (r *Result) runWrites(p *Program) {
 	for i := range p.Writes {
 		write := &p.Writes[i]
-		if write.On.include(r.RefusedBy) && r.Holds(write.If) {
+		if write.On.includes(r.RefusedBy) && r.Holds(write.If) {
 			r.Ran[i] = r.apply(p, write)
 		}
 	}

@@ -66,7 +66,7 @@ func TestRescalingABucketRoundsUpByLessThanAPart(t *testing.T) {
 }
 
 func TestAResultKeepsNothingOfTheLastProgram(t *testing.T) {
-	p := &Program{Now: 1, Cells: []Cell{{End: 9}}, Tests: []Test{{Need: 1, Rank: 1}}, Writes: []Write{{N: 1, On: AnyOutcome}}}
+	p := &Program{Now: 1, Cells: []Cell{{End: 9}}, Tests: []Test{{Need: 1, Rank: 1}}, Writes: []Write{{N: 1, On: AdmissionOrRefusal}}}
 	var r Result
 	r.Reset(p)
 	Run(p, &r)

@@ -51,7 +51,7 @@ func (e *Env) Assume(f *Frame, callers []*Expr, values []string) {
 func (e *Env) nothingSent() Unsent {
 	kept := e.allUnsent.Load()
 	if kept == nil || len(*kept) != len(e.Facts) { // Facts grows while the policy is compiled.
-		kept = new(e.Unsent(new(model.Wiring)))
+		kept = new(e.Unsent(new(model.Proxy)))
 		e.allUnsent.Store(kept)
 	}
 	return *kept

@@ -108,11 +108,11 @@ func (e *Env) Start(f *Frame, req *model.Request, unsent Unsent) {
 // A nil Unsent means that all are sent.
 type Unsent []ref.Val
 
-// Unsent compares a proxy's wiring with the facts that the policy needs.
-func (e *Env) Unsent(wiring *model.Wiring) Unsent {
+// Unsent compares what a proxy sends with the facts that the policy needs.
+func (e *Env) Unsent(proxy *model.Proxy) Unsent {
 	unsent := make(Unsent, len(e.Facts))
 	for i, fact := range e.Facts {
-		if !wiring.Sends(fact) {
+		if !proxy.Sends(fact) {
 			unsent[i] = factNotSent(fact)
 		}
 	}

@@ -17,8 +17,8 @@ func (p *plan) setBodyFields(d *model.Decision, fields []policy.BodyField) {
 	if len(fields) == 0 || p.policyInShadow {
 		return // A policy in shadow edits no body, since the edit could change the client's response.
 	}
-	if wiring := p.frame.Request.Wiring; !wiring.Sends(model.Fact{Kind: model.FactBodyEdit}) {
-		if !wiring.Replayed {
+	if proxy := p.frame.Request.Proxy; !proxy.Sends(model.Fact{Kind: model.FactBodyEdit}) {
+		if !proxy.Replayed {
 			p.note(model.NoteFactNotSent, "", "only ext_proc can set a field of the body; generate Envoy's config again")
 		}
 		return

@@ -18,10 +18,15 @@ type claim struct {
 	pauseMillis int64
 	// reserved is what the request holds, besides its cost, until it ends.
 	reserved int64
-	// windowEnd is the end of the window that the cost was spent in, so that a late refund cannot reach a newer window.
-	// A slot has its expiry here, and a bucket the time of the spending. It is 0 if nothing can be given back,
-	// and until the receipt is written.
+
+	// At most one of these three is set, and only once the program has run and has counted the request.
+	// windowEnd is when the counter that took the cost empties. It keeps a late refund out of a newer window.
 	windowEnd int64
+	// slotExpiry is when the request's slot is freed, if nothing frees it sooner.
+	slotExpiry int64
+	// tokensTakenAt is when a bucket gave its tokens.
+	tokensTakenAt int64
+
 	// A bucket counts in parts of a token. It regains rate parts each millisecond, and scale parts make a token.
 	rate, scale int64
 	// anchor is the point at which the caller's days, weeks or months begin.
@@ -33,6 +38,11 @@ type claim struct {
 	// onlyHistory is set if the request is in the history but took nothing from the limit's own count, as when a limit
 	// in shadow has no room.
 	onlyHistory bool
+}
+
+// wasCounted reports whether the request is known to have been counted. Only then can its cost be given back.
+func (c *claim) wasCounted() bool {
+	return c.windowEnd != 0 || c.slotExpiry != 0 || c.tokensTakenAt != 0
 }
 
 // setPause sets the length of a cooldown or a penalty, and the cost that goes with that length.

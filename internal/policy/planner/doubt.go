@@ -69,8 +69,7 @@ func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) boo
 
 	// The live request had the fact that a replayed log lacks. So a later rule, such as one for clients with no key,
 	// must not apply in this rule's place.
-	wiring := p.frame.Request.Wiring
-	logLacksFact := d.cause.Kind == model.NoteFactNotSent && wiring != nil && wiring.Replayed
+	logLacksFact := d.cause.Kind == model.NoteFactNotSent && p.frame.Request.Proxy.IsReplayed()
 	if logLacksFact {
 		d.action = passes
 	} else {

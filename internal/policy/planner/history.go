@@ -54,7 +54,7 @@ func (p *plan) addHistoryWrite(applied *appliedLimit) {
 
 	write := step.Write{Op: step.Add, Cell: p.addKeyedCell(applied.limit, cell), N: gain, If: applied.servesIf()}
 	if p.policyInShadow || applied.historyCost < 0 {
-		write.On = step.AnyOutcome
+		write.On = step.AdmissionOrRefusal
 	}
 	p.program.AddWrite(write)
 }

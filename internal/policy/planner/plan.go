@@ -135,7 +135,7 @@ func (p *plan) reset(planner *Planner, req *model.Request, now int64) {
 	}
 	p.headers.reset()
 	p.program.Reset(planner.Needs().Domain, now)
-	planner.Env.Start(&p.frame, req, planner.unsentFacts(req.Wiring))
+	planner.Env.Start(&p.frame, req, planner.unsentFacts(req.Proxy))
 	p.frame.SetNow(now)
 }
 

@@ -47,9 +47,9 @@ type Planner struct {
 
 	// plans holds the *plan values that are free for reuse.
 	plans sync.Pool
-	// unsentByWiring caches the results of unsentFacts, by *model.Wiring. wiringsSeen counts the entries ever added.
-	unsentByWiring sync.Map
-	wiringsSeen    atomic.Int64
+	// unsentByProxy caches the results of unsentFacts, by *model.Proxy. proxiesSeen counts the entries ever added.
+	unsentByProxy sync.Map
+	proxiesSeen   atomic.Int64
 }
 
 var _ engine.Planner = (*Planner)(nil)
@@ -116,20 +116,20 @@ func (pl *Planner) startPlan(req *model.Request, now int64) (*plan, error) {
 }
 
 // unsentFacts returns the facts that the policy reads and a proxy's config does not send.
-func (pl *Planner) unsentFacts(wiring *model.Wiring) expr.Unsent {
+func (pl *Planner) unsentFacts(proxy *model.Proxy) expr.Unsent {
 	// A deployment has only a few configs, so emptying the cache now and then is enough to bound it.
 	const maxCached = 1024
 
-	if wiring == nil || len(pl.Env.Facts) == 0 {
+	if proxy == nil || len(pl.Env.Facts) == 0 {
 		return nil
 	}
-	if cached, ok := pl.unsentByWiring.Load(wiring); ok {
+	if cached, ok := pl.unsentByProxy.Load(proxy); ok {
 		return cached.(expr.Unsent)
 	}
-	if pl.wiringsSeen.Add(1)%maxCached == 0 {
-		pl.unsentByWiring.Clear()
+	if pl.proxiesSeen.Add(1)%maxCached == 0 {
+		pl.unsentByProxy.Clear()
 	}
-	unsent := pl.Env.Unsent(wiring)
-	pl.unsentByWiring.Store(wiring, unsent)
+	unsent := pl.Env.Unsent(proxy)
+	pl.unsentByProxy.Store(proxy, unsent)
 	return unsent
 }

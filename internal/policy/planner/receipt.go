@@ -24,8 +24,10 @@ func (p *plan) writeReceipt(receipt *model.Receipt) {
 		case !hasTaken:
 			applied.onlyHistory = true
 		case limit.Kind.HasSlots():
-			applied.windowEnd = applied.span.End
-			receipt.SlotsUntil = max(receipt.SlotsUntil, applied.windowEnd)
+			applied.slotExpiry = applied.span.End
+			receipt.SlotsUntil = max(receipt.SlotsUntil, applied.slotExpiry)
+		case limit.Kind == policy.Bucket:
+			applied.tokensTakenAt = p.result.Cells[applied.cell].Time
 		default:
 			applied.windowEnd = p.result.Cells[applied.cell].Time
 		}
@@ -89,7 +91,7 @@ func (pl *Planner) RebuildReceipt(req *model.Request, now int64) ([]byte, error)
 		case applied.cost < 0:
 			// The request gave back, and took nothing.
 		case limit.Kind.HasSlots() && req.ID != "":
-			applied.windowEnd = applied.span.End
+			applied.slotExpiry = applied.span.End
 			data = p.appendClaim(data, applied)
 		case actsOnOutcome && applied.primary == noPrimary:
 			data = p.appendClaim(data, applied)

@@ -15,14 +15,21 @@ import (
 // a text are each a length and then that many bytes.
 //
 //	Tag          Text             Numbers
-//	a limit's ID the caller       cost, windowEnd, then a window's anchor and allowance, or a bucket's rate and scale
+//	a limit's ID the caller       those of a claim, below
 //	"+"          none             what the claim before it has reserved
 //	"!"          none             none; the claim before it is on a count that has notices
 //	"%"          none             the end of that claim's period in the history, and 1 if it is only in the history
 //	"=" + name   the let's value  none
 //	"@"          none             the time of admission
 //
-// A record with a limit's ID is a claim. A cooldown's claim has the pause's milliseconds in place of the cost.
+// A record with a limit's ID is a claim. Its numbers are these fields of claim, with times in Unix milliseconds:
+//
+//	a window    cost, windowEnd, anchor, allowance
+//	a cooldown  pauseMillis, windowEnd
+//	a slot      cost, slotExpiry
+//	a bucket    cost, tokensTakenAt, rate, scale
+//	a balance   cost, windowEnd
+//
 // Envoy holds the data in base64 with no padding. An allowance of 0 means that the allowance is unknown.
 // The `let` variables that follow a claim have the values that the claim's limit saw.
 // Limits are named by their ID, so a receipt can be settled after the policy has been edited.
@@ -66,8 +73,12 @@ func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 		numbers = recordNumbers{c.cost, c.windowEnd, int64(c.anchor), c.allowance}
 	case c.limit.Kind.IsPause():
 		numbers = recordNumbers{c.pauseMillis, c.windowEnd}
+	case c.limit.Kind.HasSlots():
+		numbers = recordNumbers{c.cost, c.slotExpiry}
+	case c.limit.Kind == policy.Bucket:
+		numbers = recordNumbers{c.cost, c.tokensTakenAt, c.rate, c.scale}
 	default:
-		numbers = recordNumbers{c.cost, c.windowEnd, c.rate, c.scale}
+		numbers = recordNumbers{c.cost, c.windowEnd}
 	}
 	data = appendRecord(data, c.limit.ID, c.caller, numbers)
 
@@ -165,16 +176,23 @@ func (r *receipt) parse(p *policy.Policy, data []byte) error {
 }
 
 func claimOf(limit *policy.Limit, caller []byte, numbers recordNumbers) claim {
-	c := claim{limit: limit, caller: caller, cost: numbers[0], windowEnd: numbers[1]}
+	c := claim{limit: limit, caller: caller, cost: numbers[0]}
 	switch {
 	case limit.Kind.IsWindow():
+		c.windowEnd = numbers[1]
 		c.anchor = window.Anchor(numbers[2])
 		c.allowance = numbers[3]
 	case limit.Kind.IsPause():
 		c.setPause(numbers[0])
-	default:
+		c.windowEnd = numbers[1]
+	case limit.Kind.HasSlots():
+		c.slotExpiry = numbers[1]
+	case limit.Kind == policy.Bucket:
+		c.tokensTakenAt = numbers[1]
 		c.rate = numbers[2]
 		c.scale = numbers[3]
+	default:
+		c.windowEnd = numbers[1]
 	}
 	return c
 }

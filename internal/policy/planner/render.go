@@ -18,7 +18,7 @@ type chosenRefusal struct {
 	retryAfter int64
 }
 
-// Render fills an empty decision from the program's result or, if d.StoreErr is set, without it.
+// Render implements engine.Plan.
 func (p *plan) Render(d *model.Decision) {
 	var chosen *chosenRefusal
 	if d.StoreErr == nil {

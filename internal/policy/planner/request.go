@@ -102,9 +102,9 @@ func (p *plan) readBody() {
 		unreadable = p.isMislabelled(contentType, req.Body.Text)
 	case bodyRoute.Method == http.MethodGet && strings.EqualFold(req.Method, http.MethodHead):
 		// A config that names only GET for this route sends no body with a HEAD.
-	case req.Wiring != nil:
+	case req.Proxy != nil:
 		// If Envoy sends this route's bodies and did not send this one, it read the path as another route's.
-		unreadable = req.Wiring.Sends(model.Fact{Kind: model.FactBody, Name: bodyRoute.Pattern()})
+		unreadable = req.Proxy.Sends(model.Fact{Kind: model.FactBody, Name: bodyRoute.Pattern()})
 	}
 	if unreadable && enforced {
 		p.rejection = p.policy.BuiltIn.InvalidRequest

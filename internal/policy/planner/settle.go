@@ -68,7 +68,7 @@ func (pl *Planner) ExtractBodyValues(outcome *model.Outcome) *model.Outcome {
 func (s *settler) settle(c *claim) {
 	limit := c.limit
 	s.frame.Cost = c.cost
-	refunds := (c.windowEnd != 0 || c.onlyHistory) && s.holds(limit, limit.Refund)
+	refunds := (c.wasCounted() || c.onlyHistory) && s.holds(limit, limit.Refund)
 
 	switch limit.Kind {
 	case policy.Concurrent:
@@ -137,7 +137,7 @@ func (s *settler) nameSlot(c *claim) {
 	}
 	key := cellkey.Append(nil, limit, cellkey.Own, c.caller)
 	s.out.Named = append(s.out.Named, engine.NamedSlot{
-		Name: name, Key: string(key), ID: s.receipt.slotID, AdmittedAt: s.receipt.admittedAt, Until: c.windowEnd,
+		Name: name, Key: string(key), ID: s.receipt.slotID, AdmittedAt: s.receipt.admittedAt, Until: c.slotExpiry,
 	})
 }
 
@@ -154,11 +154,7 @@ func (s *settler) freeReserve(c *claim) {
 
 // giveBack gives back an amount that a claim took: to a bucket, a balance, or the window that the amount came from.
 func (s *settler) giveBack(c *claim, amount int64) {
-	write := step.Write{Op: step.Add, N: -c.inCellUnits(amount)}
-	if c.limit.Kind != policy.Bucket {
-		write.OnlyWindow = c.windowEnd
-	}
-	s.write(c, write)
+	s.write(c, step.Write{Op: step.Add, N: -c.inCellUnits(amount), OnlyWindow: c.windowEnd})
 }
 
 // chargeOf returns what a limit's `charge` makes of the response. refunded says whether the cost was given back.

@@ -96,9 +96,7 @@ func (p *plan) checkEndReport(applied *appliedLimit) error {
 	if limit.Kind.HasSlots() {
 		// Only a timeout would free the slots. A limit with `outage: pass` or `outage: refuse` follows that setting
 		// instead. A replay leaves the limit out, since the live requests did free their slots.
-		wiring := p.frame.Request.Wiring
-		isReplayed := wiring != nil && wiring.Replayed
-		if limit.Outage != policy.OutageLocal || isReplayed {
+		if limit.Outage != policy.OutageLocal || p.frame.Request.Proxy.IsReplayed() {
 			return err
 		}
 		effect = "this limit's slots may be freed only by their timeout"
@@ -210,7 +208,8 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 		return p.program.AddTest(test) // A penalty is started by an escalation, and not by its own requests.
 	}
 
-	// Usually the test's Need is exactly the cost, and is spent only on admission. Take then spends it, with no write.
+	// Usually the test's Need is exactly the cost, and is spent only on admission.
+	// Setting test.Take then spends it, and no step.Write is needed.
 	needIsCost := !limit.Kind.HasSlots() && applied.cost > 0 && p.costPlannedSoFar(applied) == 0
 	if needIsCost && limit.Spend == policy.SpendAdmitted {
 		test.Take = true
@@ -223,15 +222,15 @@ func (p *plan) addTestAndSpend(applied *appliedLimit, test step.Test) step.Ref {
 	case limit.Kind.HasSlots() && applied.cost < 0:
 		write.Op = step.Drop
 		write.N = -applied.cost
-		write.On = step.AnyOutcome
+		write.On = step.AdmissionOrRefusal
 	case limit.Kind.HasSlots():
 		write.Op = step.Lease
 		write.ID = p.ensureSlotID()
 	case applied.cost < 0 || limit.Spend == policy.SpendIfRoom:
-		write.On = step.AnyOutcome
+		write.On = step.AdmissionOrRefusal
 	case limit.Spend == policy.SpendAlways:
 		write.If = test.If
-		write.On = step.AnyOutcome
+		write.On = step.AdmissionOrRefusal
 	}
 	p.program.AddWrite(write)
 	return p.program.AddTest(test)

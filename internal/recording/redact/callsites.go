@@ -16,7 +16,7 @@ func (r *redactor) recordCallSites(live, redacted model.Request) {
 		return
 	}
 
-	live.Wiring = nil // No fact must fail for being unsent.
+	live.Proxy = nil // No fact must fail for being unsent.
 	liveFrame, err := r.planner.Frame(&live)
 	if err != nil {
 		return

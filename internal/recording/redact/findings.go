@@ -51,7 +51,7 @@ func examine(p *planner.Planner, live *model.Request) findings {
 	}
 
 	trial := *live
-	trial.Wiring = nil // No fact must fail for being unsent.
+	trial.Proxy = nil // No fact must fail for being unsent.
 	frame, err := p.Frame(&trial)
 	if err != nil {
 		return found // The request is an invalid event, of which the policy evaluates nothing.

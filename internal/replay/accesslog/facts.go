@@ -54,7 +54,7 @@ func (p *Parser) isKnown(slotIndex int, entry *Entry) bool {
 }
 
 func (p *Parser) buildFacts(entry *Entry, recorded *recording.Request) (*recording.Facts, error) {
-	facts := &recording.Facts{Wiring: model.Wiring{Replayed: true}}
+	facts := &recording.Facts{Proxy: model.Proxy{Replayed: true}}
 	if p.slots[slotTurnikeRequest].value != "" {
 		var err error
 		facts, err = recording.ParseFacts(recorded.Facts)
@@ -64,7 +64,7 @@ func (p *Parser) buildFacts(entry *Entry, recorded *recording.Request) (*recordi
 	}
 
 	// How the request ended is known only from the log's own fields, whatever Turnike was told at the time.
-	known := slices.DeleteFunc(facts.Wiring.Facts, func(fact model.Fact) bool {
+	known := slices.DeleteFunc(facts.Proxy.Facts, func(fact model.Fact) bool {
 		ofResponse := []model.FactKind{model.FactReport, model.FactResponseHeader, model.FactResponseBody}
 		return slices.Contains(ofResponse, fact.Kind)
 	})
@@ -84,7 +84,7 @@ func (p *Parser) buildFacts(entry *Entry, recorded *recording.Request) (*recordi
 			}
 		}
 	}
-	facts.Wiring.Facts = known
+	facts.Proxy.Facts = known
 	return facts, nil
 }
 

@@ -33,7 +33,7 @@ func parseAndDescribe(c Config, line string) string {
 	}
 	r := e.Request
 	return fmt.Sprintf("%s %s %s %s %s %v %v %v | {%d %v %d} %v %v | %v", e.StartTime, r.Method, r.Host, r.Path, r.Address, r.Headers, r.Identity, r.Descriptors,
-		e.Outcome.Status, e.Outcome.Headers, e.Outcome.BytesReceived, e.Duration, e.Limited, e.Facts.Wiring.Facts)
+		e.Outcome.Status, e.Outcome.Headers, e.Outcome.BytesReceived, e.Duration, e.Limited, e.Facts.Proxy.Facts)
 }
 
 func TestAnNginxUserCanHaveAnyText(t *testing.T) {

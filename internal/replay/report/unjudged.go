@@ -65,7 +65,7 @@ func (s *Summary) missingFactsTable() Table {
 
 		missing := map[string]bool{} // Several facts can have one description.
 		for _, fact := range policy.Planner.Needs().Facts {
-			if !key.descriptorsOnly && !key.facts.Wiring.Sends(fact) {
+			if !key.descriptorsOnly && !key.facts.Proxy.Sends(fact) {
 				missing[describeFact(fact)] = true
 			}
 		}

@@ -15,7 +15,7 @@
 // flight that failed, the flight's additions are not sent again, and may be lost. The backlog never carries a new
 // lease, so a slot that is given out during an outage is known only to that replica.
 //
-// An exchange is a flight that no request waits for. It sends one cell's backlog to Redis, and reads the cell back.
+// An exchange is a flight that belongs to no request. It sends one cell's backlog to Redis, and reads the cell back.
 //
 // flight.go follows one program, and forecast.go forecasts what the flights will take. table.go has the copy,
 // refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.

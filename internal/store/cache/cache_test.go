@@ -157,7 +157,7 @@ func TestARefusedFloodThatSpendsIsCountedInFull(t *testing.T) {
 		cell := hourly(step.Counter, "c")
 		program := take(cell, 10)
 		program.Tests[0].Take = false
-		program.Writes = []step.Write{{Op: step.Add, N: 1, On: step.AnyOutcome}}
+		program.Writes = []step.Write{{Op: step.Add, N: 1, On: step.AdmissionOrRefusal}}
 		r.wantAdmitted(10, 500, program)
 		r.recover()
 		r.wantStored(500, cell)

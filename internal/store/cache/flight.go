@@ -22,7 +22,8 @@ type flight struct {
 	store *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
-	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
+	// forecast is what the program added to each of its cells when it last ran on the copy, or zeros if it has not.
+	// The copy holds that much room back until the job ends.
 	forecast []int64
 
 	// place is the flight's index in Store.toForecast, or notListed.
@@ -88,10 +89,10 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	}
 
 	f.jobs = append(f.jobs, &f.job)
-	// Two kinds of job join the queue even if Redis is behind: bookkeeping, which is worth doing late, and a request that
-	// only Redis can admit. The queue's size and timeout still apply.
-	queueEvenIfBehind := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
-	if !queueEvenIfBehind {
+	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
+	// That gains nothing for bookkeeping, which is worth doing late, or for a request that only Redis can admit.
+	worthQueueingAnyway := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
+	if maxWait > 0 && !worthQueueingAnyway {
 		f.job.MaxQueueLag = maxWait
 	}
 	return false

@@ -7,12 +7,12 @@
 //     one Redis master. If that shard is down, the job fails at once.
 //  2. The job joins the shard's queue (queue.go) as a submission. The queue gathers submissions into batches, of which
 //     several can be out at once. Each batch has a goroutine that sends it.
-//  3. shard.roundTrip (send.go) makes one script.Call for each hash tag in the batch, and sends them
+//  3. shard.roundTrip (send.go) makes one script.Eval for each hash tag in the batch, and sends them
 //     together. If the address is known to be a single Redis, and not a Cluster or a proxy (endpoint.go), the whole
-//     batch is one call.
+//     batch is one Eval.
 //  4. In Redis, run.lua reads each key once, runs the programs in order, and writes the keys that changed.
 //     Only leases are read and changed by each program as it runs.
-//  5. From the reply, the script.Call works out each job's result.
+//  5. From the reply, the script.Eval works out each job's result.
 //  6. The batch's goroutine calls each job's Done.
 //
 // A job is sent again only if it surely did not run, as after MOVED. It then goes in no batch, through the router

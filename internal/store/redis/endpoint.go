@@ -20,7 +20,7 @@ const (
 	maybeProxy endpointKind = iota
 	// slotted refuses a command with keys in two hash slots, as a Cluster's node and a sharded Redis Enterprise do.
 	slotted
-	// oneServer holds every key itself. Only there may a script call mix hash tags.
+	// oneServer holds every key itself. Only there may one script.Eval mix hash tags.
 	oneServer
 )
 

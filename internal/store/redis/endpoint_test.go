@@ -176,7 +176,7 @@ func TestOnlyAProvenServerGetsMixedTags(t *testing.T) {
 		other := charge(start, counter("c"))
 		other.Domain = "other"
 		jobs := []*job{{Job: &store.Job{Program: charge(start, counter("c"))}}, {Job: &store.Job{Program: other}}}
-		return len(open(t, Config{URL: url}).layout.Load().owner(0).encodeCalls(&batch{jobs: jobs}))
+		return len(open(t, Config{URL: url}).layout.Load().owner(0).encodeEvals(&batch{jobs: jobs}))
 	}
 
 	url := "redis://turnike:secret@" + server.Addr + longTimeout

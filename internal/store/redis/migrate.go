@@ -26,22 +26,22 @@ var (
 // Leases are not a string, and create_empty.lua takes "" as the sign to make a set.
 var emptyValues = [...]string{step.Counter: "1 0", step.Sliding: "0 0 0", step.Bucket: "0 0 1", step.Leases: ""}
 
-// runDuringMigration runs a call of one job that has just failed with TRYAGAIN, and leaves the outcome in the job.
+// runDuringMigration runs an eval of one job that has just failed with TRYAGAIN, and leaves the outcome in the job.
 //
 // While a hash slot migrates, Redis runs a script of several keys only on a master where all of them exist.
 // So the missing keys are first created empty, which puts them on the new master. If other keys are still on the old
 // master, the job waits for them to move. The job does not wait if another has lately timed out that way
 // (Store.migrationStalled).
-func (s *Store) runDuringMigration(ctx context.Context, call *script.Call, job *job) {
+func (s *Store) runDuringMigration(ctx context.Context, eval *script.Eval, job *job) {
 	tryAgain := job.Err
-	if err := s.createMissingKeys(ctx, call.Keys(), job.Program.Cells); err != nil {
+	if err := s.createMissingKeys(ctx, eval.Keys(), job.Program.Cells); err != nil {
 		return // The job keeps its TRYAGAIN.
 	}
 
 	deadline, _ := ctx.Deadline()
 	var pause backoff
 	for {
-		err := s.runUnbatched(ctx, call, job)
+		err := s.runUnbatched(ctx, eval, job)
 		if err == nil {
 			return
 		}

@@ -23,9 +23,9 @@ const (
 )
 
 var (
-	errQueueFull     = fmt.Errorf("%w: too many calls are waiting for it", store.ErrSlow)
-	errWaitedTooLong = fmt.Errorf("%w: a call waited too long for it, and was not sent", store.ErrSlow)
-	errBehind        = fmt.Errorf("%w: earlier calls have waited longer than this one can", store.ErrSlow)
+	errQueueFull     = fmt.Errorf("%w: too many requests are waiting for it", store.ErrSlow)
+	errWaitedTooLong = fmt.Errorf("%w: a request waited too long for it, and was not sent", store.ErrSlow)
+	errBehind        = fmt.Errorf("%w: earlier requests have waited longer than this one can", store.ErrSlow)
 )
 
 // lastSendNumber is the highest store.Job.SendNumber so far.
@@ -67,8 +67,8 @@ type batch struct {
 	// jobs are those of all the submissions.
 	jobs             []*job
 	sentAt, deadline time.Time
-	// scriptCalls is memory for the batch's calls of the script.
-	scriptCalls []script.Call
+	// evals is memory for the batch's runs of the script.
+	evals []script.Eval
 }
 
 var batchPool = sync.Pool{New: func() any { return new(batch) }}
@@ -110,12 +110,12 @@ func (q *queue) startSenderIfDue() {
 	unanswered := q.submissionsOut + len(q.waiting)
 	if len(q.waiting)*q.distance.targetBatchesOut() >= unanswered {
 		q.senderPending = true
-		go q.send()
+		go q.runSender()
 	}
 }
 
-// send sends one batch after another, until a batch returns and this goroutine is not needed for the next.
-func (q *queue) send() {
+// runSender sends one batch after another, until a batch returns and this goroutine is not needed for the next.
+func (q *queue) runSender() {
 	current := batchPool.Get().(*batch)
 	defer batchPool.Put(current)
 

@@ -13,7 +13,7 @@ import (
 	"github.com/turnike/turnike/internal/store/redis/topology"
 )
 
-var errMasterReplaced = errors.New("the master was replaced while the call waited")
+var errMasterReplaced = errors.New("the master was replaced while the request waited")
 
 // roundTrip sends a batch to the master, and gives each job its result or an error.
 func (sh *shard) roundTrip(b *batch) {
@@ -32,18 +32,18 @@ func (sh *shard) roundTrip(b *batch) {
 	client := sh.clients.Load().batches
 
 	var failure error
-	if calls := sh.encodeCalls(b); len(calls) == 1 {
-		failure = sh.readReply(&calls[0], calls[0].Exec(ctx, client))
+	if evals := sh.encodeEvals(b); len(evals) == 1 {
+		failure = sh.readReply(&evals[0], evals[0].Exec(ctx, client))
 	} else {
-		failure = sh.pipeline(ctx, client, calls)
+		failure = sh.pipeline(ctx, client, evals)
 	}
 	sh.store.observe(time.Since(b.sentAt), len(b.jobs), failure)
 }
 
-// encodeCalls returns one script call for each hash tag in a batch, or a single call if Redis is known to be
-// neither a Cluster nor a proxy. Two tags in the same hash slot still get separate calls, since a proxy hashes tags in
-// its own way. encodeCalls may reorder the batch's jobs, but those of each hash tag keep their order.
-func (sh *shard) encodeCalls(b *batch) []script.Call {
+// encodeEvals returns one eval for each hash tag in a batch, or a single eval if Redis is known to be
+// neither a Cluster nor a proxy. Two tags in the same hash slot still get separate evals, since a proxy hashes tags in
+// its own way. encodeEvals may reorder the batch's jobs, but those of each hash tag keep their order.
+func (sh *shard) encodeEvals(b *batch) []script.Eval {
 	jobs := b.jobs
 	mixTags := sh.kind() == oneServer
 	if !mixTags {
@@ -56,52 +56,52 @@ func (sh *shard) encodeCalls(b *batch) []script.Call {
 		for size < len(jobs) && (mixTags || compareTags(jobs[size], jobs[0]) == 0) {
 			size++
 		}
-		if count == len(b.scriptCalls) {
-			b.scriptCalls = append(b.scriptCalls, script.Call{})
+		if count == len(b.evals) {
+			b.evals = append(b.evals, script.Eval{})
 		}
-		sh.store.encode(&b.scriptCalls[count], jobs[:size])
+		sh.store.encode(&b.evals[count], jobs[:size])
 		count++
 		jobs = jobs[size:]
 	}
-	return b.scriptCalls[:count]
+	return b.evals[:count]
 }
 
-// encode resets call, and encodes the jobs into it.
-func (s *Store) encode(call *script.Call, jobs []*job) {
-	call.Reset(s.prefix, s.fixedTTL)
+// encode resets eval, and encodes the jobs into it.
+func (s *Store) encode(eval *script.Eval, jobs []*job) {
+	eval.Reset(s.prefix, s.fixedTTL)
 	for _, job := range jobs {
-		call.Add(job.Job)
+		eval.Add(job.Job)
 	}
-	call.Encode()
+	eval.Encode()
 }
 
 func compareTags(a, b *job) int {
 	return cmp.Or(cmp.Compare(a.Program.Partition, b.Program.Partition), cmp.Compare(a.Program.Domain, b.Program.Domain))
 }
 
-// pipeline sends several script calls in one round trip, and reads their replies. It returns the first failure.
-func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, calls []script.Call) error {
-	commands := make([]rueidis.Completed, len(calls))
-	for i := range calls {
-		commands[i] = calls[i].Evalsha(client)
+// pipeline sends several evals in one round trip, and reads their replies. It returns the first failure.
+func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, evals []script.Eval) error {
+	commands := make([]rueidis.Completed, len(evals))
+	for i := range evals {
+		commands[i] = evals[i].Evalsha(client)
 	}
 
 	var failure error
 	for i, reply := range client.DoMulti(ctx, commands...) {
 		if topology.HasCode(reply.Error(), codeNoScript) {
-			reply = calls[i].Exec(ctx, client)
+			reply = evals[i].Exec(ctx, client)
 		}
-		if err := sh.readReply(&calls[i], reply); failure == nil {
+		if err := sh.readReply(&evals[i], reply); failure == nil {
 			failure = err
 		}
 	}
 	return failure
 }
 
-// readReply turns a reply into the results of the call's jobs, and returns the error if the call has failed for good.
-// It returns nil for a call that Redis did not run, whose jobs will be resent.
-func (sh *shard) readReply(call *script.Call, reply rueidis.RedisResult) error {
-	err := call.ComputeResults(reply)
+// readReply turns a reply into the results of the eval's jobs, and returns the error if the eval has failed for good.
+// It returns nil for an eval that Redis did not run, whose jobs will be resent.
+func (sh *shard) readReply(eval *script.Eval, reply rueidis.RedisResult) error {
+	err := eval.ComputeResults(reply)
 	sh.noteOutcome(err)
 	if canResend(err) {
 		return nil
@@ -116,18 +116,18 @@ func (s *Store) resend(retried *job, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 
-	var call script.Call
-	s.encode(&call, []*job{retried})
-	err := s.runUnbatched(ctx, &call, retried)
+	var eval script.Eval
+	s.encode(&eval, []*job{retried})
+	err := s.runUnbatched(ctx, &eval, retried)
 	if topology.HasCode(err, codeTryAgain) {
-		s.runDuringMigration(ctx, &call, retried)
+		s.runDuringMigration(ctx, &eval, retried)
 		err = retried.Err
 	}
 	s.observe(time.Since(began), 1, err)
 }
 
-// runUnbatched runs a call of one job on whichever master has its keys.
-func (s *Store) runUnbatched(ctx context.Context, call *script.Call, retried *job) error {
+// runUnbatched runs an eval of one job on whichever master has its keys.
+func (s *Store) runUnbatched(ctx context.Context, eval *script.Eval, retried *job) error {
 	retried.Err = nil
-	return call.ComputeResults(call.Exec(ctx, s.resender))
+	return eval.ComputeResults(eval.Exec(ctx, s.resender))
 }

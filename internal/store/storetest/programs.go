@@ -67,8 +67,8 @@ var programCases = []testCase{
 			{Cell: 1, Need: 1, Capacity: 1, Rank: 1, Take: true, If: step.If{-1}},
 		}
 		addToTally := writes{
-			{Cell: 2, N: 1, If: step.If{-1, -2}, On: step.AnyOutcome}, // if neither has room
-			{Cell: 2, N: 10, If: step.If{1, -2}},                      // if the pool has room
+			{Cell: 2, N: 1, If: step.If{-1, -2}, On: step.AdmissionOrRefusal}, // if neither has room
+			{Cell: 2, N: 10, If: step.If{1, -2}},                              // if the pool has room
 		}
 
 		first := t.run(c, poolThenReserve, addToTally)
@@ -91,7 +91,7 @@ var programCases = []testCase{
 
 	{"a tentative answer writes nothing", func(t *timeline) {
 		c := counter("c", 1000)
-		alwaysAdd := writes{{N: 1, On: step.AnyOutcome}}
+		alwaysAdd := writes{{N: 1, On: step.AdmissionOrRefusal}}
 		tentative := step.Test{Cell: step.NoCell, Need: 1, Rank: 2, Wait: 5, Tentative: true}
 		final := step.Test{Cell: step.NoCell, Need: 1, Rank: 1}
 

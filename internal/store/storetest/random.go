@@ -172,7 +172,7 @@ func (r *Random) write(p *step.Program) step.Write {
 		Cell: r.rand.IntN(len(p.Cells)),
 		N:    r.number(),
 		If:   r.condition(len(p.Tests)),
-		On:   step.AnyOutcome,
+		On:   step.AdmissionOrRefusal,
 	}
 	if r.oneIn(2) {
 		write.On.First = step.Ref(r.between(0, len(p.Tests)))

@@ -22,14 +22,14 @@ type keyValue struct {
 }
 
 // ComputeResults works out each job's result from Redis's reply, or gives the job an error.
-// It returns an error only if the whole call has failed.
-func (c *Call) ComputeResults(reply rueidis.RedisResult) error {
+// It returns an error only if the whole eval has failed.
+func (e *Eval) ComputeResults(reply rueidis.RedisResult) error {
 	text, err := reply.ToString()
 	if err == nil {
-		err = c.rerunPrograms(text)
+		err = e.rerunPrograms(text)
 	}
 	if err != nil {
-		for _, job := range c.jobs {
+		for _, job := range e.jobs {
 			job.Err = err
 		}
 	}
@@ -38,21 +38,21 @@ func (c *Call) ComputeResults(reply rueidis.RedisResult) error {
 
 // rerunPrograms works out the jobs' results by doing again what the script did.
 // It runs their programs in the same order, starting from the values that the script read.
-func (c *Call) rerunPrograms(text string) error {
+func (e *Eval) rerunPrograms(text string) error {
 	reply := replyReader{rest: text}
-	c.values = c.values[:0]
-	for range c.keys {
+	e.values = e.values[:0]
+	for range e.keys {
 		value, err := reply.nextValue()
 		if err != nil {
 			return err
 		}
-		c.values = append(c.values, value)
+		e.values = append(e.values, value)
 	}
 
-	cellKeys := c.cellKeys
-	for _, job := range c.jobs {
+	cellKeys := e.cellKeys
+	for _, job := range e.jobs {
 		cells := len(job.Program.Cells)
-		if err := c.rerun(job, cellKeys[:cells], &reply); err != nil {
+		if err := e.rerun(job, cellKeys[:cells], &reply); err != nil {
 			return err
 		}
 		cellKeys = cellKeys[cells:]
@@ -60,13 +60,13 @@ func (c *Call) rerunPrograms(text string) error {
 	return nil
 }
 
-// rerun runs one job's program on c.values, and updates those for the jobs that follow. cellKeys has the index of
+// rerun runs one job's program on e.values, and updates those for the jobs that follow. cellKeys has the index of
 // each cell's key. An unreadable key fails only the job; an error is returned only for a bad reply.
-func (c *Call) rerun(job *store.Job, cellKeys []int, reply *replyReader) error {
+func (e *Eval) rerun(job *store.Job, cellKeys []int, reply *replyReader) error {
 	for _, key := range cellKeys {
-		if c.values[key].unreadable {
+		if e.values[key].unreadable {
 			job.Err = fmt.Errorf("the Redis key %q holds something that this version of Turnike did not write; "+
-				"delete the key to count afresh", c.keys[key])
+				"delete the key to count afresh", e.keys[key])
 			return nil
 		}
 	}
@@ -74,7 +74,7 @@ func (c *Call) rerun(job *store.Job, cellKeys []int, reply *replyReader) error {
 	program, result := job.Program, job.Result
 	result.Reset(program)
 	for i, key := range cellKeys {
-		result.Cells[i].State = c.values[key].state
+		result.Cells[i].State = e.values[key].state
 		if program.Cells[i].Kind == step.Leases {
 			live, err := reply.nextCount()
 			if err != nil {
@@ -87,7 +87,7 @@ func (c *Call) rerun(job *store.Job, cellKeys []int, reply *replyReader) error {
 	step.Run(program, result)
 	for i, key := range cellKeys {
 		if result.Cells[i].Changed {
-			c.values[key].state = result.Cells[i].State
+			e.values[key].state = result.Cells[i].State
 		}
 	}
 	return nil

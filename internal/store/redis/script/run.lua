@@ -6,7 +6,7 @@
 -- It replies with only the values that it read, from which Go works out the results. So the arithmetic here must
 -- follow package step operation for operation, and most functions are named as their counterparts there.
 --
--- call.go describes the arguments and the reply, and template.go the encoding of cells, tests and writes.
+-- eval.go describes the arguments and the reply, and template.go the encoding of cells, tests and writes.
 --
 -- Redis creates every table and function here anew for each batch, and each costs about as much as a command.
 -- That is why the state of the keys is in parallel lists, and why a batch of plain programs creates few functions.
@@ -321,8 +321,8 @@ if not allPlain then
   -- runWrites applies the writes that are meant for this admission or refusal. Their ids start at ARGV[idAt].
   local function runWrites(writes, refusedBy, idAt)
     for w = 1, #writes do
-      local op, firstOutcome, lastOutcome, if1, if2 = unpack(writes[w], 1, 5)
-      local inRange = firstOutcome <= refusedBy and refusedBy <= lastOutcome
+      local op, firstRefusedBy, lastRefusedBy, if1, if2 = unpack(writes[w], 1, 5)
+      local inRange = firstRefusedBy <= refusedBy and refusedBy <= lastRefusedBy
       if inRange and holds(if1) and holds(if2) then apply(writes[w], ARGV[idAt]) end
       if op == LEASE or op == DROP then idAt = idAt + 1 end
     end

@@ -157,7 +157,7 @@ func appendTest(out *jsonLists, test *step.Test) {
 	out.close()
 }
 
-// appendWrite writes [op, first outcome, last outcome, if, if, cell, n, only window, test, add, mul, div].
+// appendWrite writes [op, On.First, On.Last, if, if, cell, n, only window, test, add, mul, div].
 // The last four are the write's ExtendBy, and are left out if it has none.
 func appendWrite(out *jsonLists, write *step.Write) {
 	out.open()

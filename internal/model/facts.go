@@ -89,9 +89,9 @@ func (i Identity) Fact() Fact {
 	return Fact{Kind: FactIdentity, Name: fmt.Sprintf("%s=%08x", i.Name, digest)}
 }
 
-// Wiring is the set of facts that one proxy config sends. It can lack some that the policy needs, as when the
-// config is older than the policy. Many requests share one Wiring, so it must not change once it is in use.
-type Wiring struct {
+// Proxy says which facts one config of a proxy sends. They can lack some that the policy needs, as when the config is
+// older than the policy. Many requests share one Proxy, so it must not change once it is in use.
+type Proxy struct {
 	Facts []Fact
 	// AllOf lists the kinds of which every fact is sent. For a proxy that sends all headers, it has FactHeader.
 	AllOf []FactKind
@@ -99,10 +99,13 @@ type Wiring struct {
 	Replayed bool
 }
 
-// Sends reports whether the proxy sends a fact. A nil Wiring sends everything.
-func (w *Wiring) Sends(f Fact) bool {
-	return w == nil || slices.Contains(w.AllOf, f.Kind) || slices.Contains(w.Facts, f)
+// Sends reports whether the proxy sends a fact. A nil Proxy sends everything.
+func (p *Proxy) Sends(f Fact) bool {
+	return p == nil || slices.Contains(p.AllOf, f.Kind) || slices.Contains(p.Facts, f)
 }
+
+// IsReplayed reports whether the traffic is replayed. p may be nil.
+func (p *Proxy) IsReplayed() bool { return p != nil && p.Replayed }
 
 // Needs is all that a policy asks of the proxy in front of it. Envoy's config is generated from it.
 // Hosts, Facts, Statuses, ClientHeaders and UpstreamHeaders are sorted.
