@@ -158,7 +158,7 @@ func (c *Call) ReadIdentity(needs *model.Needs, metadataAt func(path []string, i
 			c.addIdentity(part.Name, metadataAt(wiring.MetadataPath(part), part.List))
 			continue
 		}
-		if wiring.Generated && !slices.Contains(wiring.Strips, part.Header) {
+		if wiring.Generated && !slices.Contains(wiring.Unforgeable, part.Header) {
 			continue // The config is outdated and does not strip this header, so the client could have set it.
 		}
 		c.addIdentity(part.Name, c.Request.Headers.Get(part.Header))

@@ -31,8 +31,8 @@ type Wiring struct {
 	Statuses []int
 	// MetadataHeaders names the response headers that Envoy writes from the metadata of an RLS or ext_proc answer.
 	MetadataHeaders []string
-	// Strips names the request headers that Envoy removes from what a client sends, so that no client can forge them.
-	Strips []string
+	// Unforgeable names the request headers that Envoy strips from what a client sends, so that only Turnike sets them.
+	Unforgeable []string
 	// Lookalikes are other spellings of the headers that the policy reads, such as x_api_key. Envoy removes them, since
 	// some upstreams would read them in place of the header. This is empty in a Wiring that was read from a call.
 	Lookalikes []string
@@ -62,7 +62,7 @@ func For(needs *model.Needs) *Wiring {
 		SendsRequestID:  needs.Slots,
 		Statuses:        needs.Statuses,
 		MetadataHeaders: needs.ClientHeaders,
-		Strips:          headersToStrip(needs),
+		Unforgeable:     headersToStrip(needs),
 		Identity:        needs.Identity,
 	}
 	w.ReportsLostDecisions = w.SendsEndReports() && needs.ReportsLostDecisions

@@ -85,7 +85,7 @@ func (w *Wiring) String() string {
 	}
 	items = appendItem(items, statusesItem, statuses...)
 	items = appendItem(items, writesItem, w.MetadataHeaders...)
-	items = appendItem(items, stripsItem, w.Strips...)
+	items = appendItem(items, stripsItem, w.Unforgeable...)
 	return strings.Join(items, ";")
 }
 
@@ -172,7 +172,7 @@ func (w *Wiring) addItemValue(keyword, value string) error {
 	case writesItem:
 		w.MetadataHeaders = append(w.MetadataHeaders, value)
 	case stripsItem:
-		w.Strips = append(w.Strips, value)
+		w.Unforgeable = append(w.Unforgeable, value)
 	default:
 		kind := slices.IndexFunc(factTypes[:], func(t entryType) bool { return t.wiringItem == keyword })
 		if kind >= 0 {

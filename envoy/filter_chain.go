@@ -155,7 +155,7 @@ func (c *filterChain) perFilterConfig(needs *model.Needs, wiring *descriptors.Wi
 	if c.clientIsPeer && sendsAddress(wiring) {
 		config[peerFilter] = c.typedConfig(setFilterState(peerState, "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"))
 	}
-	if len(wiring.Strips) > 0 || len(wiring.MetadataHeaders) > 0 || len(wiring.Lookalikes) > 0 {
+	if len(wiring.Unforgeable) > 0 || len(wiring.MetadataHeaders) > 0 || len(wiring.Lookalikes) > 0 {
 		config[headersFilter] = c.typedConfig(headerMutationPerRoute(wiring, c.answerNamespace()))
 	}
 	keepsResponse := !wiring.OverExtProc || wiring.LogsRequest // For an end report, or for the access log.

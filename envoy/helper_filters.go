@@ -38,11 +38,11 @@ func setFilterState(name, format string) *statev3.Config {
 	}
 }
 
-// headerMutationPerRoute removes the wiring's Strips and Lookalikes from a request, and writes its MetadataHeaders
-// to the response from the answer's metadata.
+// headerMutationPerRoute removes the wiring's Unforgeable and Lookalikes headers from a request,
+// and writes its MetadataHeaders to the response from the answer's metadata.
 func headerMutationPerRoute(wiring *descriptors.Wiring, answerNamespace string) *mutationv3.HeaderMutationPerRoute {
 	mutations := new(mutationv3.Mutations)
-	for _, name := range wiring.Strips {
+	for _, name := range wiring.Unforgeable {
 		mutations.RequestMutations = append(mutations.RequestMutations, removeHeaderMutation(name))
 	}
 	for _, name := range wiring.Lookalikes {

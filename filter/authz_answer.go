@@ -33,7 +33,7 @@ func (a *answer) writeOKResponse(call *descriptors.Call, needs *model.Needs, d *
 	wiring := call.Wiring
 	response := a.open(checkOKResponse)
 	for _, header := range d.UpstreamHeaders {
-		if !wiring.Generated || slices.Contains(wiring.Strips, header.Name) {
+		if !wiring.Generated || slices.Contains(wiring.Unforgeable, header.Name) {
 			a.overwriteHeader(okHeaders, header)
 		} else {
 			withheld = true

@@ -82,7 +82,7 @@ func (a *answer) writeAdmission(
 	common := a.open(phaseCommonResponse)
 	mutation := a.open(commonHeaderMutation)
 	for _, header := range d.UpstreamHeaders {
-		if !wiring.Generated || slices.Contains(wiring.Strips, header.Name) {
+		if !wiring.Generated || slices.Contains(wiring.Unforgeable, header.Name) {
 			a.setHeader(header)
 		} else {
 			withheld = true

@@ -36,7 +36,7 @@ func (a *answer) writeRLS(call *descriptors.Call, d *model.Decision) (withheld b
 
 	if d.Allowed {
 		for _, header := range d.UpstreamHeaders {
-			if slices.Contains(wiring.Strips, header.Name) {
+			if slices.Contains(wiring.Unforgeable, header.Name) {
 				a.header(rlsRequestHeadersToAdd, header)
 			} else {
 				withheld = true

@@ -17,8 +17,7 @@ const (
 	procProtocol
 )
 
-// rpc holds all that the server has for one gRPC call or stream, in the order in which it is made.
-// Its memory is reused for later calls.
+// rpc holds all that the server has for one gRPC call or stream. Its memory is reused for later calls.
 type rpc struct {
 	protocol protocol
 	// message is what Envoy sent, in wire format.

@@ -52,8 +52,8 @@ type Plan interface {
 	// ProgramAndResult returns the program, and the memory for its result, which running the program overwrites.
 	ProgramAndResult() (*step.Program, *step.Result)
 
-	// Render completes a decision in which only StoreErr and DecidedAlone may be set.
-	// If StoreErr is set, there is no result to read.
+	// Render writes the decision that the result calls for into d.
+	// The engine has already set d.StoreErr if the store failed, and there is then no result.
 	Render(d *model.Decision)
 
 	// Free gives the plan's memory back. The decision stays valid.

@@ -26,7 +26,7 @@ func (dom Domain) Release(ctx context.Context, limit, name string, now int64) er
 	if name == "" {
 		return model.BadInput("the id to release is empty")
 	}
-	if _, ok := dom.releaseID(limit); limit != "" && !ok {
+	if _, ok := dom.releaseExpression(limit); limit != "" && !ok {
 		return model.BadInput("the policy %s has no limit %.64q with `release`", dom.Name, limit)
 	}
 	ranAt := dom.engine.timeIfRecording()
@@ -76,14 +76,15 @@ func (dom Domain) checkUnambiguous(ctx context.Context, name string, now int64) 
 func (dom Domain) isAmbiguous(set *releaseSet) bool {
 	expressions := map[string]bool{}
 	for _, limit := range set.limits() {
-		if expression, ok := dom.releaseID(limit); ok {
+		if expression, ok := dom.releaseExpression(limit); ok {
 			expressions[expression] = true
 		}
 	}
 	return len(expressions) > 1 || set.hasSeparateLimits()
 }
 
-func (dom Domain) releaseID(limit string) (expression string, ok bool) {
+// releaseExpression returns the text of a limit's `release`, if it has one.
+func (dom Domain) releaseExpression(limit string) (expression string, ok bool) {
 	releaser, ok := dom.Planner.(Releaser)
 	if !ok {
 		return "", false

@@ -114,7 +114,8 @@ type appliedLimit struct {
 	headerSets uint64
 }
 
-// isMeter reports whether the limit is unlimited, and neither an override nor a descriptor has given it an allowance.
+// isMeter reports whether the limit only counts, and never refuses.
+// That is so for `allow: unlimited`, unless an override or a descriptor has given the caller an allowance.
 func (a *appliedLimit) isMeter() bool { return a.limit.Unlimited && !a.customAllowance }
 
 // reset readies the plan for a request, and keeps its memory.

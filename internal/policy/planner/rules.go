@@ -219,9 +219,9 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	}
 }
 
-// evalCondition evaluates a `when`, which may be nil.
-// It also returns an error if the `when` needs a Content-Length that the request leaves out, or if the `when` is false
-// and read a missing row that another row names, such as a customer's plan.
+// evalCondition evaluates a `when`, which may be nil. Two things give an error, since a plain false could switch
+// a limit off: a Content-Length that the `when` needs and the request leaves out, and a dangling reference in the
+// directory, such as a customer whose plan does not exist.
 func evalCondition(when *expr.Expr, frame *expr.Frame) (holds bool, err error) {
 	if when != nil && lacksLength(when, frame) {
 		return false, errNoLength

@@ -6,7 +6,7 @@
 // step.Basis:
 //
 //	SyncsLater  all the program's cells have a Sync interval
-//	Repeated    Redis has just refused this caller again and again, and the copy refuses too
+//	Repeated    Redis has just refused this caller many times in a row (a streak), and the copy refuses too
 //	Slow        Redis is too slow: the request's deadline is near, or the queue to Redis is too long
 //	Outage      Redis failed in any other way: it is down or full, or could not run this program
 //
@@ -46,8 +46,7 @@ type Config struct {
 
 // Store is a store.Store that puts a copy of the cells in front of a store.Remote.
 type Store struct {
-	// The embedded store.Store holds the same value as remote. So a method that this package does not define goes
-	// straight to Redis.
+	// Store holds the same value as remote. So a method that this package does not define goes straight to Redis.
 	store.Store
 	remote store.Remote
 	now    func() int64
@@ -108,7 +107,7 @@ func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Res
 	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
 		return nil
 	}
-	s.remote.Start(f.jobs...)
+	s.remote.Start(f.toStart...)
 	return f.await(result)
 }
 
@@ -120,7 +119,7 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 		f := s.newFlight()
 		if decided := f.begin(&programs[i], &results[i], s.maxWaitOf(ctx, &programs[i])); !decided {
 			flights[i] = f
-			jobs = append(jobs, f.jobs...)
+			jobs = append(jobs, f.toStart...)
 		}
 	}
 	s.remote.Start(jobs...)

@@ -22,9 +22,11 @@ type flight struct {
 	store *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
-	// forecast is what the program added to each of its cells when it last ran on the copy, or zeros if it has not.
-	// The copy holds that much room back until the job ends.
+	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
 	forecast []int64
+	// granted is how much of each cell the copy has already given out, ahead of Redis's answer.
+	// It is set for a request that has stopped waiting, and for an exchange.
+	granted []int64
 
 	// place is the flight's index in Store.toForecast, or notListed.
 	place int
@@ -32,10 +34,11 @@ type flight struct {
 	// ownedProgram holds an exchange's program, or a clone of the request's. The clone is made if the request may stop
 	// waiting before the job ends, or if an outage changes the tests. The program that runs is always job.Program.
 	ownedProgram step.Clone
-	// jobs is what to start: an exchange for each cell that has a backlog, and then job. So Redis decides on counts
-	// that include this replica's backlogs.
-	jobs []*store.Job
-	job  store.Job
+	// job is the flight's own job.
+	job store.Job
+	// toStart has an exchange for each of the program's cells that has a backlog, followed by the flight's own job.
+	// So Redis decides on counts that include this replica's backlogs.
+	toStart []*store.Job
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
@@ -61,7 +64,7 @@ func (s *Store) newFlight() *flight {
 		f.timer.Stop()
 		f.job = store.Job{Result: &f.redisResult, Done: f.finish}
 	}
-	f.jobs = f.jobs[:0]
+	f.toStart = f.toStart[:0]
 	f.place = notListed
 	f.job.Program = &f.ownedProgram.Program
 	f.job.MaxQueueLag = 0
@@ -75,7 +78,7 @@ func (s *Store) newFlight() *flight {
 func (f *flight) free() { f.store.flights.Put(f) }
 
 // begin lets the copy decide a program without asking Redis, if the copy may. In that case begin fills the result,
-// frees the flight and reports true. Otherwise f.jobs must be started, and the flight awaited.
+// frees the flight and reports true. Otherwise f.toStart must be started, and the flight awaited.
 func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.Duration) (decided bool) {
 	f.identify(program)
 	f.job.Program = program
@@ -88,7 +91,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 		return true
 	}
 
-	f.jobs = append(f.jobs, &f.job)
+	f.toStart = append(f.toStart, &f.job)
 	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
 	// That gains nothing for bookkeeping, which is worth doing late, or for a request that only Redis can admit.
 	worthQueueingAnyway := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
@@ -114,7 +117,7 @@ func (f *flight) cloneProgram() {
 }
 
 // decideOrPrepareToSend is the part of begin that holds the lock. Unless the copy decides, decideOrPrepareToSend
-// adds the flight to Store.toForecast, and puts in f.jobs the exchanges that must go first.
+// adds the flight to Store.toForecast, and puts in f.toStart the exchanges that must go first.
 func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Result) (decided bool) {
 	s := f.store
 	s.mu.Lock()
@@ -131,7 +134,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 	f.awaited = true
 	if len(s.table.backlogs) > 0 {
 		for _, id := range f.ids {
-			f.jobs = s.appendExchange(f.jobs, id, program.Now, nil)
+			f.toStart = s.appendExchange(f.toStart, id, program.Now, nil)
 		}
 	}
 	return false
@@ -207,8 +210,7 @@ func (f *flight) collect(result *step.Result) error {
 	return err
 }
 
-// giveUp decides from the copy, unless the job has just finished.
-// The job goes on, and its forecast becomes what the copy has given the request.
+// giveUp stops waiting and decides from the copy, unless the job has just finished. The job goes on.
 func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 	s := f.store
 	s.mu.Lock()
@@ -221,7 +223,8 @@ func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 	s.forecastFlights()
 	f.withdrawForecast()
 	err = f.decideAlone(errNoAnswer)
-	f.setForecast(&f.copyResult)
+	f.setForecast(&f.copyResult) // Redis is expected to decide as the copy just has.
+	f.granted = append(f.granted[:0], f.forecast...)
 	result.Set(&f.copyResult)
 	return true, err
 }
@@ -296,14 +299,15 @@ func (f *flight) finishWithFailure() {
 	program := f.job.Program
 
 	if !errors.Is(f.job.Err, store.ErrSlow) {
-		table.endStreaks(f.ids) // In an outage, each limit's `outage` setting says whether the copy refuses.
+		// Stop refusing these callers as step.Repeated, which would overrule a limit's `outage: pass`.
+		table.endStreaks(f.ids)
 	}
 	if f.awaited {
 		f.err = f.decideAlone(f.job.Err)
 		table.save(f.ids, program, &f.copyResult)
 	} else {
-		// What the copy gave out earlier is now spent. Saving f.copyResult would undo what has changed since then.
-		table.add(f.ids, program, f.forecast)
+		// f.copyResult is from earlier, so saving it would undo what has changed in the copy since.
+		table.add(f.ids, program, f.granted)
 	}
 
 	switch {

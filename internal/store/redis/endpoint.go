@@ -32,11 +32,12 @@ var errIgnoresHashTags = errors.New("the proxy sends keys with the same hash tag
 // runIDLua returns the id of the server that runs it.
 const runIDLua = `return string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')`
 
-func (sh *shard) kind() endpointKind {
+// endpointKind returns what is known to be behind the shard's address.
+func (sh *shard) endpointKind() endpointKind {
 	return endpointKind(sh.endpoint.Load())
 }
 
-func (sh *shard) setKind(kind endpointKind) {
+func (sh *shard) setEndpointKind(kind endpointKind) {
 	sh.endpoint.Store(int32(kind))
 }
 

@@ -164,7 +164,7 @@ func TestAClusterThatSaysStandalone(t *testing.T) {
 
 	// This is a database that was one server when it was identified.
 	node.Do("FLUSHALL")
-	s.layout.Load().owner(0).setKind(oneServer)
+	s.layout.Load().owner(0).setEndpointKind(oneServer)
 	wantExactAcrossTags(t, s)
 }
 

@@ -49,7 +49,7 @@ func (p *prober) checkFitness(ctx context.Context, key, info string) error {
 		return fmt.Errorf("%w %s", errDenied, strings.Join(denied, ", "))
 	}
 
-	if p.shard.kind() == maybeProxy {
+	if p.shard.endpointKind() == maybeProxy {
 		return p.shard.store.checkHashTags(ctx, p.client)
 	}
 	return nil

@@ -107,7 +107,7 @@ func (p *prober) inspect(ctx context.Context, key string) error {
 	}
 
 	s := p.shard.store
-	p.shard.setKind(s.identify(ctx, p.client))
+	p.shard.setEndpointKind(s.identify(ctx, p.client))
 	err := p.checkFitness(ctx, key, info)
 	p.inspected = ctx.Err() == nil
 	if err != nil && p.hasProbed {
@@ -193,7 +193,7 @@ func (p *prober) probe(ctx context.Context, key string, connectTimeout time.Dura
 		// Whatever broke the prober's connection has probably broken the shard's others.
 		p.shard.needsReconnect.Store(true)
 		// The address may now lead to another server, too.
-		p.shard.setKind(maybeProxy)
+		p.shard.setEndpointKind(maybeProxy)
 		p.inspected = false
 		p.infoDenied = false
 		p.client = p.target.NewClient(p.shard.addr, topology.FewCommands)

@@ -83,7 +83,7 @@ func (s *Store) scanKeys(ctx context.Context, pattern string, samples []string, 
 }
 
 func (sh *shard) scanKeys(ctx context.Context, pattern string, samples []string, visit pageVisitor) error {
-	if sh.store.layout.Load().cluster || sh.kind() != maybeProxy {
+	if sh.store.layout.Load().cluster || sh.endpointKind() != maybeProxy {
 		return sh.scanServer(ctx, pattern, "", visit)
 	}
 

@@ -45,7 +45,7 @@ func (sh *shard) roundTrip(b *batch) {
 // its own way. encodeEvals may reorder the batch's jobs, but those of each hash tag keep their order.
 func (sh *shard) encodeEvals(b *batch) []script.Eval {
 	jobs := b.jobs
-	mixTags := sh.kind() == oneServer
+	mixTags := sh.endpointKind() == oneServer
 	if !mixTags {
 		slices.SortStableFunc(jobs, compareTags)
 	}

@@ -124,7 +124,7 @@ func (sh *shard) noteOutcome(err error) {
 	case topology.HasCode(err, codeMoved):
 		sh.store.layoutSuspect.raise()
 	case topology.HasCode(err, codeCrossSlot):
-		sh.setKind(slotted) // The database has been sharded since it was identified.
+		sh.setEndpointKind(slotted) // The database has been sharded since it was identified.
 	case topology.HasCode(err, codeOutOfMemory):
 		sh.noteOutOfMemory()
 	case topology.HasCode(err, codeAsk, codeTryAgain, codeNoScript):

@@ -35,7 +35,7 @@ var (
 )
 
 // Eval is one run of run.lua, by EVALSHA. It turns jobs into the arguments, and the reply into the jobs' results
-// (reply.go). Eval Reset, Add and Encode, then Exec or Evalsha, and then ComputeResults. A Eval that is used again
+// (reply.go). Call Reset, Add and Encode, then Exec or Evalsha, and then ComputeResults. An Eval that is used again
 // reuses its memory.
 //
 // KEYS holds each distinct key once. ARGV holds the JSON below, and then the id of each Lease and Drop in order.
