@@ -78,7 +78,7 @@ func (s *server) fillCallFromCheck(ctx context.Context, r *rpc, needs *model.Nee
 	}
 
 	if len(needs.Identity) > 0 {
-		dynamicMetadata := received{bytes: []byte(check.Metadata), text: check.Metadata}
+		dynamicMetadata := received{bytes: []byte(check.Metadata), asString: check.Metadata}
 		r.call.ReadIdentity(needs, func(path []string, isList bool) string {
 			if isList {
 				return listText(metadataValue(&dynamicMetadata, path))

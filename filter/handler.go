@@ -43,7 +43,8 @@ func (s *server) serve(stream grpc.ServerStream, p protocol) (err error) {
 	} else {
 		err = s.serveUnary(stream, r)
 	}
-	if err == nil && len(r.message.text) <= maxPooledMessage {
+	// After an error the deferred function still reads r, so no other call may have it.
+	if err == nil && r.message.size() <= maxPooledMessage {
 		s.rpcs.Put(r)
 	}
 	return err
@@ -56,7 +57,7 @@ func (s *server) serveUnary(stream grpc.ServerStream, r *rpc) error {
 	}
 	s.Intake.enter()
 	defer s.Intake.leave()
-	if err := s.fillAnswer(stream.Context(), r); err != nil {
+	if err := s.decideOrSettle(stream.Context(), r); err != nil {
 		return err
 	}
 	return s.send(stream, r)
@@ -82,14 +83,14 @@ func (s *server) send(stream grpc.ServerStream, r *rpc) error {
 	return err
 }
 
-// fillAnswer fills r.answer, or returns a gRPC error.
-func (s *server) fillAnswer(ctx context.Context, r *rpc) error {
+// decideOrSettle does what the call asks, and writes r.answer. Its error is a gRPC status.
+func (s *server) decideOrSettle(ctx context.Context, r *rpc) error {
 	if s.AfterRLS == nil || r.protocol != rlsProtocol {
 		return s.grpcError(s.handleByProtocol(ctx, r))
 	}
 	start := time.Now()
 	err := s.grpcError(s.handleByProtocol(ctx, r))
-	r.answer.bytes = s.AfterRLS(r.message.text, r.answer.bytes, time.Since(start), err)
+	r.answer.bytes = s.AfterRLS(r.message.asString, r.answer.bytes, time.Since(start), err)
 	return err
 }
 

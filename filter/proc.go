@@ -117,7 +117,7 @@ func (s *server) readRequestHeaders(ctx context.Context, r *rpc) (err error) {
 		return nil
 	}
 
-	dynamicMetadata := received{bytes: []byte(part.Metadata), text: part.Metadata}
+	dynamicMetadata := received{bytes: []byte(part.Metadata), asString: part.Metadata}
 	r.call.ReadIdentity(needs, func(path []string, isList bool) string {
 		if check.Wiring == "" && path[0] == descriptors.ClaimsNamespace && path[1] == descriptors.DefaultClaims {
 			if key := soleClaimsKey(&dynamicMetadata); key != "" {

@@ -79,7 +79,7 @@ func (s *server) follow(stream grpc.ServerStream, r *rpc) {
 // dropLargeBody lets go of a decided request's body, since its stream can last for minutes. A request that lacks a
 // receipt is settled from its body, so it keeps that, and its room in the budget.
 func (s *server) dropLargeBody(r *rpc) {
-	if len(r.message.text) <= maxPooledMessage {
+	if r.message.size() <= maxPooledMessage {
 		return
 	}
 	r.message, r.procPart, r.answer = received{}, descriptors.Part{}, answer{}

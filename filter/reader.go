@@ -9,15 +9,18 @@ import (
 const errNotProtobuf = model.InputError("the call is not a valid protobuf message")
 
 // received is one message from the wire. It holds the same content twice: a reader parses received.bytes, and returns
-// substrings of received.text. So all the strings of a call take one allocation.
+// substrings of received.asString. So all the strings of a call take one allocation.
 type received struct {
-	bytes []byte
-	text  string
+	bytes    []byte
+	asString string
 	// err is the first thing that is wrong with the message. Once it is set, every reader stops.
 	err error
 }
 
-func newReceived(message []byte) received { return received{bytes: message, text: string(message)} }
+func newReceived(message []byte) received { return received{bytes: message, asString: string(message)} }
+
+// size returns the message's length in bytes.
+func (m *received) size() int { return len(m.asString) }
 
 // reader returns a reader of the message's own fields.
 func (m *received) reader() reader { return reader{whole: m, end: len(m.bytes)} }
@@ -100,7 +103,7 @@ func (r *reader) find(f field) bool {
 }
 
 // text reads the present field as a string.
-func (r *reader) text() string { return r.whole.text[r.offset-r.length : r.offset] }
+func (r *reader) text() string { return r.whole.asString[r.offset-r.length : r.offset] }
 
 // message returns a reader of the present field's own fields.
 func (r *reader) message() reader {

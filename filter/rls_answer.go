@@ -55,8 +55,7 @@ func (a *answer) writeDropInRLS(d *model.Decision) {
 	a.varint(rlsOverallCode, rlsCode(d.Allowed))
 	for i := range d.DescriptorStatuses {
 		status := &d.DescriptorStatuses[i]
-		hasLimit := status.ResetAfter > 0
-		a.writeDescriptorStatus(status, hasLimit)
+		a.writeDescriptorStatus(status, status.HasLimit())
 	}
 	for _, header := range d.Headers {
 		a.header(rlsResponseHeadersToAdd, header)

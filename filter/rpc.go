@@ -62,7 +62,7 @@ func (r *rpc) read(message []byte) {
 	default:
 		readCheck(&r.checkRequest, r.message.reader())
 	}
-	r.message.bytes = nil
+	r.message.bytes = nil // gRPC reuses this memory.
 }
 
 // resetAnswer empties the answer, and keeps its memory.

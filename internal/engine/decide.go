@@ -92,7 +92,7 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 
 	d.DecidedAlone = result.Basis.DecidedAlone()
 
-	if d.StoreErr == nil && isWorthRetrying(program, result) {
+	if mayRetry && d.StoreErr == nil && isWorthRetrying(program, result) {
 		return false
 	}
 	plan.Render(d)

@@ -164,6 +164,9 @@ type DescriptorStatus struct {
 	Varies bool
 }
 
+// HasLimit reports whether a limit applied to a descriptor in Decision.DescriptorStatuses.
+func (s *DescriptorStatus) HasLimit() bool { return s.ResetAfter > 0 }
+
 // Receipt is what a replica needs to settle a request. The proxy keeps it while the request runs, and sends it back in
 // the end report, so the replica that settles need not be the one that decided.
 type Receipt struct {

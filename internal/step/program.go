@@ -25,8 +25,8 @@ type Program struct {
 	// CopyAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
 	CopyAuthority CopyAuthority
-	// Bookkeeping is set if no request waits on the program's verdict. It only stores what has happened: a request's
-	// end, or the changes that a replica made to its copy.
+	// Bookkeeping is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
+	// or the changes that a replica made to its copy.
 	Bookkeeping bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool

@@ -67,7 +67,7 @@ func (s *Standing) Allowances() []Allowance {
 // EndWaits ends the caller's bans and cooldowns, and the wait for a borrowed cost, which no override affects.
 // It returns how many were in force.
 func (s *Standing) EndWaits(ctx context.Context, now int64) (int, error) {
-	waitKinds := []string{kindName(policy.Penalty), kindName(policy.Cooldown), cellkey.Hold}
+	waitKinds := []string{kindName(policy.Penalty), kindName(policy.Cooldown), cellkey.Debt}
 	waits := slices.DeleteFunc(slices.Clone(s.counts), func(c count) bool {
 		return !slices.Contains(waitKinds, c.usage.Kind)
 	})

@@ -26,8 +26,8 @@ import (
 const (
 	// Own is the suffix of the limit's own count.
 	Own = ""
-	// Hold names the cell that is set while a caller pays off what it has borrowed.
-	Hold = "hold"
+	// Debt names the cell that is set while a caller pays off what it has borrowed.
+	Debt = "hold"
 	// Over names the cell that is set once an escalating limit has refused the caller in the present window.
 	Over = "over"
 	// Credit names the cell with all that has been added to a balance. The balance's own count is all that was spent.
@@ -63,7 +63,7 @@ func AllowsSuffix(limit *policy.Limit, suffix string) bool {
 func Suffixes(limit *policy.Limit) []string {
 	suffixes := []string{Own}
 	if limit.Borrow {
-		suffixes = append(suffixes, Hold)
+		suffixes = append(suffixes, Debt)
 	}
 	if limit.Escalation == nil {
 		return suffixes

@@ -102,9 +102,8 @@ type appliedLimit struct {
 	// firstTest to lastTest are all the limit's tests. Those before ownTest read other cells, such as a balance's credit.
 	// Those after it run in its place while an escalation has lowered the caller's allowance (see escalation.go).
 	firstTest, lastTest step.Ref
-	// holdTest is 0 unless the limit has `borrow`. It then tests the hold: the time for which a caller is refused
-	// while it pays off what it borrowed.
-	holdTest step.Ref
+	// debtTest is 0 unless the limit has `borrow`. It then fails while the caller is paying off what it borrowed.
+	debtTest step.Ref
 	// penaltyStart is the write that starts the penalty of the limit's escalation, or the zero value.
 	penaltyStart penaltyStart
 

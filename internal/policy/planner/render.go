@@ -62,8 +62,9 @@ func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 	if p.isUnknownBalance(by.limit) {
 		return builtInRefusal(p.policy.BuiltIn.Unavailable)
 	}
-	if by.limit == by.penaltyStart.penalty {
-		d.Limits = append(d.Limits, by.state) // The penalty has only now begun, so readStates has not listed it.
+	isNewPenalty := by.limit == by.penaltyStart.penalty
+	if isNewPenalty {
+		d.Limits = append(d.Limits, by.state) // It was not in force when the program ran, so readStates left it out.
 	}
 	refusal := by.limit.Refusal
 	if p.event != nil && p.event.Refusal != nil && retryAfter > 0 {

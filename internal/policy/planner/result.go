@@ -10,8 +10,8 @@ import (
 
 // decidingTest returns the test that decided about a limit, or 0 if all its tests were skipped.
 func (p *plan) decidingTest(applied *appliedLimit) step.Ref {
-	if applied.holdTest != 0 && p.verdict(applied.holdTest).Failed {
-		return applied.holdTest
+	if applied.debtTest != 0 && p.verdict(applied.debtTest).Failed {
+		return applied.debtTest
 	}
 	for ref := applied.ownTest; ref <= applied.lastTest; ref++ {
 		if verdict := p.verdict(ref); verdict.Passed || verdict.Failed {
@@ -87,7 +87,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	if escalated && p.test(ref).Need > 0 {
 		state.Allowance = p.test(ref).Capacity
 	}
-	if ref == applied.holdTest {
+	if ref == applied.debtTest {
 		state.ResetAfter = verdict.Wait
 		return state
 	}
@@ -135,7 +135,8 @@ func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 
 	}
 }
 
-// refuser returns the limit whose test refused the request, and the value for chosenRefusal.retryAfter.
+// refuser returns the limit whose refusal the client gets, and the value for chosenRefusal.retryAfter.
+// That is the limit whose test failed or, if this refusal has started a penalty, the penalty.
 func (p *plan) refuser() (refuser appliedLimit, retryAfter int64) {
 	failed := p.result.RefusedBy
 	for i := range p.applied {
@@ -209,7 +210,7 @@ func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {
 		return never
 	}
 	isBalance := applied.limit.Kind == policy.Balance
-	if isBalance || !applied.limit.Kind.IsBudget() || ref == applied.holdTest {
+	if isBalance || !applied.limit.Kind.IsBudget() || ref == applied.debtTest {
 		return waitBeforeWrites
 	}
 

@@ -258,14 +258,14 @@ func (p *plan) ensureSlotID() string {
 
 // addBorrowing adds the steps of a limit that admits a cost above its whole allowance.
 //
-// A request with such a cost starts a hold, during which the limit refuses the caller. The hold ends when the cost, and
-// what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against an unused 100
-// a minute holds until 2.5 minutes after the window began.
+// A request with such a cost puts the caller in debt, and the limit then refuses the caller. The debt ends when
+// the cost, and what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against
+// an unused 100 a minute is paid off 2.5 minutes after the window began.
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
-	// A hold is timed from the window's start. The write below adds the time to pay off to this End.
-	holdCell := p.addCell(applied.limit, cellkey.Hold, applied.caller, step.Cell{End: applied.span.Start})
-	applied.holdTest = p.program.AddTest(step.Test{Cell: holdCell, Need: 1, Capacity: 1, If: test.If, Rank: test.Rank})
-	test.If = step.If{applied.holdTest}
+	// A debt is timed from the window's start. The write below adds the time to pay off to this End.
+	debtCell := p.addCell(applied.limit, cellkey.Debt, applied.caller, step.Cell{End: applied.span.Start})
+	applied.debtTest = p.program.AddTest(step.Test{Cell: debtCell, Need: 1, Capacity: 1, If: test.If, Rank: test.Rank})
+	test.If = step.If{applied.debtTest}
 
 	borrows := applied.cost > applied.allowance && applied.allowance > 0
 	if !borrows {
@@ -283,7 +283,7 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 		Mul:  applied.span.End - applied.span.Start,
 		Div:  applied.allowance,
 	}
-	p.program.AddWrite(step.Write{Op: step.Add, Cell: holdCell, N: 1, If: step.If{applied.ownTest}, ExtendBy: payOffTime})
+	p.program.AddWrite(step.Write{Op: step.Add, Cell: debtCell, N: 1, If: step.If{applied.ownTest}, ExtendBy: payOffTime})
 	// Nothing is added to the count itself, so there is nothing to give back.
 	applied.cost = 0
 	applied.reserved = 0

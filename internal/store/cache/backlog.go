@@ -18,8 +18,8 @@ type backlog struct {
 	cell       step.Cell
 	// additions has one item for each window.
 	additions []addition
-	// drops are the writes that free leases.
-	drops []step.Write
+	// leaseDrops are the writes that free leases.
+	leaseDrops []step.Write
 }
 
 // addition is an amount, which may be negative, to add to one window. window is that window's end, or 0 for a bucket.
@@ -43,7 +43,7 @@ func (b *backlog) add(window, amount int64) {
 func (t *table) forgetEnded(b *backlog, now int64) {
 	if b.cell.FinalAt != 0 && b.cell.FinalAt <= now {
 		for _, late := range b.additions {
-			t.droppedAfterFinal += uint64(max(late.amount, -late.amount))
+			t.lostAfterFinal += uint64(max(late.amount, -late.amount))
 		}
 		b.additions = b.additions[:0]
 	}
@@ -210,12 +210,12 @@ func (t *table) oweAddition(ids []cellID, program *step.Program, index int, wind
 
 // oweDrop owes the freeing of the leases that a Lease or a Drop names.
 func (t *table) oweDrop(ids []cellID, program *step.Program, write step.Write) {
-	if t.dropCount >= t.maxPinned() {
+	if t.leaseDropCount >= t.maxPinned() {
 		t.overflows++
 		return
 	}
 	if owed := t.backlogOf(ids[write.Cell], program, &program.Cells[write.Cell]); owed != nil {
-		owed.drops = append(owed.drops, step.Write{Op: step.Drop, ID: strings.Clone(write.ID), N: write.N})
-		t.dropCount++
+		owed.leaseDrops = append(owed.leaseDrops, step.Write{Op: step.Drop, ID: strings.Clone(write.ID), N: write.N})
+		t.leaseDropCount++
 	}
 }

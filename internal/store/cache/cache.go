@@ -62,8 +62,8 @@ type Store struct {
 	toForecast flightsToForecast
 	// decidedByCopy counts the requests whose answer came from the copy, by step.Basis.
 	decidedByCopy [step.BasisCount]uint64
-	// droppedLogged is how much of table.droppedAfterFinal has been logged.
-	droppedLogged uint64
+	// lostLogged is how much of table.lostAfterFinal has been logged.
+	lostLogged uint64
 
 	stopBackground context.CancelFunc
 	background     sync.WaitGroup
@@ -162,7 +162,7 @@ func (s *Store) Stats() store.Stats {
 	stats.DecidedByCopy = s.decidedByCopy
 	stats.Backlog = len(s.table.backlogs)
 	stats.BacklogOverflows = s.table.overflows
-	stats.HistoryDropped = s.table.droppedAfterFinal
+	stats.HistoryDropped = s.table.lostAfterFinal
 	return stats
 }
 

@@ -17,8 +17,8 @@ const (
 	exchangeInterval = 100 * time.Millisecond
 	// exchangesAtOnce is the most background exchanges in flight, so that they do not crowd out requests.
 	exchangesAtOnce = 256
-	// dropsPerExchange keeps one exchange short.
-	dropsPerExchange = 256
+	// leaseDropsPerExchange is the most leases that one exchange frees, so that it stays short.
+	leaseDropsPerExchange = 256
 	// postponeFor is how long a backlog waits, in milliseconds, once its part of Redis has been found down.
 	postponeFor = 500
 )
@@ -63,17 +63,17 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	s.logTooLate()
 }
 
-// logTooLate logs how much table.droppedAfterFinal has grown since it was last logged. The lock must be held.
+// logTooLate logs how much table.lostAfterFinal has grown since it was last logged. The lock must be held.
 func (s *Store) logTooLate() {
 	const message = "usage is missing from the history, because its period became final before Redis could be told"
 
-	if s.table.droppedAfterFinal == s.droppedLogged {
+	if s.table.lostAfterFinal == s.lostLogged {
 		return
 	}
 	// Check gives nil if the message has been logged within logInterval.
 	if entry := s.log.Check(zap.ErrorLevel, message); entry != nil {
-		entry.Write(zap.Uint64("amount", s.table.droppedAfterFinal-s.droppedLogged))
-		s.droppedLogged = s.table.droppedAfterFinal
+		entry.Write(zap.Uint64("amount", s.table.lostAfterFinal-s.lostLogged))
+		s.lostLogged = s.table.lostAfterFinal
 	}
 }
 
@@ -84,14 +84,14 @@ func (s *Store) yieldLock() {
 	s.mu.Lock()
 }
 
-// postpone puts off a backlog that cannot be sent, and drops it if nothing in it matters any more.
+// postpone puts off a backlog that cannot be sent, and forgets it if nothing in it matters any more.
 func (t *table) postpone(id cellID, now int64) {
 	owed := t.backlogs[id]
 	owed.due = now + postponeFor
 	t.forgetEnded(owed, now)
 
 	refilled := owed.cell.Kind == step.Bucket && t.entries[id].expiry <= now
-	if refilled || len(owed.additions) == 0 && len(owed.drops) == 0 {
+	if refilled || len(owed.additions) == 0 && len(owed.leaseDrops) == 0 {
 		delete(t.backlogs, id)
 	}
 }
@@ -129,7 +129,7 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchange
 	return append(jobs, &f.job)
 }
 
-// takeBacklog empties a cell's backlog into a program. It leaves the drops that one exchange has no room for.
+// takeBacklog empties a cell's backlog into a program. It leaves the lease drops that one exchange has no room for.
 func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	owed := t.backlogs[id]
 	t.forgetEnded(owed, now)
@@ -165,11 +165,11 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	program.AddCell(cell)
 	owed.additions = owed.additions[:0]
 
-	count := min(len(owed.drops), dropsPerExchange)
-	program.Writes = append(program.Writes, owed.drops[:count]...)
-	owed.drops = owed.drops[count:]
-	t.dropCount -= count
-	if len(owed.drops) == 0 {
+	count := min(len(owed.leaseDrops), leaseDropsPerExchange)
+	program.Writes = append(program.Writes, owed.leaseDrops[:count]...)
+	owed.leaseDrops = owed.leaseDrops[count:]
+	t.leaseDropCount -= count
+	if len(owed.leaseDrops) == 0 {
 		delete(t.backlogs, id)
 	}
 }

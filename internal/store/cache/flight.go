@@ -19,7 +19,7 @@ var errNoAnswer = fmt.Errorf("%w: it has not answered, and the request's deadlin
 // waits for its answer. The program is a request's or an exchange's.
 // A flight lasts until its job has ended and no request is waiting for it.
 type flight struct {
-	store *Store
+	cache *Store
 	// ids has the id of each of the program's cells.
 	ids []cellID
 	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
@@ -42,7 +42,7 @@ type flight struct {
 	// giveUpAt is the zero time if the request waits for as long as the job takes.
 	giveUpAt time.Time
 
-	// redisResult is Redis's answer.
+	// redisResult is the program's result on the counts in Redis.
 	redisResult step.Result
 	// copyResult is the program's result on the copy. A request's flight has one only after decideAlone, and an exchange
 	// has one from the start. If the job fails, this result says what must still be sent to Redis.
@@ -60,7 +60,7 @@ type flight struct {
 func (s *Store) newFlight() *flight {
 	f, reused := s.flights.Get().(*flight)
 	if !reused {
-		f = &flight{store: s, wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+		f = &flight{cache: s, wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
 		f.timer.Stop()
 		f.job = store.Job{Result: &f.redisResult, Done: f.finish}
 	}
@@ -75,7 +75,7 @@ func (s *Store) newFlight() *flight {
 	return f
 }
 
-func (f *flight) free() { f.store.flights.Put(f) }
+func (f *flight) free() { f.cache.flights.Put(f) }
 
 // begin lets the copy decide a program without asking Redis, if the copy may. In that case begin fills the result,
 // frees the flight and reports true. Otherwise f.toStart must be started, and the flight awaited.
@@ -119,7 +119,7 @@ func (f *flight) cloneProgram() {
 // decideOrPrepareToSend is the part of begin that holds the lock. Unless the copy decides, decideOrPrepareToSend
 // adds the flight to Store.toForecast, and puts in f.toStart the exchanges that must go first.
 func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Result) (decided bool) {
-	s := f.store
+	s := f.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
@@ -143,19 +143,19 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 // tryShortcut fills the result and reports true if the program needs no trip to Redis: it syncs later, or is a repeated
 // refusal.
 func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
-	table := &f.store.table
-	syncsLater := table.syncsLater(f.ids, program)
-	if !syncsLater && !table.anyRefusesOften(f.ids) {
+	t := &f.cache.table
+	syncsLater := t.syncsLater(f.ids, program)
+	if !syncsLater && !t.anyRefusesOften(f.ids) {
 		return false
 	}
 
-	f.store.forecastFlights()
-	table.run(f.ids, program, result)
+	f.cache.forecastFlights()
+	t.run(f.ids, program, result)
 	switch {
 	case syncsLater:
-		table.keepInSync(f.ids, program)
+		t.keepInSync(f.ids, program)
 		f.commitToCopy(program, result, step.SyncsLater)
-	case table.isRepeatedRefusal(f.ids, program, result):
+	case t.isRepeatedRefusal(f.ids, program, result):
 		f.commitToCopy(program, result, step.Repeated)
 	default:
 		return false
@@ -166,15 +166,15 @@ func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 // commitToCopy saves a result from the copy, and puts its changes in the backlogs, to be sent to Redis later.
 // Redis will not run the program itself.
 func (f *flight) commitToCopy(program *step.Program, result *step.Result, basis step.Basis) {
-	f.store.table.save(f.ids, program, result)
-	f.store.table.oweAllChanges(f.ids, program, result)
+	f.cache.table.save(f.ids, program, result)
+	f.cache.table.oweAllChanges(f.ids, program, result)
 	f.recordBasis(program, result, basis)
 }
 
 func (f *flight) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
 	if !program.Bookkeeping {
-		f.store.decidedByCopy[basis]++
+		f.cache.decidedByCopy[basis]++
 	}
 }
 
@@ -202,9 +202,9 @@ func (f *flight) await(result *step.Result) error {
 func (f *flight) collect(result *step.Result) error {
 	err := f.err
 	if f.job.Err == nil {
-		*result, f.redisResult = f.redisResult, *result
+		result.Set(&f.redisResult)
 	} else {
-		*result, f.copyResult = f.copyResult, *result
+		result.Set(&f.copyResult)
 	}
 	f.free()
 	return err
@@ -212,7 +212,7 @@ func (f *flight) collect(result *step.Result) error {
 
 // giveUp stops waiting and decides from the copy, unless the job has just finished. The job goes on.
 func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
-	s := f.store
+	s := f.cache
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f.finished {
@@ -241,8 +241,8 @@ func (f *flight) decideAlone(cause error) error {
 	}
 
 	program := f.job.Program
-	f.store.forecastFlights()
-	f.store.table.run(f.ids, program, &f.copyResult)
+	f.cache.forecastFlights()
+	f.cache.table.run(f.ids, program, &f.copyResult)
 	if !program.CopyAuthority.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
@@ -255,7 +255,7 @@ func (f *flight) decideAlone(cause error) error {
 // finish is the job's Done. It updates the copy from Redis's answer or, after a failure, decides alone and notes what
 // Redis is owed. Then it wakes the request, which frees the flight. If no request is waiting, finish frees it.
 func (f *flight) finish() {
-	s := f.store
+	s := f.cache
 	s.mu.Lock()
 	s.toForecast.remove(f)
 	f.withdrawForecast()
@@ -282,40 +282,40 @@ func (f *flight) finish() {
 }
 
 func (f *flight) finishWithAnswer() {
-	table := &f.store.table
+	t := &f.cache.table
 	program := f.job.Program
 	f.err = nil
 
 	// A request that stopped waiting got the copy's answer. If Redis decided otherwise, Redis's counts must be corrected.
 	// An exchange is not awaited either, but it cannot be refused, so its two results always agree.
 	if !f.awaited && f.copyResult.Admitted() != f.redisResult.Admitted() {
-		table.oweDifference(f.ids, program, &f.copyResult, &f.redisResult)
+		t.oweDifference(f.ids, program, &f.copyResult, &f.redisResult)
 	}
-	table.learn(f.ids, program, &f.redisResult, f.job.SendNumber)
+	t.learn(f.ids, program, &f.redisResult, f.job.SendNumber)
 }
 
 func (f *flight) finishWithFailure() {
-	table := &f.store.table
+	t := &f.cache.table
 	program := f.job.Program
 
 	if !errors.Is(f.job.Err, store.ErrSlow) {
 		// Stop refusing these callers as step.Repeated, which would overrule a limit's `outage: pass`.
-		table.endStreaks(f.ids)
+		t.endStreaks(f.ids)
 	}
 	if f.awaited {
 		f.err = f.decideAlone(f.job.Err)
-		table.save(f.ids, program, &f.copyResult)
+		t.save(f.ids, program, &f.copyResult)
 	} else {
 		// f.copyResult is from earlier, so saving it would undo what has changed in the copy since.
-		table.add(f.ids, program, f.granted)
+		t.add(f.ids, program, f.granted)
 	}
 
 	switch {
 	case f.job.MayHaveRun:
 		// Sending the additions again could count them twice. Freeing a slot twice does no harm.
-		table.oweFreedSlots(f.ids, program, &f.copyResult)
+		t.oweFreedSlots(f.ids, program, &f.copyResult)
 	case f.copyResult.RefusedBy != step.Undecided:
 		// The copy decided, and Redis surely did not run the job.
-		table.oweAllChanges(f.ids, program, &f.copyResult)
+		t.oweAllChanges(f.ids, program, &f.copyResult)
 	}
 }

@@ -65,20 +65,20 @@ func (s *Store) forecastFlights() {
 func (f *flight) setForecast(result *step.Result) {
 	for i, id := range f.ids {
 		f.forecast[i] = f.addedTo(i, result)
-		f.store.table.addToForecast(id, f.forecast[i])
+		f.cache.table.addToForecast(id, f.forecast[i])
 	}
 }
 
 // addedTo returns what the flight's program added to cell i, in a result that table.run has just given.
 func (f *flight) addedTo(i int, result *step.Result) int64 {
 	program := f.job.Program
-	before := f.store.table.expectedState(f.ids[i], &program.Cells[i], program.Now)
+	before := f.cache.table.expectedState(f.ids[i], &program.Cells[i], program.Now)
 	return max(result.Cells[i].Used-before.Used, 0)
 }
 
 // withdrawForecast takes the flight's forecast out of its cells' forecasts.
 func (f *flight) withdrawForecast() {
 	for i, id := range f.ids {
-		f.store.table.addToForecast(id, -f.forecast[i])
+		f.cache.table.addToForecast(id, -f.forecast[i])
 	}
 }

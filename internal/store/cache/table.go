@@ -56,13 +56,13 @@ type table struct {
 	streaks map[cellID]refusalStreak
 
 	backlogs map[cellID]*backlog
-	// dropCount is how many step.Drop writes the backlogs hold.
-	dropCount int
+	// leaseDropCount is how many step.Drop writes the backlogs hold.
+	leaseDropCount int
 	// overflows counts the changes that found no room in a backlog.
 	overflows uint64
-	// droppedAfterFinal is the sum of the amounts, without their signs, that were never sent because their count was final
+	// lostAfterFinal is the sum of the amounts, without their signs, that were never sent because their count was final
 	// (step.Cell.FinalAt).
-	droppedAfterFinal uint64
+	lostAfterFinal uint64
 }
 
 func newTable(maxCells int) table {

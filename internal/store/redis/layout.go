@@ -37,8 +37,8 @@ func emptyLayout(cause error) *layout {
 	return &layout{gapErr: cause}
 }
 
-// slotOf returns the hash slot of a partition's keys. Without a Cluster it returns 0.
-func (l *layout) slotOf(domain string, partition uint8) uint16 {
+// hashSlotOf returns the hash slot of a partition's keys. Without a Cluster it returns 0.
+func (l *layout) hashSlotOf(domain string, partition uint8) uint16 {
 	if !l.cluster {
 		return 0
 	}
@@ -46,17 +46,17 @@ func (l *layout) slotOf(domain string, partition uint8) uint16 {
 }
 
 // owner returns the shard that serves a hash slot, whether it is up or down. It returns nil if there is none.
-func (l *layout) owner(slot uint16) *shard {
-	i := sort.Search(len(l.ranges), func(i int) bool { return l.ranges[i].Last >= slot })
-	if i == len(l.ranges) || l.ranges[i].First > slot {
+func (l *layout) owner(hashSlot uint16) *shard {
+	i := sort.Search(len(l.ranges), func(i int) bool { return l.ranges[i].Last >= hashSlot })
+	if i == len(l.ranges) || l.ranges[i].First > hashSlot {
 		return nil
 	}
 	return l.ranges[i].owner
 }
 
 // liveOwner returns the shard that serves a hash slot. It fails if there is none, or if that shard is down.
-func (l *layout) liveOwner(slot uint16) (*shard, error) {
-	owner := l.owner(slot)
+func (l *layout) liveOwner(hashSlot uint16) (*shard, error) {
+	owner := l.owner(hashSlot)
 	if owner == nil {
 		return nil, l.gapErr
 	}

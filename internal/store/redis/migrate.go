@@ -91,8 +91,8 @@ func (s *Store) checkNotMigrating(domain string) error {
 // checkSlotNotMigrating asks for a key that does not exist.
 // A master answers that with a redirect if it is giving the key's slot away, or has given it.
 func (s *Store) checkSlotNotMigrating(current *layout, missingKey string) error {
-	slot := topology.Slot(missingKey)
-	owner, err := current.liveOwner(slot)
+	hashSlot := topology.Slot(missingKey)
+	owner, err := current.liveOwner(hashSlot)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,8 @@ func (s *Store) checkSlotNotMigrating(current *layout, missingKey string) error 
 
 	err = owner.do(ctx, s.router.B().Exists().Key(missingKey).Build()).Error()
 	if topology.HasCode(err, codeAsk, codeMoved) {
-		return fmt.Errorf("the Cluster slot %d is migrating, so a listing could miss keys; try again once it has moved", slot)
+		return fmt.Errorf("the Cluster slot %d is migrating, so a listing could miss keys; try again once it has moved",
+			hashSlot)
 	}
 	return err
 }

@@ -46,7 +46,7 @@ var lastSendNumber atomic.Uint64
 type queue struct {
 	timeout time.Duration
 	// roundTrip sends a batch to Redis, and gives each job a result or an error.
-	// handBackBatch then returns the jobs to their owners.
+	// handBackBatch then calls each job's Done.
 	roundTrip, handBackBatch func(*batch)
 
 	mu      sync.Mutex
@@ -212,7 +212,8 @@ func (q *queue) noteReturn(returned *batch) (more bool) {
 	if !now.Before(returned.deadline) {
 		q.lastTimeout = now
 	}
-	if returned.jobs[0].Err == nil {
+	redisAnswered := slices.ContainsFunc(returned.jobs, func(j *job) bool { return j.Err == nil })
+	if redisAnswered {
 		q.distance.observe(now.Sub(returned.sentAt), now)
 	}
 

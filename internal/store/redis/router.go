@@ -30,9 +30,9 @@ type router struct {
 
 // Do sends a command and returns its last reply. The context must have a deadline.
 func (r router) Do(ctx context.Context, command rueidis.Completed) rueidis.RedisResult {
-	slot := command.Slot() & topology.LastSlot // rueidis keeps flags in the higher bits.
+	hashSlot := command.Slot() & topology.LastSlot // rueidis keeps flags in the higher bits.
 	current := r.store.layout.Load()
-	owner := current.owner(slot)
+	owner := current.owner(hashSlot)
 	if owner == nil {
 		return rueidis.NewErrorResult(current.gapErr)
 	}
@@ -45,15 +45,16 @@ func (r router) Do(ctx context.Context, command rueidis.Completed) rueidis.Redis
 	if inProgress > maxRouted {
 		return rueidis.NewErrorResult(errQueueFull)
 	}
-	return r.doWithRetries(ctx, command.Pin(), slot) // Pin keeps rueidis from recycling the command after one try.
+	// Pin keeps rueidis from recycling the command after one try.
+	return r.doWithRetries(ctx, command.Pin(), hashSlot)
 }
 
 // doWithRetries looks up the hash slot's owner anew for each try, so a command can wait out a failover.
-func (r router) doWithRetries(ctx context.Context, command rueidis.Completed, slot uint16) rueidis.RedisResult {
+func (r router) doWithRetries(ctx context.Context, command rueidis.Completed, hashSlot uint16) rueidis.RedisResult {
 	var pause backoff
 	for {
 		current := r.store.layout.Load()
-		owner := current.owner(slot)
+		owner := current.owner(hashSlot)
 		if owner == nil {
 			return rueidis.NewErrorResult(current.gapErr)
 		}

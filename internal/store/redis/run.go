@@ -51,7 +51,7 @@ func (s *Store) Start(jobs ...*store.Job) {
 	for _, storeJob := range jobs {
 		storeJob.Err = nil
 		storeJob.MayHaveRun = false
-		hashSlot := current.slotOf(storeJob.Program.Domain, storeJob.Program.Partition)
+		hashSlot := current.hashSlotOf(storeJob.Program.Domain, storeJob.Program.Partition)
 		owner, err := current.liveOwner(hashSlot)
 		if err != nil {
 			storeJob.Err = s.wrapError(err)
@@ -79,7 +79,7 @@ func (s *Store) LongestJob() time.Duration { return 2 * s.target.Timeout }
 // IsHealthy implements store.Remote.
 func (s *Store) IsHealthy(domain string, partition uint8) bool {
 	current := s.layout.Load()
-	owner, err := current.liveOwner(current.slotOf(domain, partition))
+	owner, err := current.liveOwner(current.hashSlotOf(domain, partition))
 	return err == nil && !owner.suspect.Load() && !s.outOfMemory.isSet()
 }
 
