@@ -87,7 +87,7 @@ func (w *Wiring) lostReport(answerNamespace string) []Entry {
 	unanswered := fmt.Sprintf("!('%s' in metadata.filter_metadata && has(%s.%s))",
 		answerNamespace, celMetadata(answerNamespace), AnsweredKey)
 
-	entries := []Entry{constant(lostKey, w.String()), sendOnlyIf(unanswered)}
+	entries := []Entry{constant(lostDecisionKey, w.String()), sendOnlyIf(unanswered)}
 	return slices.Concat(entries, w.requestEntries(), w.outcomeEntries())
 }
 

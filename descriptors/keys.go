@@ -7,8 +7,9 @@ const (
 	WiringKey = "turnike"
 	// reportKey starts an end report that has a receipt. Its value is the wiring's version alone.
 	reportKey = "turnike.report"
-	// lostKey starts the end report of a request whose decision never reached Envoy. Its value is the wiring's text.
-	lostKey = "turnike.lost"
+	// lostDecisionKey starts the end report of a request whose decision never reached Envoy.
+	// Its value is the wiring's text.
+	lostDecisionKey = "turnike.lost"
 )
 
 // Hand-written config describes itself with entries that have these keys. Their values do not matter.

@@ -20,8 +20,8 @@ func (c *Call) ReadRLS(wirings *Wirings, needs *model.Needs, descriptors []model
 		c.Purpose = Decide
 	case reportKey:
 		c.Purpose = Settle
-	case lostKey:
-		c.Purpose = SettleLostDecision
+	case lostDecisionKey:
+		c.Purpose = SettleLostDecision // Envoy never got the answer to this request, so it has no receipt.
 	default:
 		c.Purpose = Decide
 		c.readHandWritten(descriptors)
@@ -57,7 +57,7 @@ func IsGeneratedRequest(descriptors []model.Descriptor) bool {
 // IsEndReport reports whether an RLS call tells how a request ended.
 func IsEndReport(descriptors []model.Descriptor) bool {
 	key := firstEntry(descriptors).Key
-	return key == reportKey || key == lostKey
+	return key == reportKey || key == lostDecisionKey
 }
 
 // ContentType returns the content type of the request in an RLS call's first descriptor, or "".

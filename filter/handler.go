@@ -57,7 +57,7 @@ func (s *server) serveUnary(stream grpc.ServerStream, r *rpc) error {
 	}
 	s.Intake.enter()
 	defer s.Intake.leave()
-	if err := s.decideOrSettle(stream.Context(), r); err != nil {
+	if err := s.handle(stream.Context(), r); err != nil {
 		return err
 	}
 	return s.send(stream, r)
@@ -83,25 +83,30 @@ func (s *server) send(stream grpc.ServerStream, r *rpc) error {
 	return err
 }
 
-// decideOrSettle does what the call asks, and writes r.answer. Its error is a gRPC status.
-func (s *server) decideOrSettle(ctx context.Context, r *rpc) error {
-	if s.AfterRLS == nil || r.protocol != rlsProtocol {
-		return s.grpcError(s.handleByProtocol(ctx, r))
+// handle gives a decoded message to its protocol's handler, which acts on it and writes r.answer.
+// The error is a gRPC status.
+func (s *server) handle(ctx context.Context, r *rpc) error {
+	hasHook := s.AfterRLS != nil && r.protocol == rlsProtocol
+	var start time.Time
+	if hasHook {
+		start = time.Now()
 	}
-	start := time.Now()
-	err := s.grpcError(s.handleByProtocol(ctx, r))
-	r.answer.bytes = s.AfterRLS(r.message.asString, r.answer.bytes, time.Since(start), err)
-	return err
-}
 
-func (s *server) handleByProtocol(ctx context.Context, r *rpc) error {
-	if r.message.err != nil {
-		return r.message.err
+	var err error
+	switch {
+	case r.message.err != nil:
+		err = r.message.err
+	case r.protocol == rlsProtocol:
+		err = s.handleRLS(ctx, r)
+	default:
+		err = s.handleAuthz(ctx, r)
 	}
-	if r.protocol == rlsProtocol {
-		return s.handleRLS(ctx, r)
+	err = s.grpcError(err)
+
+	if hasHook {
+		r.answer.bytes = s.AfterRLS(r.message.asString, r.answer.bytes, time.Since(start), err)
 	}
-	return s.handleAuthz(ctx, r)
+	return err
 }
 
 // decide fills r.decision, and waits out any delay. It returns errTooLate if Envoy has already given up on the call.

@@ -117,7 +117,7 @@ func RLS(c Config) func(ctx context.Context, message []byte) ([]byte, error) {
 	return func(ctx context.Context, message []byte) ([]byte, error) {
 		r := &rpc{protocol: rlsProtocol}
 		r.read(message)
-		err := s.decideOrSettle(ctx, r)
+		err := s.handle(ctx, r)
 		return r.answer.bytes, err
 	}
 }

@@ -60,9 +60,9 @@ func isUnknown(err error) bool {
 	return unknown
 }
 
-// cannotJudge handles a rule with a limit that met an expr.UnknownError. It reports whether the rule counts as
-// applying, and so keeps the request from the later entries of a `first` block.
-func (p *plan) cannotJudge(rule *policy.Rule, inherited branch, cause error) bool {
+// addDoubt notes that a rule's limit cannot be judged, because of an expr.UnknownError. It reports whether the rule
+// still counts as applying, and so keeps the request from the later entries of a `first` block.
+func (p *plan) addDoubt(rule *policy.Rule, inherited branch, cause error) (applies bool) {
 	p.setReasonInCaseSkipped(rule, cause.Error())
 	d := doubt{limit: rule.Limit, inherited: inherited, scope: p.frame.Scope}
 	d.cause, _ = errors.AsType[expr.UnknownError](cause)

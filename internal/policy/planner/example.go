@@ -29,7 +29,7 @@ func (pl *Planner) ExampleRefusal(example Example, refusal *policy.Refusal) *mod
 	case policy.Deny, policy.OpenSlots:
 		wait = 0
 	case policy.Concurrent:
-		wait = slotWait
+		wait = concurrentWait
 	}
 
 	decision := &model.Decision{}

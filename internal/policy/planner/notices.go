@@ -73,7 +73,7 @@ func (p *plan) addNotices(d *model.Decision, applied *appliedLimit) {
 		allowance: applied.allowance, basis: p.result.Basis,
 	}
 	if applied.limit.Reserve != nil {
-		after.reserved = p.result.Cells[applied.reservedCellIndex].Used
+		after.reserved = p.result.Cells[applied.reserveTotalCell].Used
 	}
 	if applied.limit.Kind == policy.Balance {
 		after.allowance = applied.state.Allowance

@@ -82,16 +82,16 @@ type appliedLimit struct {
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
 	historyCost int64
 
-	// condition must hold for the limit to count: n if test n must pass, and -n if it must not (see step.If).
-	// It is 0 outside an `otherwise`.
-	condition step.Ref
+	// ifTerm is 0 unless the limit is in an `otherwise`. It is then a term of step.If that holds when the limit around
+	// that `otherwise` has no room. The limit's tests run only if it holds.
+	ifTerm step.Ref
 	// primary is the index in plan.applied of the limit whose `otherwise` has this one, or noPrimary.
 	primary int
 	// reservesIf is the condition under which an admitted request takes its reserve.
 	reservesIf step.If
-	// reservedCellIndex is the program's index of a second cell that totals the caller's reserves, so that notices can
+	// reserveTotalCell is the program's index of a second cell that totals the caller's reserves, so that notices can
 	// leave them out of the count (see tally.go). It is set only if the limit has a reserve and sends notices.
-	reservedCellIndex int
+	reserveTotalCell int
 	// hasFallback is set if the limits in this one's `otherwise` decide when it has no room.
 	hasFallback bool
 

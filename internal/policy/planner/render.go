@@ -20,31 +20,31 @@ type chosenRefusal struct {
 
 // Render implements engine.Plan.
 func (p *plan) Render(d *model.Decision) {
-	var chosen *chosenRefusal
+	var refused *chosenRefusal
 	if d.StoreErr == nil {
 		p.readStates(d)
 		p.frame.Limits = d.Limits
-		chosen = p.findRefusal(d)
+		refused = p.findRefusal(d)
 	} else {
-		chosen = p.findOutageRefusal()
+		refused = p.findOutageRefusal()
 		p.applied = p.applied[:0] // Nothing is known of any limit.
 	}
 	d.Shadowed = append(d.Shadowed, p.shadowRejections...)
 
 	switch {
-	case chosen == nil:
+	case refused == nil:
 		p.writeReceipt(&d.Receipt)
 		d.Delay = p.delay()
 		p.renderAdmission(d)
 	case p.policyInShadow:
-		d.Shadowed = append(d.Shadowed, chosen.by.state.Name)
+		d.Shadowed = append(d.Shadowed, refused.by.state.Name)
 		p.writeReceipt(&d.Receipt)
 		p.renderAdmission(d)
 	default:
-		if chosen.refusal.LimitHeaders {
+		if refused.refusal.LimitHeaders {
 			p.addHeaderSets()
 		}
-		p.renderRefusal(d, chosen)
+		p.renderRefusal(d, refused)
 	}
 	p.addCORSHeaders(d)
 	d.Notes = append(d.Notes, p.notes...)
@@ -62,9 +62,9 @@ func (p *plan) findRefusal(d *model.Decision) *chosenRefusal {
 	if p.isUnknownBalance(by.limit) {
 		return builtInRefusal(p.policy.BuiltIn.Unavailable)
 	}
-	isNewPenalty := by.limit == by.penaltyStart.penalty
-	if isNewPenalty {
-		d.Limits = append(d.Limits, by.state) // It was not in force when the program ran, so readStates left it out.
+	if p.answersWithPenalty(by.penaltyStart) {
+		// The penalty was not yet in force when it was tested, so readStates left it out.
+		d.Limits = append(d.Limits, by.state)
 	}
 	refusal := by.limit.Refusal
 	if p.event != nil && p.event.Refusal != nil && retryAfter > 0 {

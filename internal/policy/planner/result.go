@@ -31,7 +31,7 @@ func (p *plan) readStates(d *model.Decision) {
 			continue
 		}
 
-		applied.state = p.stateOf(applied, ref)
+		applied.state = p.limitStateOf(applied, ref)
 		if limit.Notify != nil {
 			p.addNotices(d, applied)
 		}
@@ -51,8 +51,8 @@ func (p *plan) readStates(d *model.Decision) {
 	}
 }
 
-// stateOf returns where a limit stands after the program. ref is its deciding test.
-func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
+// limitStateOf returns where a limit stands after the program. ref is its deciding test.
+func (p *plan) limitStateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	limit := applied.limit
 	verdict := p.verdict(ref)
 	state := model.LimitState{
@@ -75,7 +75,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	}
 
 	if limit.Kind == policy.Balance {
-		spent := p.stateWithoutReserve(applied)
+		spent := p.cellWithoutReserve(applied)
 		startingCredit := applied.allowance
 		addedCredit := p.verdict(applied.firstTest).Use // The first test reads the credit cell.
 		state.Allowance = min(startingCredit+addedCredit, step.Max)
@@ -93,7 +93,7 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	}
 
 	cell := &p.program.Cells[applied.cell]
-	withoutReserve := p.stateWithoutReserve(applied)
+	withoutReserve := p.cellWithoutReserve(applied)
 	room := applied.inCellUnits(state.Allowance) - cell.Use(withoutReserve, p.program.Now)
 	state.Remaining = max(room, 0) / applied.inCellUnits(1)
 	if limit.Kind.HasSlots() {
@@ -108,8 +108,8 @@ func (p *plan) stateOf(applied *appliedLimit, ref step.Ref) model.LimitState {
 	return state
 }
 
-// stateWithoutReserve returns the state of a limit's own cell after the program, less what this request has reserved.
-func (p *plan) stateWithoutReserve(applied *appliedLimit) step.State {
+// cellWithoutReserve returns the state of a limit's own cell after the program, less what this request has reserved.
+func (p *plan) cellWithoutReserve(applied *appliedLimit) step.State {
 	state := p.result.Cells[applied.cell].State
 	if applied.reserved > 0 && p.hasTaken(applied) {
 		state.Used = max(state.Used-applied.inCellUnits(applied.reserved), 0)
@@ -122,7 +122,7 @@ func (p *plan) stateWithoutReserve(applied *appliedLimit) step.State {
 func (p *plan) resetAfter(applied *appliedLimit, state *model.LimitState) int64 {
 	now := p.program.Now
 	cell := &p.program.Cells[applied.cell]
-	withoutReserve := p.stateWithoutReserve(applied)
+	withoutReserve := p.cellWithoutReserve(applied)
 	switch kind := applied.limit.Kind; {
 	case state.Remaining == 0 && state.Allowance > 0:
 		return cell.Wait(withoutReserve, applied.inCellUnits(state.Allowance-1), now)
@@ -147,9 +147,8 @@ func (p *plan) refuser() (refuser appliedLimit, retryAfter int64) {
 	}
 	wait := p.timeUntilRankAdmits(p.test(failed).Rank)
 
-	// If this request started a penalty, answer with the penalty's refusal, unless the penalty is in shadow.
 	start := refuser.penaltyStart
-	if p.hasStarted(start) && !inShadow(start.penalty, &p.frame) {
+	if p.answersWithPenalty(start) {
 		wait = max(wait, start.length)
 		refuser.limit = start.penalty
 		refuser.state.Name = start.penalty.Name
@@ -164,9 +163,12 @@ func (p *plan) refuser() (refuser appliedLimit, retryAfter int64) {
 	return refuser, wait
 }
 
-func (p *plan) hasStarted(start penaltyStart) bool {
-	// The program of a peek has no writes.
-	return start.penalty != nil && !p.frame.Request.Peek && p.result.Ran[start.write]
+// answersWithPenalty reports whether the request's refusal has started a penalty, and the client may learn of it.
+func (p *plan) answersWithPenalty(start penaltyStart) bool {
+	if start.penalty == nil || p.frame.Request.Peek { // The program of a peek has no writes.
+		return false
+	}
+	return p.result.Ran[start.write] && !inShadow(start.penalty, &p.frame)
 }
 
 // timeUntilRankAdmits returns the time until no limit of a rank would refuse the request. It is at least 1 ms.
@@ -226,7 +228,7 @@ func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {
 
 	// If the refused request was counted too, the wait must be worked out again, from the new count.
 	cell := &p.program.Cells[applied.cell]
-	withoutReserve := p.stateWithoutReserve(applied)
+	withoutReserve := p.cellWithoutReserve(applied)
 	if p.result.Cells[applied.cell].Changed && cell.Use(withoutReserve, p.program.Now) > highestUse {
 		return cell.Wait(withoutReserve, highestUse, p.program.Now)
 	}

@@ -12,8 +12,8 @@ import (
 
 // branch is what a rule inherits from the rules around it, for one request.
 type branch struct {
-	// condition is a term of step.If that must hold for the rule's tests to run. It is 0 outside an `otherwise`.
-	condition step.Ref
+	// ifTerm is a term of step.If that must hold for the rule's tests to run. It is 0 outside an `otherwise`.
+	ifTerm step.Ref
 	// primary and descriptor are as in appliedLimit.
 	primary    int
 	descriptor int
@@ -198,7 +198,7 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 		return inherited.unknown == nil && p.wouldApply(rule.Limit)
 	}
 	if inherited.unknown != nil {
-		return p.cannotJudge(rule, inherited, inherited.unknown)
+		return p.addDoubt(rule, inherited, inherited.unknown)
 	}
 
 	if inherited.noLength {
@@ -210,7 +210,7 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	applies, err := p.planLimit(rule.Limit, inherited)
 	switch {
 	case isUnknown(err):
-		return p.cannotJudge(rule, inherited, err)
+		return p.addDoubt(rule, inherited, err)
 	case err != nil:
 		p.rejectRule(rule, err)
 		return true
@@ -272,8 +272,8 @@ func (p *plan) setReasonInCaseSkipped(rule *policy.Rule, reason string) {
 	}
 }
 
-// inShadow reports whether a limit or one of its primaries is in shadow. It ignores the policy's top-level `shadow`.
-// If `shadow` cannot be evaluated, the limit is enforced.
+// inShadow reports whether a limit is in shadow, or is in the `otherwise` of one that is.
+// It ignores the policy's top-level `shadow`. If `shadow` cannot be evaluated, the limit is enforced.
 func inShadow(limit *policy.Limit, frame *expr.Frame) bool {
 	if shadow, _ := limit.Shadow.BoolOrDefault(frame, false); shadow {
 		return true

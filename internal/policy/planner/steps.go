@@ -17,8 +17,8 @@ import (
 const (
 	// never is a wait with no known end: waiting does not help, or nobody can say how long it takes.
 	never = step.Max
-	// slotWait is what a request is told to wait when all slots are taken by requests in flight.
-	slotWait = window.Second
+	// concurrentWait is what a request is told to wait when a `concurrent` limit has no free slot.
+	concurrentWait = window.Second
 )
 
 // planLimit adds a limit's steps to the program, and reports whether the limit applies. On an error it adds no steps.
@@ -27,7 +27,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		claim:      claim{limit: limit},
 		route:      p.frame.Scope.Route,
 		descriptor: inherited.descriptor,
-		condition:  inherited.condition,
+		ifTerm:     inherited.ifTerm,
 		primary:    inherited.primary,
 		cell:       step.NoCell,
 	}
@@ -63,7 +63,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		return true, nil // Another descriptor of this request has taken the slot, or started the cooldown.
 	}
 
-	p.addSteps(&applied, levels, inherited.condition)
+	p.addTestsAndWrites(&applied, levels, inherited.ifTerm)
 	p.applied = append(p.applied, applied)
 	if len(limit.Otherwise.Rules) > 0 {
 		p.planOtherwise(len(p.applied)-1, inherited)
@@ -120,16 +120,16 @@ func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 	return nil
 }
 
-// addSteps adds a limit's tests and writes. They run only if condition holds.
+// addTestsAndWrites adds a limit's tests and writes. They run only if ifTerm holds.
 // levels is empty unless the limit has `escalate`: see escalation.go.
-func (p *plan) addSteps(applied *appliedLimit, levels []level, condition step.Ref) {
+func (p *plan) addTestsAndWrites(applied *appliedLimit, levels []level, ifTerm step.Ref) {
 	applied.firstTest = p.nextTest()
-	test := p.roomTest(applied, condition)
+	test := p.roomTest(applied, ifTerm)
 	switch {
 	case applied.limit.Borrow && test.Need > 0:
 		p.addBorrowing(applied, test)
 	case applied.limit.Kind == policy.Balance:
-		test.RaisedBy = p.addCreditTest(applied, condition)
+		test.RaisedBy = p.addCreditTest(applied, ifTerm)
 		applied.ownTest = p.addTestAndSpend(applied, test)
 	case len(levels) > 0:
 		p.addEscalation(applied, test, levels)
@@ -153,13 +153,13 @@ func (p *plan) costPlannedSoFar(applied *appliedLimit) int64 {
 }
 
 // roomTest returns the test of whether a limit's own cell has room for the request.
-func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
+func (p *plan) roomTest(applied *appliedLimit, ifTerm step.Ref) step.Test {
 	limit := applied.limit
 	test := step.Test{
 		Cell:     applied.cell,
 		Need:     p.roomNeeded(applied),
 		Capacity: applied.inCellUnits(applied.allowance),
-		If:       step.If{condition},
+		If:       step.If{ifTerm},
 		Rank:     limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
 		// A limit with `descriptor:` is left out, since hand-written Envoy config may send no end reports.
@@ -169,7 +169,7 @@ func (p *plan) roomTest(applied *appliedLimit, condition step.Ref) step.Test {
 	case policy.Deny, policy.OpenSlots:
 		test.Wait = never
 	case policy.Concurrent:
-		test.Wait = slotWait
+		test.Wait = concurrentWait
 	case policy.Bucket:
 		p.allowForDelay(applied, &test)
 	}
@@ -262,7 +262,7 @@ func (p *plan) ensureSlotID() string {
 // the cost, and what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against
 // an unused 100 a minute is paid off 2.5 minutes after the window began.
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
-	// A debt is timed from the window's start. The write below adds the time to pay off to this End.
+	// A debt is timed from the window's start: it ends payOffTime after this End.
 	debtCell := p.addCell(applied.limit, cellkey.Debt, applied.caller, step.Cell{End: applied.span.Start})
 	applied.debtTest = p.program.AddTest(step.Test{Cell: debtCell, Need: 1, Capacity: 1, If: test.If, Rank: test.Rank})
 	test.If = step.If{applied.debtTest}
@@ -294,11 +294,11 @@ func (p *plan) planOtherwise(index int, inherited branch) {
 	primary := p.applied[index]
 
 	hasNoRoom := -primary.ownTest
-	if inherited.condition == 0 {
-		inherited.condition = hasNoRoom
+	if inherited.ifTerm == 0 {
+		inherited.ifTerm = hasNoRoom
 	} else {
 		// With no cell and no Need, this test passes whenever it runs, so it joins two conditions into one.
-		inherited.condition = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.condition, hasNoRoom}})
+		inherited.ifTerm = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.ifTerm, hasNoRoom}})
 	}
 	inherited.primary = index
 	inherited.sharesCount = false

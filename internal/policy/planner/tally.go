@@ -76,11 +76,11 @@ func (p *plan) planTallies() {
 		}
 		if applied.limit.Reserve != nil {
 			cell := applied.reservedCell(p.program.Now)
-			applied.reservedCellIndex = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
+			applied.reserveTotalCell = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
 		}
 		if applied.reserved > 0 {
 			p.program.AddWrite(step.Write{
-				Op: step.AddAndExtend, Cell: applied.reservedCellIndex, N: applied.reserved, If: applied.reservesIf,
+				Op: step.AddAndExtend, Cell: applied.reserveTotalCell, N: applied.reserved, If: applied.reservesIf,
 			})
 		}
 	}

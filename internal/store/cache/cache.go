@@ -46,7 +46,7 @@ type Config struct {
 
 // Store is a store.Store that puts a copy of the cells in front of a store.Remote.
 type Store struct {
-	// Store holds the same value as remote. So a method that this package does not define goes straight to Redis.
+	// These two fields hold the same value. The first sends each method that this package lacks straight to Redis.
 	store.Store
 	remote store.Remote
 	now    func() int64
@@ -136,17 +136,19 @@ func (s *Store) RunAll(ctx context.Context, programs []step.Program, results []s
 	return firstErr
 }
 
-// maxWaitOf returns how long a program waits for Redis: two thirds of the time to its deadline, which leaves the rest
-// for the answer's way back. It returns 0, which means until the job ends, if there is no deadline, if only Redis may
-// decide, or if the job is sure to end sooner.
+// neverGiveUp is the maxWait of a request that waits for as long as its job takes.
+const neverGiveUp time.Duration = 0
+
+// maxWaitOf returns how long a request waits for Redis before it gives up, and lets the copy decide. That is two thirds
+// of the time to its deadline, which leaves the rest for the answer's way back.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline || program.CopyAuthority == step.CopyMayNotDecide {
-		return 0
+		return neverGiveUp
 	}
 	maxWait := time.Until(deadline) * 2 / 3
 	if maxWait > s.remote.LongestJob() {
-		return 0
+		return neverGiveUp // The job is sure to end sooner.
 	}
 	return max(maxWait, time.Nanosecond)
 }

@@ -26,11 +26,11 @@ const (
 // exchangeBacklogs sends Redis the backlogs that are due, or all of them, and learns each cell's state in return.
 func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 	var jobs []*store.Job
-	var exchangesOut sync.WaitGroup
+	var exchangesDone sync.WaitGroup
 	send := func() {
 		s.mu.Unlock()
 		s.remote.Start(jobs...)
-		exchangesOut.Wait()
+		exchangesDone.Wait()
 		jobs = jobs[:0]
 		s.mu.Lock()
 	}
@@ -43,7 +43,7 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 		switch {
 		case owed.due > now && !all:
 		case s.remote.IsHealthy(owed.domain, owed.partition):
-			jobs = s.appendExchange(jobs, id, now, &exchangesOut)
+			jobs = s.appendExchange(jobs, id, now, &exchangesDone)
 		default:
 			s.table.postpone(id, now)
 		}
@@ -100,7 +100,7 @@ func (t *table) postpone(id cellID, now int64) {
 //
 // The job belongs to a new flight, the exchange. Its additions are in the cell's forecast from the start. They return
 // to the backlog if Redis surely did not run the job.
-func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchangesOut *sync.WaitGroup) []*store.Job {
+func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchangesDone *sync.WaitGroup) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
 		return jobs
@@ -122,9 +122,9 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchange
 	t.addToForecast(id, f.forecast[0])
 	f.granted = append(f.granted[:0], f.forecast[0])
 
-	if exchangesOut != nil {
-		exchangesOut.Add(1)
-		f.exchangesOut = exchangesOut
+	if exchangesDone != nil {
+		exchangesDone.Add(1)
+		f.exchangesDone = exchangesDone
 	}
 	return append(jobs, &f.job)
 }

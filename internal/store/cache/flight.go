@@ -24,12 +24,12 @@ type flight struct {
 	ids []cellID
 	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
 	forecast []int64
-	// granted is how much of each cell the copy has already given out, ahead of Redis's answer.
+	// granted is what the copy has given this flight from each cell, ahead of Redis's answer.
 	// It is set for a request that has stopped waiting, and for an exchange.
 	granted []int64
 
-	// place is the flight's index in Store.toForecast, or notListed.
-	place int
+	// toForecastIndex is the flight's index in Store.toForecast, or notListed.
+	toForecastIndex int
 
 	// ownedProgram holds an exchange's program, or a clone of the request's. The clone is made if the request may stop
 	// waiting before the job ends, or if an outage changes the tests. The program that runs is always job.Program.
@@ -53,8 +53,8 @@ type flight struct {
 	err   error
 	wake  chan struct{}
 	timer *time.Timer
-	// exchangesOut is the group that exchangeBacklogs waits on. It is nil unless that function started this flight.
-	exchangesOut *sync.WaitGroup
+	// exchangesDone is the group that exchangeBacklogs waits on. It is nil unless that function started this flight.
+	exchangesDone *sync.WaitGroup
 }
 
 func (s *Store) newFlight() *flight {
@@ -65,13 +65,13 @@ func (s *Store) newFlight() *flight {
 		f.job = store.Job{Result: &f.redisResult, Done: f.finish}
 	}
 	f.toStart = f.toStart[:0]
-	f.place = notListed
+	f.toForecastIndex = notListed
 	f.job.Program = &f.ownedProgram.Program
 	f.job.MaxQueueLag = 0
 	f.giveUpAt = time.Time{}
 	f.awaited = false
 	f.finished = false
-	f.exchangesOut = nil
+	f.exchangesDone = nil
 	return f
 }
 
@@ -82,7 +82,7 @@ func (f *flight) free() { f.cache.flights.Put(f) }
 func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.Duration) (decided bool) {
 	f.identify(program)
 	f.job.Program = program
-	if maxWait > 0 {
+	if maxWait != neverGiveUp {
 		f.giveUpAt = time.Now().Add(maxWait)
 		f.cloneProgram()
 	}
@@ -93,9 +93,9 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 
 	f.toStart = append(f.toStart, &f.job)
 	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
-	// That gains nothing for bookkeeping, which is worth doing late, or for a request that only Redis can admit.
+	// That gains nothing for a settlement, which is worth doing late, or for a request that only Redis can admit.
 	worthQueueingAnyway := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
-	if maxWait > 0 && !worthQueueingAnyway {
+	if maxWait != neverGiveUp && !worthQueueingAnyway {
 		f.job.MaxQueueLag = maxWait
 	}
 	return false
@@ -275,8 +275,8 @@ func (f *flight) finish() {
 		f.wake <- struct{}{}
 		return
 	}
-	if f.exchangesOut != nil {
-		f.exchangesOut.Done()
+	if f.exchangesDone != nil {
+		f.exchangesDone.Done()
 	}
 	f.free()
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// notListed is the place of a flight that is not in Store.toForecast.
+// notListed is the toForecastIndex of a flight that is not in Store.toForecast.
 const notListed = -1
 
 // flightsToForecast lists, oldest first, the flights that no entry.forecast includes yet.
@@ -27,23 +27,23 @@ func (l *flightsToForecast) add(f *flight) {
 	if len(l.flights) > 4*l.count+spareGaps {
 		l.closeGaps()
 	}
-	f.place = len(l.flights)
+	f.toForecastIndex = len(l.flights)
 	l.flights = append(l.flights, f)
 	l.count++
 }
 
 func (l *flightsToForecast) closeGaps() {
 	l.flights = slices.DeleteFunc(l.flights, func(f *flight) bool { return f == nil })
-	for place, f := range l.flights {
-		f.place = place
+	for index, f := range l.flights {
+		f.toForecastIndex = index
 	}
 }
 
 // remove does nothing if the flight is not listed.
 func (l *flightsToForecast) remove(f *flight) {
-	if f.place != notListed {
-		l.flights[f.place] = nil
-		f.place = notListed
+	if f.toForecastIndex != notListed {
+		l.flights[f.toForecastIndex] = nil
+		f.toForecastIndex = notListed
 		l.count--
 	}
 }

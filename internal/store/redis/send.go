@@ -83,7 +83,7 @@ func compareTags(a, b *job) int {
 func (sh *shard) pipeline(ctx context.Context, client rueidis.Client, evals []script.Eval) error {
 	commands := make([]rueidis.Completed, len(evals))
 	for i := range evals {
-		commands[i] = evals[i].Evalsha(client)
+		commands[i] = evals[i].Command(client)
 	}
 
 	var failure error

@@ -13,7 +13,7 @@ import (
 // shard is the store's side of one master: the connections to it, the queue of programs for it, and its health.
 //
 // A shard is up, suspect or down. A failed or slow command makes it suspect, and it goes on taking commands.
-// Only the prober can mark it as down: when the first probe fails, or a probe that began while the shard was suspect.
+// Only the prober can mark it as down. It does so if a probe fails, and the shard was new or suspect when it began.
 // Commands then fail at once, until a probe passes and the shard is up again.
 type shard struct {
 	store   *Store

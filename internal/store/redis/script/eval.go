@@ -35,8 +35,8 @@ var (
 )
 
 // Eval is one run of run.lua, by EVALSHA. It turns jobs into the arguments, and the reply into the jobs' results
-// (reply.go). Call Reset, Add and Encode, then Exec or Evalsha, and then ComputeResults. An Eval that is used again
-// reuses its memory.
+// (reply.go). Call Reset, Add and Encode. Then send it, with Exec or by putting its Command in a pipeline, and give
+// the reply to ComputeResults. An Eval that is used again reuses its memory.
 //
 // KEYS holds each distinct key once. ARGV holds the JSON below, and then the id of each Lease and Drop in order.
 //
@@ -216,7 +216,7 @@ func (e *Eval) Exec(ctx context.Context, client rueidis.Client) rueidis.RedisRes
 	return runScript.Exec(ctx, client, e.keys, e.args)
 }
 
-// Evalsha returns the eval as a command, for a pipeline. Unlike Exec, it does not handle NOSCRIPT.
-func (e *Eval) Evalsha(client rueidis.Client) rueidis.Completed {
+// Command returns the eval as an EVALSHA command, for a pipeline. Whoever sends it must handle NOSCRIPT.
+func (e *Eval) Command(client rueidis.Client) rueidis.Completed {
 	return client.B().Evalsha().Sha1(runSHA).Numkeys(int64(len(e.keys))).Key(e.keys...).Arg(e.args...).Build()
 }

@@ -7,6 +7,7 @@
 -- follow package step operation for operation, and most functions are named as their counterparts there.
 --
 -- eval.go describes the arguments and the reply, and template.go the encoding of cells, tests and writes.
+-- A plain program, the commonest sort, only takes from counters and buckets, and has a faster path here.
 --
 -- Redis creates every table and function here anew for each batch, and each costs about as much as a command.
 -- That is why the state of the keys is in parallel lists, and why a batch of plain programs creates few functions.
@@ -44,8 +45,8 @@ end
 local times = {unpack(reply, 1, firstMGETCount)} -- a window's end, or when a bucket last refilled
 local useds = {unpack(reply, 1, firstMGETCount)} -- a window's count, or the parts that a bucket lacks
 local extras = {} -- a sliding counter's count in its previous window, or a bucket's scale
--- A lifetime is false until the key changes. Then it is the milliseconds for which the key matters, or KEEP_TTL.
-local lifetimes = {unpack(reply, 1, firstMGETCount)}
+-- This is false until the key changes. Then it is the lifetime to save the key with: milliseconds, or KEEP_TTL.
+local newLifetimes = {unpack(reply, 1, firstMGETCount)}
 -- For leases that have changed, this is the time up to which expired ones are deleted.
 local deleteUpTo = {}
 
@@ -79,7 +80,7 @@ for k = 1, #KEYS do
     if readable then firstKeyWithValue[value] = k end
   end
 
-  times[k], useds[k], lifetimes[k] = time, used, false
+  times[k], useds[k], newLifetimes[k] = time, used, false
   if not readable then reply[k], anyUnreadable = UNREADABLE, true end
 end
 
@@ -109,7 +110,7 @@ end
 local function saveBucket(k, cell, now, time, used)
   local rate, scale = cell[2], cell[3]
   times[k], useds[k], extras[k] = time, used, scale
-  lifetimes[k] = min(time + ceil(used / rate), MAX) - now
+  newLifetimes[k] = min(time + ceil(used / rate), MAX) - now
 end
 
 ---------------------------------------------------------------------------------------------------- Plain programs
@@ -142,11 +143,11 @@ local function runPlain(programAt, templateAt, now, cellCount)
     elseif times[k] > now then
       local used = useds[k] + need
       useds[k] = used < MAX and used or MAX
-      lifetimes[k] = lifetimes[k] or KEEP_TTL
+      newLifetimes[k] = newLifetimes[k] or KEEP_TTL
     else
       local windowEnd = batch[itemsAt]
       times[k], useds[k] = windowEnd, need
-      lifetimes[k] = windowEnd - now
+      newLifetimes[k] = windowEnd - now
     end
   end
 end
@@ -267,7 +268,7 @@ if not allPlain then
   local function lease(draft, id)
     local k, leaseEnd = draft.k, draft.cell[2]
     call('ZADD', KEYS[k], format('%d', leaseEnd), id)
-    lifetimes[k] = max(lifetimes[k] or 0, leaseEnd - now)
+    newLifetimes[k] = max(newLifetimes[k] or 0, leaseEnd - now)
     deleteUpTo[k] = max(now - slack, 0)
   end
 
@@ -335,13 +336,13 @@ if not allPlain then
     elseif draft.kind == SLIDING then
       local length = draft.cell[3]
       times[k], useds[k], extras[k] = time, draft.used, draft.extra
-      lifetimes[k] = time + length - now
+      newLifetimes[k] = time + length - now
     elseif time > 0 and time == times[k] then
       useds[k] = draft.used
-      lifetimes[k] = lifetimes[k] or KEEP_TTL
+      newLifetimes[k] = newLifetimes[k] or KEEP_TTL
     else
       times[k], useds[k] = time, draft.used
-      lifetimes[k] = time - now
+      newLifetimes[k] = time - now
     end
   end
 
@@ -410,7 +411,7 @@ end
 
 local deleted = 0
 for k = 1, #KEYS do
-  local key, kind, lifetime = KEYS[k], kinds[k] or COUNTER, lifetimes[k]
+  local key, kind, lifetime = KEYS[k], kinds[k] or COUNTER, newLifetimes[k]
   if lifetime == KEEP_TTL then
     -- Overwriting only the count costs much less than SET. The count starts at offset 14 if the window's end has
     -- 13 digits, as it does from 2001 to 2286. The new count must be no shorter than the old.
