@@ -63,8 +63,11 @@ func (s *Store) forecastFlights() {
 // setForecast expects Redis to give the result that table.run has just given. It sets the flight's forecast,
 // and adds that to the forecast of each of its cells.
 func (f *flight) setForecast(result *step.Result) {
-	for i, id := range f.ids {
+	for i := range f.ids {
 		f.forecast[i] = f.addedTo(i, result)
+	}
+	// This must come afterwards: in a full table it can evict a cell that addedTo has yet to read.
+	for i, id := range f.ids {
 		f.cache.table.addToForecast(id, f.forecast[i])
 	}
 }
