@@ -7,6 +7,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - exhaustive
     - gocritic
     - lll
     - misspell
@@ -26,6 +27,9 @@ linters:
           deny:
             - pkg: golang.org/x/text/encoding
               desc: use internal/textio
+    exhaustive:
+      # A switch that is marked //exhaustive:enforce must name every value, such as every kind of limit.
+      explicit-exhaustive: true
     lll:
       line-length: 120
     gocritic:

@@ -19,6 +19,7 @@ const MinRate = 0.000001
 // compileAllowance compiles the key that gives a limit its kind, such as `allow` or `bucket`.
 // For a window it returns the period as stored keys spell it, such as "1m". Other kinds have no period in their keys.
 func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *syntax.Settings) (storedPeriod string) {
+	//exhaustive:enforce
 	switch limit.Kind {
 	case ClockWindow:
 		return c.compileClockWindow(limit, spec, settings)
@@ -37,6 +38,8 @@ func (c *compiler) compileAllowance(limit *Limit, spec *syntax.Rule, settings *s
 		limit.Amount = c.seconds(spec.Cooldown)
 	case Penalty:
 		limit.Amount = c.seconds(spec.Penalty)
+	case Deny:
+		// It allows nothing.
 	}
 	return ""
 }

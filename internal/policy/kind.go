@@ -24,42 +24,51 @@ const (
 	Deny                       // A refusal of every request.
 )
 
-var kindNames = []string{
-	ClockWindow:    "a clock window",
-	FirstUseWindow: "a first-use window",
-	SlidingWindow:  "a sliding window",
-	Bucket:         "a bucket",
-	Balance:        "a balance",
-	Concurrent:     "a cap on requests in flight",
-	OpenSlots:      "a cap on open things",
-	Cooldown:       "a cooldown",
-	Penalty:        "a penalty",
-	Deny:           "a denial",
-}
-
-// kindLetters has the letter that tells a kind from the others in stored keys (see package cellkey).
-// A new kind takes any letter that is free. A letter in use must never change.
-var kindLetters = []string{
-	ClockWindow:    "c",
-	FirstUseWindow: "f",
-	SlidingWindow:  "s",
-	Bucket:         "b",
-	Balance:        "w",
-	Concurrent:     "n",
-	OpenSlots:      "o",
-	Cooldown:       "d",
-	Penalty:        "p",
-	Deny:           "x",
+// kindNames has the three names of each kind.
+var kindNames = [...]struct {
+	// phrase is for messages.
+	phrase string
+	// usage is the `kind` that `turnike usage`, the API and exports give the limit's own count.
+	usage string
+	// letter is in stored keys (see package cellkey). A new kind takes a free one, and one in use must never change.
+	letter string
+}{
+	ClockWindow:    {"a clock window", "window", "c"},
+	FirstUseWindow: {"a first-use window", "window", "f"},
+	SlidingWindow:  {"a sliding window", "window", "s"},
+	Bucket:         {"a bucket", "bucket", "b"},
+	Balance:        {"a balance", "balance", "w"},
+	Concurrent:     {"a cap on requests in flight", "concurrent", "n"},
+	OpenSlots:      {"a cap on open things", "open", "o"},
+	Cooldown:       {"a cooldown", "cooldown", "d"},
+	Penalty:        {"a penalty", "penalty", "p"},
+	Deny:           {"a denial", "", "x"}, // It has no count.
 }
 
 // String returns the kind as a message names it, such as "a clock window".
-func (k Kind) String() string { return kindNames[k] }
+func (k Kind) String() string { return kindNames[k].phrase }
+
+// UsageName returns the model.Usage.Kind of a limit's own count, such as "window".
+func (k Kind) UsageName() string { return kindNames[k].usage }
+
+// IsUsageName reports whether text is the UsageName of any kind.
+func IsUsageName(text string) bool {
+	for _, names := range kindNames {
+		if names.usage == text {
+			return true
+		}
+	}
+	return false
+}
 
 // IsWindow reports whether a limit of this kind has an allowance for each period, such as 60/minute.
-func (k Kind) IsWindow() bool { return k == ClockWindow || k == FirstUseWindow || k == SlidingWindow }
+func (k Kind) IsWindow() bool { return slices.Contains(windowKinds, k) }
 
 // IsBudget reports whether a request spends its cost from a limit of this kind.
-func (k Kind) IsBudget() bool { return k.IsWindow() || k == Bucket || k == Balance }
+func (k Kind) IsBudget() bool { return slices.Contains(budgetKinds, k) }
+
+// NeverResets reports whether a limit of this kind keeps its count for ever, so that waiting gives no room.
+func (k Kind) NeverResets() bool { return k == Balance }
 
 // HasSlots reports whether a request holds a slot in a limit of this kind.
 func (k Kind) HasSlots() bool { return k == Concurrent || k == OpenSlots }
@@ -155,8 +164,7 @@ func (c *compiler) kindOf(spec *syntax.Rule, settings *syntax.Settings) (kind Ki
 	given := slices.DeleteFunc(kindKeys(spec), func(key limitKey) bool { return !key.value.Set() })
 	if len(given) == 0 {
 		if !c.HasUnknownKey(spec.At) {
-			c.Errorf(spec.At, "give it one of allow, bucket, balance, concurrent, open, cooldown, penalty and deny",
-				"this limit does not say what it allows")
+			c.Errorf(spec.At, "give it one of "+joinKeys(kindKeys(spec)), "this limit does not say what it allows")
 		}
 		return Deny, false
 	}
@@ -194,4 +202,14 @@ func joinKinds(kinds []Kind) string {
 		names[i] = kind.String()
 	}
 	return strings.Join(names, ", ")
+}
+
+// joinKeys lists two or more keys, as in "allow, bucket and deny".
+func joinKeys(keys []limitKey) string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.name
+	}
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " and " + names[last]
 }

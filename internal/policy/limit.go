@@ -169,7 +169,7 @@ func (c *compiler) compileLimit(spec *syntax.Rule, own *block) *Limit {
 	if hasKind {
 		storedName := c.compileStoredName(limit, spec.Was)
 		storedPeriod := c.compileAllowance(limit, spec, settings)
-		limit.ID = storedName + ":" + kindLetters[kind] + storedPeriod
+		limit.ID = storedName + ":" + kindNames[kind].letter + storedPeriod
 		limit.WrittenID = limit.ID
 		c.LimitsByID[limit.ID] = limit
 	}

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/turnike/turnike/internal/loader"
-	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/policy/window"
 	"github.com/turnike/turnike/internal/usage"
 )
@@ -78,7 +77,7 @@ func findLongQuota(set *loader.Set) *limitName {
 		}
 		for _, limit := range loaded.Own.CountingLimits() {
 			period := limit.Clock.Period
-			if period.Months > 0 || period.Millis >= window.Day || limit.Kind == policy.Balance {
+			if period.Months > 0 || period.Millis >= window.Day || limit.Kind.NeverResets() {
 				return &limitName{domain: loaded.Domain, limit: limit.Name}
 			}
 		}

@@ -62,7 +62,7 @@ func (c *Counts) adjustmentProgram(a *model.Adjustment, now int64) (*step.Progra
 	if err != nil {
 		return nil, err
 	}
-	if a.Kind != kindName(key.Limit.Kind) {
+	if a.Kind != key.Limit.Kind.UsageName() {
 		key.Suffix = a.Kind
 	}
 	if err := checkAmount(a, key); err != nil {
@@ -90,8 +90,8 @@ func checkAmount(a *model.Adjustment, key cellkey.Key) error {
 		return model.BadInput("%s is %s, and has no count of the kind %.32q", limit.Name, limit.Kind, a.Kind)
 	case a.Used < -step.Max || a.Used > step.Max || a.Set && a.Used < 0:
 		return model.BadInput("a count must be from 0 to 2^53-1")
-	case limit.Kind == policy.Balance && a.ResetAt != 0:
-		return model.BadInput("%s is a balance, which never resets", limit.Name)
+	case limit.Kind.NeverResets() && a.ResetAt != 0:
+		return model.BadInput("%s is %s, which never resets", limit.Name, limit.Kind)
 	case limit.Kind.HasSlots() && (a.Set || a.Used > 0):
 		return model.BadInput("%s counts slots, which only requests take; a negative number frees the oldest",
 			limit.Name)

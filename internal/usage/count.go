@@ -40,26 +40,6 @@ const (
 	balanceKind = "balance"
 )
 
-// kindName returns the model.Usage.Kind of a limit's own count.
-func kindName(kind policy.Kind) string {
-	switch kind {
-	case policy.Bucket:
-		return "bucket"
-	case policy.Balance:
-		return balanceKind
-	case policy.Concurrent:
-		return "concurrent"
-	case policy.OpenSlots:
-		return "open"
-	case policy.Cooldown:
-		return "cooldown"
-	case policy.Penalty:
-		return "penalty"
-	default:
-		return windowKind
-	}
-}
-
 // countAt describes the cell under a key. values are the caller's parts, in the clear where they are known.
 func (c *Counts) countAt(key cellkey.Key, values []string, now int64) count {
 	limit := key.Limit
@@ -98,7 +78,7 @@ func withoutHashes(values []string) []string {
 func ownCount(limit *policy.Limit, forCaller planner.CallerLimit) count {
 	own := count{
 		cell:  forCaller.Cell,
-		usage: model.Usage{Kind: kindName(limit.Kind), Allow: forCaller.Allowance, Overridden: forCaller.Overridden},
+		usage: model.Usage{Kind: limit.Kind.UsageName(), Allow: forCaller.Allowance, Overridden: forCaller.Overridden},
 	}
 	own.usage.Shadow = forCaller.Shadow
 	own.usage.Unlimited = limit.Unlimited && !forCaller.Overridden

@@ -56,7 +56,7 @@ func (s *Standing) Allowances() []Allowance {
 		if err != nil {
 			continue // The limit is of a kind that takes no override.
 		}
-		allowance := Allowance{OverrideID: id, IsBucket: count.usage.Kind == kindName(policy.Bucket)}
+		allowance := Allowance{OverrideID: id, IsBucket: count.usage.Kind == policy.Bucket.UsageName()}
 		if !slices.Contains(allowances, allowance) {
 			allowances = append(allowances, allowance)
 		}
@@ -67,7 +67,7 @@ func (s *Standing) Allowances() []Allowance {
 // EndWaits ends the caller's bans and cooldowns, and the wait for a borrowed cost, which no override affects.
 // It returns how many were in force.
 func (s *Standing) EndWaits(ctx context.Context, now int64) (int, error) {
-	waitKinds := []string{kindName(policy.Penalty), kindName(policy.Cooldown), cellkey.Debt}
+	waitKinds := []string{policy.Penalty.UsageName(), policy.Cooldown.UsageName(), cellkey.Debt}
 	waits := slices.DeleteFunc(slices.Clone(s.counts), func(c count) bool {
 		return !slices.Contains(waitKinds, c.usage.Kind)
 	})

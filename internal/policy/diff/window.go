@@ -103,7 +103,7 @@ func isLasting(limit *policy.Limit) bool {
 	switch {
 	case period.Months > 0 || period.Millis >= window.Day || limit.Timeout >= window.Day:
 		return true
-	case limit.Kind == policy.Balance:
+	case limit.Kind.NeverResets():
 		return true
 	case limit.Kind.IsPause():
 		return mayLastADay(limit.Amount)

@@ -39,7 +39,10 @@ func allowanceText(limit *policy.Limit, amountText func(*expr.Expr) string) stri
 	}
 
 	period := limit.Clock.Period
+	//exhaustive:enforce
 	switch limit.Kind {
+	case policy.ClockWindow:
+		return amount + " per " + shortPeriodText(period)
 	case policy.Bucket:
 		return amountText(limit.Rate) + " per " + shortPeriodText(period) + ", in bursts of up to " + amount
 	case policy.Concurrent:
@@ -50,9 +53,10 @@ func allowanceText(limit *policy.Limit, amountText func(*expr.Expr) string) stri
 		return amount + " in " + periodText(period) + " from the first"
 	case policy.SlidingWindow:
 		return amount + " in any " + shortPeriodText(period)
-	default:
-		return amount + " per " + shortPeriodText(period)
+	case policy.Deny, policy.Balance, policy.Penalty, policy.Cooldown:
+		// builder.allowance writes these.
 	}
+	return amount
 }
 
 // amount returns the text of one of a limit's numbers: its value if all callers have the same, or else a phrase.

@@ -36,7 +36,7 @@ func (b *builder) example(limit *policy.Limit) planner.Example {
 		Window:     length,
 		ResetAfter: min(length, timeUntilReset),
 	}
-	if limit.Kind == policy.Balance {
+	if limit.Kind.NeverResets() {
 		state.Window = 0
 		state.ResetAfter = 0
 	}

@@ -58,6 +58,7 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	cell := step.Cell{Kind: step.Counter}
 	var span window.Span
 
+	//exhaustive:enforce
 	switch limit.Kind {
 	case policy.ClockWindow:
 		span = limit.Clock.At(now, c.anchor)
@@ -76,6 +77,8 @@ func (c *claim) cellAt(now int64) (step.Cell, window.Span) {
 	case policy.Cooldown, policy.Penalty:
 		span = window.Span{Start: now, End: now + c.pauseMillis}
 		cell.Penalty = limit.Kind == policy.Penalty
+	case policy.Deny:
+		// It has no cell.
 	}
 
 	cell.End = span.End

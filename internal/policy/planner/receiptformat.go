@@ -68,17 +68,20 @@ func (p *plan) appendClaim(data []byte, c *appliedLimit) []byte {
 	}
 
 	var numbers recordNumbers
-	switch {
-	case c.limit.Kind.IsWindow():
+	//exhaustive:enforce
+	switch c.limit.Kind {
+	case policy.ClockWindow, policy.FirstUseWindow, policy.SlidingWindow:
 		numbers = recordNumbers{c.cost, c.windowEnd, int64(c.anchor), c.allowance}
-	case c.limit.Kind.IsPause():
+	case policy.Cooldown, policy.Penalty:
 		numbers = recordNumbers{c.pauseMillis, c.windowEnd}
-	case c.limit.Kind.HasSlots():
+	case policy.Concurrent, policy.OpenSlots:
 		numbers = recordNumbers{c.cost, c.slotExpiry}
-	case c.limit.Kind == policy.Bucket:
+	case policy.Bucket:
 		numbers = recordNumbers{c.cost, c.tokensTakenAt, c.rate, c.scale}
-	default:
+	case policy.Balance:
 		numbers = recordNumbers{c.cost, c.windowEnd}
+	case policy.Deny:
+		// It has no claims.
 	}
 	data = appendRecord(data, c.limit.ID, c.caller, numbers)
 
@@ -177,22 +180,25 @@ func (r *receipt) parse(p *policy.Policy, data []byte) error {
 
 func claimOf(limit *policy.Limit, caller []byte, numbers recordNumbers) claim {
 	c := claim{limit: limit, caller: caller, cost: numbers[0]}
-	switch {
-	case limit.Kind.IsWindow():
+	//exhaustive:enforce
+	switch limit.Kind {
+	case policy.ClockWindow, policy.FirstUseWindow, policy.SlidingWindow:
 		c.windowEnd = numbers[1]
 		c.anchor = window.Anchor(numbers[2])
 		c.allowance = numbers[3]
-	case limit.Kind.IsPause():
+	case policy.Cooldown, policy.Penalty:
 		c.setPause(numbers[0])
 		c.windowEnd = numbers[1]
-	case limit.Kind.HasSlots():
+	case policy.Concurrent, policy.OpenSlots:
 		c.slotExpiry = numbers[1]
-	case limit.Kind == policy.Bucket:
+	case policy.Bucket:
 		c.tokensTakenAt = numbers[1]
 		c.rate = numbers[2]
 		c.scale = numbers[3]
-	default:
+	case policy.Balance:
 		c.windowEnd = numbers[1]
+	case policy.Deny:
+		// It has no claims.
 	}
 	return c
 }

@@ -202,7 +202,7 @@ func (p *plan) timeUntilLimitAdmits(applied *appliedLimit, ref step.Ref) int64 {
 }
 
 // waitingHelps is false for a balance and for a blocked caller. Their clients get no Retry-After and no time to reset.
-func (a *appliedLimit) waitingHelps() bool { return a.limit.Kind != policy.Balance && !a.blocked }
+func (a *appliedLimit) waitingHelps() bool { return !a.limit.Kind.NeverResets() && !a.blocked }
 
 // timeUntilTestPasses returns the time until one of a limit's tests would pass, or 0 if it would pass now.
 func (p *plan) timeUntilTestPasses(applied *appliedLimit, ref step.Ref) int64 {

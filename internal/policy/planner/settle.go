@@ -70,6 +70,7 @@ func (s *settler) settle(c *claim) {
 	s.frame.Cost = c.cost
 	refunds := (c.wasCounted() || c.onlyHistory) && s.holds(limit, limit.Refund)
 
+	//exhaustive:enforce
 	switch limit.Kind {
 	case policy.Concurrent:
 		s.freeSlot(c)
@@ -85,8 +86,10 @@ func (s *settler) settle(c *claim) {
 		} else if s.holds(limit, limit.Restart) {
 			s.write(c, step.Write{Op: step.AddAndExtend, N: 1})
 		}
-	default:
+	case policy.ClockWindow, policy.FirstUseWindow, policy.SlidingWindow, policy.Bucket, policy.Balance:
 		s.settleBudget(c, refunds)
+	case policy.Penalty, policy.Deny:
+		// No request takes anything from these.
 	}
 }
 

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 
 	"github.com/turnike/turnike/internal/bulk"
 	"github.com/turnike/turnike/internal/model"
+	"github.com/turnike/turnike/internal/policy"
 	"github.com/turnike/turnike/internal/sheet"
 	"github.com/turnike/turnike/internal/usage"
 )
@@ -177,15 +177,12 @@ func parseAdjustment(row *sheet.Row) (model.Adjustment, error) {
 	return adjustment, nil
 }
 
-// ownKinds are the kinds that name a limit's own count, as an empty kind does.
-var ownKinds = []string{"window", "bucket", "balance", "concurrent", "open", "cooldown", "penalty"}
-
 // countKey identifies the count that a row is for. It is the same for
 // two spellings of one count, such as a caller's key in the clear and its hash.
 func (imp *Importer) countKey(adjustment *model.Adjustment) string {
 	kind := adjustment.Kind
-	if slices.Contains(ownKinds, kind) {
-		kind = ""
+	if policy.IsUsageName(kind) {
+		kind = "" // Both name the limit's own count.
 	}
 
 	caller, err := imp.counts.StoredCaller(adjustment.Limit, adjustment.Caller)
