@@ -37,7 +37,7 @@ func (s *server) handleAuthz(ctx context.Context, r *rpc) error {
 		return err
 	}
 
-	s.describeRequest(r)
+	s.addRequestForAccessLog(r)
 	if withheld := r.answer.writeCheck(&r.call, needs, d); withheld {
 		s.logWithheldHeaders(r)
 	}

@@ -29,9 +29,9 @@ func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 	hasPlace := s.delayed.Add(1) <= maxWaiting
 	defer s.delayed.Add(-1)
 	if !hasPlace {
-		req.LatestTurn = now
+		req.DelayDeadline = now
 	} else if deadline, ok := ctx.Deadline(); ok {
-		req.LatestTurn = now + (time.Until(deadline) - deadlineMargin).Milliseconds()
+		req.DelayDeadline = now + (time.Until(deadline) - deadlineMargin).Milliseconds()
 	}
 
 	if err := r.domain.Decide(ctx, req, now, &r.decision); err != nil || r.decision.Delay == 0 {

@@ -143,8 +143,8 @@ func (s *server) grpcError(err error) error {
 	return status.Error(codes.Unavailable, "the store failed") // The engine has logged it.
 }
 
-// describeRequest puts the redacted request in the answer, if Envoy's config asks for it for the access log.
-func (s *server) describeRequest(r *rpc) {
+// addRequestForAccessLog puts the redacted request in the answer, if Envoy's config asks for it for the access log.
+func (s *server) addRequestForAccessLog(r *rpc) {
 	if r.call.Wiring.LogsRequest && s.Describe != nil {
 		r.answer.describedRequest = s.Describe(r.domain.Planner, &r.call.Request)
 	}

@@ -161,7 +161,7 @@ func (s *server) decideStream(stream grpc.ServerStream, r *rpc) error {
 		return errHungUp
 	}
 
-	s.describeRequest(r)
+	s.addRequestForAccessLog(r)
 	if !d.Allowed {
 		r.answer.writeRefusal(r.call.Wiring, needs, d)
 		return s.send(stream, r)

@@ -65,7 +65,7 @@ func (s *server) decideRLS(ctx context.Context, r *rpc) error {
 		s.Log.Warn("Envoy's config lacks a refusal's status and gives 429 instead; generate it again",
 			zap.String("domain", r.domain.Name), zap.Int("status", d.Status))
 	}
-	s.describeRequest(r)
+	s.addRequestForAccessLog(r)
 	if withheld := r.answer.writeRLS(&r.call, d); withheld {
 		s.logWithheldHeaders(r)
 	}

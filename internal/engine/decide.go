@@ -64,7 +64,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 		observer.Decided(ctx, req, d, now)
 	}
 	if !lastAttemptAt.IsZero() {
-		dom.tagReceiptAndRecord(req, d, now, lastAttemptAt)
+		dom.recordDecision(req, d, now, lastAttemptAt)
 	}
 	if d.Receipt.HasSlotsOrReserve() && ctx.Err() != nil {
 		dom.Abandon(d, now)

@@ -63,9 +63,9 @@ func (dom Domain) record(op Operation) {
 	dom.engine.recorder.Record(op)
 }
 
-// tagReceiptAndRecord records a decision. If the request is admitted, it first puts the request's number in the
+// recordDecision records a decision. If the request is admitted, it first puts the request's number in the
 // receipt.
-func (dom Domain) tagReceiptAndRecord(req *model.Request, d *model.Decision, now int64, ranAt time.Time) {
+func (dom Domain) recordDecision(req *model.Request, d *model.Decision, now int64, ranAt time.Time) {
 	number := numberOf(req)
 	if d.Allowed && d.StoreErr == nil && !req.Peek {
 		numberReceipt(&d.Receipt, number, req.Proxy)

@@ -17,8 +17,8 @@ type Request struct {
 	Proxy *Proxy
 	// Peek asks what the decision would be, and changes no count.
 	Peek bool
-	// LatestTurn, unless it is 0, is the time past which the request cannot be delayed, in Unix milliseconds.
-	LatestTurn int64
+	// DelayDeadline, unless it is 0, is the time past which the request cannot be delayed, in Unix milliseconds.
+	DelayDeadline int64
 
 	Method string
 	Host   string

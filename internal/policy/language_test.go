@@ -37,7 +37,7 @@ func TestDelayGivesTurnsInOrder(t *testing.T) {
 	l.pageSays("within 1 second waits for its turn")
 
 	hurried := request("GET /")
-	hurried.LatestTurn = l.now.UnixMilli() + 499
+	hurried.DelayDeadline = l.now.UnixMilli() + 499
 	if l.decide(hurried).Allowed {
 		t.Error("a request got a turn that it cannot wait for")
 	}

@@ -92,7 +92,7 @@ func (e *encoder) request(req *model.Request) {
 	e.string(req.Domain)
 	e.string(req.ID)
 	e.bool(req.Peek)
-	e.int64(req.LatestTurn)
+	e.int64(req.DelayDeadline)
 	e.string(req.Method)
 	e.string(req.Host)
 	e.string(req.Path)
@@ -109,21 +109,21 @@ func (e *encoder) request(req *model.Request) {
 
 func (d *decoder) request() model.Request {
 	return model.Request{
-		Domain:      d.string(),
-		ID:          d.string(),
-		Peek:        d.bool(),
-		LatestTurn:  d.int64(),
-		Method:      d.string(),
-		Host:        d.string(),
-		Path:        d.string(),
-		Address:     d.address(),
-		Headers:     d.headers(),
-		Body:        model.Body{State: model.BodyState(d.int()), Text: d.string()},
-		Identity:    d.entries(),
-		Descriptors: d.descriptors(),
-		Secrets:     d.secrets(),
-		Event:       d.string(),
-		Attributes:  d.string(),
+		Domain:        d.string(),
+		ID:            d.string(),
+		Peek:          d.bool(),
+		DelayDeadline: d.int64(),
+		Method:        d.string(),
+		Host:          d.string(),
+		Path:          d.string(),
+		Address:       d.address(),
+		Headers:       d.headers(),
+		Body:          model.Body{State: model.BodyState(d.int()), Text: d.string()},
+		Identity:      d.entries(),
+		Descriptors:   d.descriptors(),
+		Secrets:       d.secrets(),
+		Event:         d.string(),
+		Attributes:    d.string(),
 	}
 }
 

@@ -21,8 +21,8 @@
 // A [Test] asks whether a cell has room: it passes if use + Need <= Capacity. Every test sees the cells as they were
 // before the program, and a test can be made conditional on earlier tests.
 //
-// The request is admitted unless a test with a Rank failed. If any did, the result's RefusedBy is the number of the one
-// whose refusal the client gets. See Test.Rank.
+// The request is admitted unless a test with a Rank above 0 failed. If any did, the result's RefusedBy is the number
+// of the one whose refusal the client gets. See Test.Rank.
 //
 // # Writes
 //

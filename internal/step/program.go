@@ -175,8 +175,8 @@ type Test struct {
 	Wait int64
 	// If must hold, or the test is skipped. A skipped test neither passes nor fails.
 	If If
-	// Rank decides which failed test refuses the request: the one with the lowest rank, then the one with the longest
-	// wait, then the first. See also NeverRefuses.
+	// Rank is NeverRefuses, or else decides which of the failed tests refuses the request: the one with the lowest rank,
+	// then the one with the longest wait, then the first.
 	Rank uint8
 	// Take adds Need to the cell if the test passed and the request is admitted. It must not be set for a Leases cell.
 	Take bool

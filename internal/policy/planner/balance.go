@@ -16,9 +16,9 @@ func BalanceCell() step.Cell {
 }
 
 // addCreditTest adds a balance's first test, which always passes and reads the caller's credit.
-func (p *plan) addCreditTest(applied *appliedLimit, ifTerm step.Ref) step.Ref {
+func (p *plan) addCreditTest(applied *appliedLimit) step.Ref {
 	cell := p.addCell(applied.limit, cellkey.Credit, applied.caller, BalanceCell())
-	return p.program.AddTest(step.Test{Cell: cell, Capacity: step.Max, If: step.If{ifTerm}})
+	return p.program.AddTest(step.Test{Cell: cell, Capacity: step.Max, If: applied.runsIf})
 }
 
 // isUnknownBalance reports whether a limit is a balance, and the replica's copy decided because the store was slow

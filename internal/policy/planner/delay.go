@@ -10,11 +10,11 @@ import (
 
 // longestDelay returns how long the request may wait for a limit.
 func (p *plan) longestDelay(applied *appliedLimit) int64 {
-	latestTurn := p.frame.Request.LatestTurn
-	if latestTurn == 0 {
+	deadline := p.frame.Request.DelayDeadline
+	if deadline == 0 {
 		return applied.limit.Delay
 	}
-	return min(applied.limit.Delay, max(latestTurn-p.program.Now, 0))
+	return min(applied.limit.Delay, max(deadline-p.program.Now, 0))
 }
 
 // allowForDelay raises the Capacity of a bucket's test by what the request may take in advance.

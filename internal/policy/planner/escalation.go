@@ -50,7 +50,7 @@ func (p *plan) evalEscalation(applied *appliedLimit) ([]level, error) {
 	for i := range escalation.Stages {
 		next, reachable, err := p.evalLevel(&escalation.Stages[i])
 		if err != nil || !reachable {
-			return levels, p.errUnlessMeantOff(err)
+			return levels, p.causeOfNoValue(err)
 		}
 		levels = append(levels, next)
 	}
@@ -155,9 +155,9 @@ func (p *plan) addRefusalWrites(
 	cells *escalationCells, applied *appliedLimit, levels []level, n int, levelTest step.Ref,
 ) {
 	const always step.Ref = 0
-	write := func(op step.Op, cell int, ifTerm step.Ref) int {
+	write := func(op step.Op, cell int, alsoIf step.Ref) int {
 		return p.program.AddWrite(step.Write{
-			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, ifTerm},
+			Op: op, Cell: cell, N: 1, If: step.If{cells.firstRefusal, alsoIf},
 			On: step.RefusalBy(levelTest, levelTest),
 		})
 	}

@@ -29,7 +29,7 @@ func (p *plan) chooseCallerAndPartition(limit *policy.Limit) (caller []byte, app
 	start := len(p.keyBuffer)
 	p.keyBuffer, applies, err = cellkey.AppendCaller(p.keyBuffer, p.policy, limit, &p.frame)
 	if err != nil || !applies {
-		return nil, false, p.errUnlessMeantOff(err)
+		return nil, false, p.causeOfNoValue(err)
 	}
 	caller = p.keyBufferFrom(start)
 	p.choosePartition(limit, caller)
@@ -52,9 +52,9 @@ func (p *plan) choosePartition(limit *policy.Limit, caller []byte) {
 	}
 }
 
-// errUnlessMeantOff is called after an expression has failed with err, or has given a value that switches its limit
-// off. It returns nil only if the limit is meant to be off: the expression did not fail, and read no missing row.
-func (p *plan) errUnlessMeantOff(err error) error {
+// causeOfNoValue says why an expression gave its limit nothing to count with: it failed with err, or it read a missing
+// row. The cause is nil if neither is so, and the policy means the limit not to apply.
+func (p *plan) causeOfNoValue(err error) error {
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (p *plan) evalAmounts(applied *appliedLimit) (applies bool, err error) {
 		applied.allowance = 1
 		millis, applies, err := limit.Amount.Millis(&p.frame)
 		if millis == 0 {
-			err = p.errUnlessMeantOff(err)
+			err = p.causeOfNoValue(err)
 		}
 		if hits > 0 {
 			applied.setPause(millis)
@@ -177,7 +177,7 @@ func (p *plan) evalAllowance(applied *appliedLimit) (applies bool, err error) {
 	default:
 		applied.allowance, applies, err = limit.Amount.NonNegativeInt(&p.frame)
 		if !applies {
-			return false, p.errUnlessMeantOff(err)
+			return false, p.causeOfNoValue(err)
 		}
 		if dangling := p.frame.DanglingRow(); dangling != nil && applied.allowance == 0 {
 			// The 0 comes from a missing row that another row names. A refusal would say that the quota is used up.
@@ -211,7 +211,7 @@ func (p *plan) evalRate(applied *appliedLimit, override directory.Row) (applies 
 	} else {
 		tokensPerPeriod, applies, err = applied.limit.Rate.Float(&p.frame)
 		if err != nil || !applies {
-			return false, p.errUnlessMeantOff(err)
+			return false, p.causeOfNoValue(err)
 		}
 	}
 	if tokensPerPeriod < policy.MinRate {

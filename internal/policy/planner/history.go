@@ -65,7 +65,7 @@ func (a *appliedLimit) servesIf() step.If {
 	if a.hasFallback {
 		return step.If{a.ownTest}
 	}
-	return step.If{a.ifTerm}
+	return a.runsIf
 }
 
 // isInHistory reports whether a request that is served has gone into a limit's history.

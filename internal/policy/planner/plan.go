@@ -82,9 +82,9 @@ type appliedLimit struct {
 	// historyCost goes into the limit's history if the request is served. Unlike cost, it includes what is borrowed.
 	historyCost int64
 
-	// ifTerm is 0 unless the limit is in an `otherwise`. It is then a term of step.If that holds when the limit around
-	// that `otherwise` has no room. The limit's tests run only if it holds.
-	ifTerm step.Ref
+	// runsIf is the condition under which the limit's tests run. It always holds, unless the limit is in an `otherwise`.
+	// It then says that the limit which has that `otherwise` was tested, and had no room.
+	runsIf step.If
 	// primary is the index in plan.applied of the limit whose `otherwise` has this one, or noPrimary.
 	primary int
 	// reservesIf is the condition under which an admitted request takes its reserve.

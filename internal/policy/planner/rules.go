@@ -12,9 +12,8 @@ import (
 
 // branch is what a rule inherits from the rules around it, for one request.
 type branch struct {
-	// ifTerm is a term of step.If that must hold for the rule's tests to run. It is 0 outside an `otherwise`.
-	ifTerm step.Ref
-	// primary and descriptor are as in appliedLimit.
+	// runsIf, primary and descriptor are as in appliedLimit.
+	runsIf     step.If
 	primary    int
 	descriptor int
 	// eventNotYetNamed is set if the request is an event, and no rule around this one lists it under `event`.
@@ -24,7 +23,8 @@ type branch struct {
 	unknown error
 	// noLength is set inside a block whose `when` needs a Content-Length that the request leaves out.
 	noLength bool
-	// sharesCount is set for a limit that counts all callers as one, because it cannot tell them apart.
+	// sharesCount is set for a limit that counts all callers as one, because Envoy does not send a fact that its
+	// `per` reads. See plan.shareCount.
 	sharesCount bool
 }
 

@@ -27,7 +27,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		claim:      claim{limit: limit},
 		route:      p.frame.Scope.Route,
 		descriptor: inherited.descriptor,
-		ifTerm:     inherited.ifTerm,
+		runsIf:     inherited.runsIf,
 		primary:    inherited.primary,
 		cell:       step.NoCell,
 	}
@@ -63,7 +63,7 @@ func (p *plan) planLimit(limit *policy.Limit, inherited branch) (applies bool, e
 		return true, nil // Another descriptor of this request has taken the slot, or started the cooldown.
 	}
 
-	p.addTestsAndWrites(&applied, levels, inherited.ifTerm)
+	p.addTestsAndWrites(&applied, levels)
 	p.applied = append(p.applied, applied)
 	if len(limit.Otherwise.Rules) > 0 {
 		p.planOtherwise(len(p.applied)-1, inherited)
@@ -120,16 +120,16 @@ func (p *plan) checkCarriedLets(limit *policy.Limit) error {
 	return nil
 }
 
-// addTestsAndWrites adds a limit's tests and writes. They run only if ifTerm holds.
+// addTestsAndWrites adds a limit's tests and writes.
 // levels is empty unless the limit has `escalate`: see escalation.go.
-func (p *plan) addTestsAndWrites(applied *appliedLimit, levels []level, ifTerm step.Ref) {
+func (p *plan) addTestsAndWrites(applied *appliedLimit, levels []level) {
 	applied.firstTest = p.nextTest()
-	test := p.roomTest(applied, ifTerm)
+	test := p.roomTest(applied)
 	switch {
 	case applied.limit.Borrow && test.Need > 0:
 		p.addBorrowing(applied, test)
 	case applied.limit.Kind == policy.Balance:
-		test.RaisedBy = p.addCreditTest(applied, ifTerm)
+		test.RaisedBy = p.addCreditTest(applied)
 		applied.ownTest = p.addTestAndSpend(applied, test)
 	case len(levels) > 0:
 		p.addEscalation(applied, test, levels)
@@ -153,13 +153,13 @@ func (p *plan) costPlannedSoFar(applied *appliedLimit) int64 {
 }
 
 // roomTest returns the test of whether a limit's own cell has room for the request.
-func (p *plan) roomTest(applied *appliedLimit, ifTerm step.Ref) step.Test {
+func (p *plan) roomTest(applied *appliedLimit) step.Test {
 	limit := applied.limit
 	test := step.Test{
 		Cell:     applied.cell,
 		Need:     p.roomNeeded(applied),
 		Capacity: applied.inCellUnits(applied.allowance),
-		If:       step.If{ifTerm},
+		If:       applied.runsIf,
 		Rank:     limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
 		// A limit with `descriptor:` is left out, since hand-written Envoy config may send no end reports.
@@ -262,7 +262,7 @@ func (p *plan) ensureSlotID() string {
 // the cost, and what the window had spent, are paid off at the limit's rate. For example, a cost of 250 against
 // an unused 100 a minute is paid off 2.5 minutes after the window began.
 func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
-	// A debt is timed from the window's start: it ends payOffTime after this End.
+	// A debt is timed from the window's start. So End is that start, and the write's ExtendBy adds the debt's length.
 	debtCell := p.addCell(applied.limit, cellkey.Debt, applied.caller, step.Cell{End: applied.span.Start})
 	applied.debtTest = p.program.AddTest(step.Test{Cell: debtCell, Need: 1, Capacity: 1, If: test.If, Rank: test.Rank})
 	test.If = step.If{applied.debtTest}
@@ -293,12 +293,14 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 func (p *plan) planOtherwise(index int, inherited branch) {
 	primary := p.applied[index]
 
+	// A limit's steps may add a second term to runsIf. So inside another `otherwise`, two terms are first joined into one.
 	hasNoRoom := -primary.ownTest
-	if inherited.ifTerm == 0 {
-		inherited.ifTerm = hasNoRoom
+	if inherited.runsIf == (step.If{}) {
+		inherited.runsIf = step.If{hasNoRoom}
 	} else {
-		// With no cell and no Need, this test passes whenever it runs, so it joins two conditions into one.
-		inherited.ifTerm = p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.ifTerm, hasNoRoom}})
+		// With no cell and no Need, this test passes whenever it runs.
+		both := p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.runsIf[0], hasNoRoom}})
+		inherited.runsIf = step.If{both}
 	}
 	inherited.primary = index
 	inherited.sharesCount = false

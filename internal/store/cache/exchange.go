@@ -120,7 +120,6 @@ func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchange
 	e.setState(&program.Cells[0], state)
 	t.put(id, e)
 	t.addToForecast(id, f.forecast[0])
-	f.granted = append(f.granted[:0], f.forecast[0])
 
 	if exchangesDone != nil {
 		exchangesDone.Add(1)

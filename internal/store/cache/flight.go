@@ -24,9 +24,6 @@ type flight struct {
 	ids []cellID
 	// forecast is what the program is expected to add to each of its cells. It is all zeros until setForecast.
 	forecast []int64
-	// granted is what the copy has given this flight from each cell, ahead of Redis's answer.
-	// It is set for a request that has stopped waiting, and for an exchange.
-	granted []int64
 
 	// toForecastIndex is the flight's index in Store.toForecast, or notListed.
 	toForecastIndex int
@@ -224,7 +221,6 @@ func (f *flight) giveUp(result *step.Result) (gaveUp bool, err error) {
 	f.withdrawForecast()
 	err = f.decideAlone(errNoAnswer)
 	f.setForecast(&f.copyResult) // Redis is expected to decide as the copy just has.
-	f.granted = append(f.granted[:0], f.forecast...)
 	result.Set(&f.copyResult)
 	return true, err
 }
@@ -306,8 +302,7 @@ func (f *flight) finishWithFailure() {
 		f.err = f.decideAlone(f.job.Err)
 		t.save(f.ids, program, &f.copyResult)
 	} else {
-		// f.copyResult is from earlier, so saving it would undo what has changed in the copy since.
-		t.add(f.ids, program, f.granted)
+		f.spendForecast()
 	}
 
 	switch {

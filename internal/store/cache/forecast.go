@@ -85,3 +85,18 @@ func (f *flight) withdrawForecast() {
 		f.cache.table.addToForecast(id, -f.forecast[i])
 	}
 }
+
+// spendForecast counts the flight's forecast as used, in the states of its cells. It is for a job that has failed after
+// the copy decided: no answer from Redis will now bring that use into the copy.
+func (f *flight) spendForecast() {
+	t := &f.cache.table
+	program := f.job.Program
+	for i, id := range f.ids {
+		if f.forecast[i] != 0 {
+			cell := &program.Cells[i]
+			e := t.entries[id]
+			e.setState(cell, e.stateAt(cell, program.Now, f.forecast[i]))
+			t.put(id, e)
+		}
+	}
+}

@@ -158,18 +158,6 @@ func writesRan(program *step.Program, result *step.Result, cell int) bool {
 	return false
 }
 
-// add adds an amount to each of a program's cells.
-func (t *table) add(ids []cellID, program *step.Program, amounts []int64) {
-	for i, id := range ids {
-		if amounts[i] != 0 {
-			cell := &program.Cells[i]
-			e := t.entries[id]
-			e.setState(cell, e.stateAt(cell, program.Now, amounts[i]))
-			t.put(id, e)
-		}
-	}
-}
-
 // learn updates the copy from Redis's result. It skips each cell whose state came from a job that was sent later.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, sendNumber uint64) {
 	// An export or import of counts would fill the copy with idle callers, so such a program adds no entries.
