@@ -44,8 +44,8 @@ func (s *server) decideAndWait(ctx context.Context, r *rpc) error {
 // The request's tokens stay spent, because later requests already have their turns.
 func (s *server) awaitTurn(ctx context.Context, r *rpc, turn int64) error {
 	// Waiting is no work, and must not keep other calls from being read.
-	s.Intake.leave()
-	defer s.Intake.enter()
+	s.Intake.callEnded()
+	defer s.Intake.callStarted()
 
 	select {
 	case <-time.After(time.Duration(turn-s.Now()) * time.Millisecond):

@@ -26,8 +26,8 @@ func delayingServer(t *testing.T) (s *server, ask func(context.Context) (allowed
 	domain, _ := e.Domain("d")
 	s = newServer(Config{Engine: e, Now: noon})
 	ask = func(ctx context.Context) (bool, error) {
-		s.Intake.enter()
-		defer s.Intake.leave()
+		s.Intake.callStarted()
+		defer s.Intake.callEnded()
 		r := &rpc{domain: domain}
 		err := s.decide(ctx, r)
 		return r.decision.Allowed, err

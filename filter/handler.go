@@ -55,8 +55,8 @@ func (s *server) serveUnary(stream grpc.ServerStream, r *rpc) error {
 	if err := s.receive(stream, r); err != nil {
 		return err
 	}
-	s.Intake.enter()
-	defer s.Intake.leave()
+	s.Intake.callStarted()
+	defer s.Intake.callEnded()
 	if err := s.handle(stream.Context(), r); err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (s *server) grpcError(err error) error {
 // addRequestForAccessLog puts the redacted request in the answer, if Envoy's config asks for it for the access log.
 func (s *server) addRequestForAccessLog(r *rpc) {
 	if r.call.Wiring.LogsRequest && s.Describe != nil {
-		r.answer.describedRequest = s.Describe(r.domain.Planner, &r.call.Request)
+		r.answer.requestForAccessLog = s.Describe(r.domain.Planner, &r.call.Request)
 	}
 }
 

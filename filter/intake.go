@@ -32,10 +32,11 @@ func NewIntake() *Intake {
 	return &Intake{limit: maxInProgressPerCore * int64(runtime.GOMAXPROCS(0)), room: sync.Cond{L: new(sync.Mutex)}}
 }
 
-// enter counts a call. The call must have been read in full, or it could never finish while its connection is paused.
-func (in *Intake) enter() { in.inProgress.Add(1) }
+// callStarted counts a call, and never blocks.
+// The call must have been read in full, or it could never finish while its connection is paused.
+func (in *Intake) callStarted() { in.inProgress.Add(1) }
 
-func (in *Intake) leave() {
+func (in *Intake) callEnded() {
 	if in.inProgress.Add(-1) == in.limit-1 {
 		in.room.L.Lock()
 		defer in.room.L.Unlock()

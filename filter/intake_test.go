@@ -12,7 +12,7 @@ func TestAConnectionIsNotReadWhileTooManyCallsAreInProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		intake := NewIntake()
 		for range intake.limit {
-			intake.enter()
+			intake.callStarted()
 		}
 		envoy, server := net.Pipe()
 		var sent atomic.Int64
@@ -29,7 +29,7 @@ func TestAConnectionIsNotReadWhileTooManyCallsAreInProgress(t *testing.T) {
 		if got := sent.Load(); got != bytesPerYield {
 			t.Errorf("%d bytes were read from a full server, want one turn", got)
 		}
-		intake.leave()
+		intake.callEnded()
 		synctest.Wait()
 		if got := sent.Load(); got != 10*bytesPerYield {
 			t.Errorf("%d bytes were read once there was room", got)

@@ -34,8 +34,8 @@ func (a *answer) writeAccessLogMembers(wiring *descriptors.Wiring, d *model.Deci
 			a.textMember(descriptors.CallerKey, string(limit.Caller))
 		}
 	}
-	if a.describedRequest != "" {
-		a.textMember(descriptors.RequestKey, a.describedRequest)
+	if a.requestForAccessLog != "" {
+		a.textMember(descriptors.RequestKey, a.requestForAccessLog)
 	}
 	if len(d.Shadowed) > 0 {
 		a.textListMember(descriptors.ShadowedKey, d.Shadowed)

@@ -144,8 +144,8 @@ func (s *server) domainOfStream(r *rpc) (engine.Domain, error) {
 
 // decideStream decides the request, and sends the decision as the answer to the present part.
 func (s *server) decideStream(stream grpc.ServerStream, r *rpc) error {
-	s.Intake.enter()
-	defer s.Intake.leave()
+	s.Intake.callStarted()
+	defer s.Intake.callEnded()
 	ctx, needs, d := stream.Context(), r.domain.Planner.Needs(), &r.decision
 	// A stream has no deadline, but Envoy passes a request whose turn comes after its timeout.
 	if timeout := r.call.Wiring.Timeout; timeout > 0 && needs.MaxDelay > 0 {

@@ -163,8 +163,8 @@ func (s *server) settleStream(ctx context.Context, r *rpc) {
 		return
 	}
 
-	s.Intake.enter()
-	defer s.Intake.leave()
+	s.Intake.callStarted()
+	defer s.Intake.callEnded()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	r.call.EndStream()

@@ -47,8 +47,9 @@ type rpc struct {
 // answer is a RateLimitResponse, a CheckResponse or a ProcessingResponse, as it is being written.
 type answer struct {
 	writer
-	// describedRequest goes in the answer's metadata, unless it is empty.
-	describedRequest string
+	// requestForAccessLog is the request with its credentials redacted, if Envoy's config logs that for later replay.
+	// It goes in the answer's metadata.
+	requestForAccessLog string
 }
 
 // read decodes a message, and keeps no reference to it. It leaves any error in r.message.

@@ -10,8 +10,8 @@ import (
 
 // A request can hold room until it ends: a slot, or a reserve (an estimate of a charge that is not yet known).
 // The client's next request can overtake the end report that frees this room.
-// The planner marks a test Tentative if such a report could make it pass.
-// A request that a Tentative test refuses is tried again after each of these sleeps, and only then is it refused.
+// The planner marks a test Retryable if such a report could make it pass.
+// A request that a Retryable test refuses is tried again after each of these sleeps, and only then is it refused.
 var retrySleeps = []time.Duration{
 	2 * time.Millisecond, 6 * time.Millisecond, 14 * time.Millisecond, 28 * time.Millisecond,
 }
@@ -75,7 +75,7 @@ func (dom Domain) Decide(ctx context.Context, req *model.Request, now int64, d *
 	return nil
 }
 
-// attempt runs a plan and renders its decision. If mayRetry is set and a Tentative test refuses the request,
+// attempt runs a plan and renders its decision. If mayRetry is set and a Retryable test refuses the request,
 // it returns false instead, and no count has changed. A result whose Basis is step.Slow is always rendered.
 func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *model.Decision) (decided bool) {
 	d.Reset()
@@ -99,13 +99,13 @@ func (dom Domain) attempt(ctx context.Context, plan Plan, mayRetry bool, d *mode
 	return true
 }
 
-// isWorthRetrying reports whether a request was refused by a Tentative test, and can safely be tried again.
+// isWorthRetrying reports whether a request was refused by a Retryable test, and can safely be tried again.
 func isWorthRetrying(program *step.Program, result *step.Result) bool {
 	if result.Basis == step.Slow {
 		// This attempt may still be on its way to Redis, and a second one would race with it for the same slot.
 		return false
 	}
-	return !result.Admitted() && program.Test(result.RefusedBy).Tentative
+	return !result.Admitted() && program.Test(result.RefusedBy).Retryable
 }
 
 func (dom Domain) runRounds(ctx context.Context, plan MultiPlan, now int64) error {

@@ -43,7 +43,7 @@ func (oneSlot) RebuildReceipt(req *model.Request, _ int64) ([]byte, error) {
 func (oneSlot) Plan(req *model.Request, now int64) (engine.Plan, error) {
 	p := &slotPlan{id: req.ID, program: step.Program{Domain: "d", Now: now}}
 	slot, count := cells(&p.program)
-	p.program.AddTest(step.Test{Cell: slot, Need: 1, Capacity: 1, Rank: 1, Tentative: true})
+	p.program.AddTest(step.Test{Cell: slot, Need: 1, Capacity: 1, Rank: 1, Retryable: true})
 	if !req.Peek {
 		p.program.AddWrite(step.Write{Op: step.Lease, Cell: slot, ID: req.ID})
 		p.program.AddWrite(step.Write{Cell: count, N: 1, On: step.AdmissionOrRefusal})

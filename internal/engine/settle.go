@@ -26,7 +26,7 @@ func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Out
 		return err
 	}
 
-	s.Program.CopyAuthority = step.CopyMayDecideIfSlowOrDown
+	s.Program.AuthorityOfCopy = step.CopyMayDecideIfSlowOrDown
 	s.Program.Bookkeeping = true
 
 	// The writes are worth trying even if a slot could not be named.

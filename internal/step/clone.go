@@ -19,7 +19,7 @@ func (c *Clone) Set(p *Program) {
 	}
 	c.Now = p.Now
 	c.Partition = p.Partition
-	c.CopyAuthority = p.CopyAuthority
+	c.AuthorityOfCopy = p.AuthorityOfCopy
 	c.Bookkeeping = p.Bookkeeping
 	c.Durable = p.Durable
 	c.Tests = append(c.Tests[:0], p.Tests...)

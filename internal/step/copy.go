@@ -1,15 +1,15 @@
 package step
 
-// CopyAuthority says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
+// AuthorityOfCopy says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
 // A program whose cells all have Sync does not wait for that answer at all, unless it has CopyMayNotDecide.
 //
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.
-type CopyAuthority uint8
+type AuthorityOfCopy uint8
 
 const (
 	// CopyMayNotDecide is for a program that only the store may run, such as a reset or an import of counts.
-	CopyMayNotDecide CopyAuthority = iota
+	CopyMayNotDecide AuthorityOfCopy = iota
 	// CopyMayOnlyRefuse lets the copy refuse, and only the store admit.
 	CopyMayOnlyRefuse
 	// CopyMayDecideIfSlow lets the copy admit or refuse when the store is slow, but not when it is down.
@@ -19,7 +19,7 @@ const (
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
-func (c CopyAuthority) Allows(basis Basis, admitted bool) bool {
+func (c AuthorityOfCopy) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case CopyMayOnlyRefuse:
 		return !admitted
@@ -51,7 +51,7 @@ const (
 // DecidedAlone reports whether the copy decided because the store was slow or down.
 func (b Basis) DecidedAlone() bool { return b == Slow || b == Outage }
 
-// Undecided is a result's RefusedBy if the store gave no answer and CopyAuthority forbade the copy's answer.
+// Undecided is a result's RefusedBy if the store gave no answer and AuthorityOfCopy forbade the copy's answer.
 // Run never sets it.
 const Undecided Ref = -1
 

@@ -22,9 +22,9 @@ type Program struct {
 	// Partition is the part of the domain that holds all the program's cells, from 1 to Partitions.
 	// It is 0 if the domain is not partitioned.
 	Partition uint8
-	// CopyAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
+	// AuthorityOfCopy says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
-	CopyAuthority CopyAuthority
+	AuthorityOfCopy AuthorityOfCopy
 	// Bookkeeping is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
 	// or the changes that a replica made to its copy.
 	Bookkeeping bool
@@ -69,11 +69,11 @@ func (p *Program) AddWrite(w Write) int {
 // Test returns the test that has a number.
 func (p *Program) Test(ref Ref) *Test { return &p.Tests[ref.index()] }
 
-// DisableRetry says that the program will not be tried again. It clears Tentative on every test, so a refusal now runs
+// DisableRetry says that the program will not be tried again. It clears Retryable on every test, so a refusal now runs
 // the writes that run on refusals, such as the start of a penalty.
 func (p *Program) DisableRetry() {
 	for i := range p.Tests {
-		p.Tests[i].Tentative = false
+		p.Tests[i].Retryable = false
 	}
 }
 
@@ -180,8 +180,9 @@ type Test struct {
 	Rank uint8
 	// Take adds Need to the cell if the test passed and the request is admitted. It must not be set for a Leases cell.
 	Take bool
-	// Tentative cancels all the program's writes if this test refuses, so that the program can be tried again.
-	Tentative bool
+	// Retryable says that the engine may try the request again if this test refuses it.
+	// Such a refusal runs none of the program's writes.
+	Retryable bool
 	// PassInOutage keeps the test from refusing when a replica decides alone because the store is down.
 	PassInOutage bool
 }

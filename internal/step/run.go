@@ -19,7 +19,7 @@ func Run(p *Program, r *Result) {
 
 	if r.Admitted() {
 		r.takeNeeds(p)
-	} else if p.Test(r.RefusedBy).Tentative {
+	} else if p.Test(r.RefusedBy).Retryable {
 		return // The program may be tried again, so this try must change nothing.
 	}
 	r.runWrites(p)

@@ -120,7 +120,7 @@ func (s *settler) watchForNotices(c *claim) {
 	own := s.cellOf(c)
 	credit, reserves := step.NoCell, step.NoCell
 	if c.limit.Reserve != nil {
-		reserves = s.reservedCellOf(c)
+		reserves = s.reserveTotalCellOf(c)
 	}
 	if c.limit.Kind == policy.Balance {
 		after.allowance, _, _ = c.limit.Amount.NonNegativeInt(nil)

@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's CopyAuthority
+// setOutageRules turns the `outage` of each limit that applies into the program's AuthorityOfCopy
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefusesInOutage, anyNeedsCopyInOutage bool
@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.CopyAuthority = step.CopyMayOnlyRefuse
+		p.program.AuthorityOfCopy = step.CopyMayOnlyRefuse
 	case anyNeedsCopyInOutage:
-		p.program.CopyAuthority = step.CopyMayDecideIfSlowOrDown
+		p.program.AuthorityOfCopy = step.CopyMayDecideIfSlowOrDown
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.CopyAuthority = step.CopyMayDecideIfSlow
+		p.program.AuthorityOfCopy = step.CopyMayDecideIfSlow
 	}
 }
 

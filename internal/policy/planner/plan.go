@@ -35,8 +35,8 @@ type plan struct {
 	// shadowRejections names the limits that would have caused a rejection, had they not been in shadow.
 	shadowRejections []string
 	notes            []model.Note
-	// doubts has the limits that may apply, and cannot be judged.
-	doubts []doubt
+	// unjudged has the limits that may apply, and cannot be judged.
+	unjudged []unjudgedLimit
 	// skipReasons says why each limit does not apply. It is nil unless the request is being explained.
 	skipReasons map[*policy.Limit]string
 
@@ -127,7 +127,7 @@ func (p *plan) reset(planner *Planner, req *model.Request, now int64) {
 		program:     p.program,
 		result:      p.result,
 		applied:     p.applied[:0],
-		doubts:      p.doubts[:0],
+		unjudged:    p.unjudged[:0],
 		plannedCost: p.plannedCost[:0],
 		keyBuffer:   p.keyBuffer[:0],
 		ruleStack:   p.ruleStack[:0],

@@ -6,7 +6,7 @@
 //	ambiguity.go      finds method overrides and mislabelled bodies, for which the request is rejected
 //	rules.go          walks the policy's rules to find the limits that apply
 //	cors.go           exempts browsers' preflights from most limits, and lets web pages read the answer
-//	doubt.go          decides what becomes of a limit that lacks a fact, a table or a row
+//	unjudged.go       decides what becomes of a limit that lacks a fact, a table or a row
 //	reject.go         refuses a request whose own text makes an expression fail
 //	evaluate.go       works out each limit's caller, allowance and cost
 //	claim.go          says what a request takes from a limit, and which cell each kind of limit counts in

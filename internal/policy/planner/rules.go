@@ -37,7 +37,7 @@ func (p *plan) planRules() {
 	top.eventNotYetNamed = p.event != nil && p.event.As == nil
 	p.planList(&p.policy.Rules, top)
 	p.planPreflightLimit(top)
-	p.resolveDoubts()
+	p.resolveUnjudged()
 	p.rejectIfAmbiguousToUpstreamRule()
 	p.chargeForRefusals()
 	p.planTallies()
@@ -51,7 +51,7 @@ func (p *plan) planList(list *policy.RuleList, inherited branch) bool {
 	candidates := p.ruleStack[stackBase:]
 
 	anyApplies := false
-	firstDoubt := len(p.doubts)
+	firstUnjudged := len(p.unjudged)
 	for _, index := range candidates {
 		rule := &list.Rules[index]
 		if anyApplies && list.First {
@@ -59,11 +59,11 @@ func (p *plan) planList(list *policy.RuleList, inherited branch) bool {
 			continue
 		}
 		outerScope := p.frame.Scope
-		earlierDoubts, earlierApplied := len(p.doubts), len(p.applied)
+		earlierUnjudged, earlierApplied := len(p.unjudged), len(p.applied)
 		if p.planRule(rule, inherited) {
 			anyApplies = true
 			if list.First {
-				leaveToLaterRule(p.doubts[firstDoubt:earlierDoubts], p.applied[earlierApplied:])
+				leaveToLaterRule(p.unjudged[firstUnjudged:earlierUnjudged], p.applied[earlierApplied:])
 			}
 		}
 		p.frame.Scope = outerScope
@@ -177,7 +177,7 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	case errors.Is(err, errNoLength) && rule.Limit == nil:
 		inherited.noLength = true // The request is rejected only if a limit inside this block matches it.
 	case err != nil && inherited.unknown != nil:
-		// The rule is in doubt already.
+		// It is known already that the rule cannot be judged.
 	case isUnknown(err):
 		inherited.unknown = err // Rules further in may still show that no limit applies.
 	case err != nil:
@@ -198,7 +198,7 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 		return inherited.unknown == nil && p.wouldApply(rule.Limit)
 	}
 	if inherited.unknown != nil {
-		return p.addDoubt(rule, inherited, inherited.unknown)
+		return p.addUnjudged(rule, inherited, inherited.unknown)
 	}
 
 	if inherited.noLength {
@@ -210,7 +210,7 @@ func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	applies, err := p.planLimit(rule.Limit, inherited)
 	switch {
 	case isUnknown(err):
-		return p.addDoubt(rule, inherited, err)
+		return p.addUnjudged(rule, inherited, err)
 	case err != nil:
 		p.rejectRule(rule, err)
 		return true

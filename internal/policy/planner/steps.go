@@ -81,7 +81,7 @@ func (p *plan) checkSettlementInputs(applied *appliedLimit) error {
 }
 
 // checkEndReport is for a limit that needs an end report, or a fact in one, that Envoy's config does not send.
-// It returns nil if the limit can count all the same, and otherwise an expr.UnknownError (see doubt.go).
+// It returns nil if the limit can count all the same, and otherwise an expr.UnknownError (see unjudged.go).
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
 	err := p.frame.Lacks(limit.ReportFacts...)
@@ -163,7 +163,7 @@ func (p *plan) roomTest(applied *appliedLimit) step.Test {
 		Rank:     limit.Rank,
 		// An end report that frees a slot or a reserve may be on its way, so the engine can try again.
 		// A limit with `descriptor:` is left out, since hand-written Envoy config may send no end reports.
-		Tentative: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
+		Retryable: (limit.Kind.HasSlots() || applied.reserved > 0) && applied.descriptor == noDescriptor,
 	}
 	switch limit.Kind {
 	case policy.Deny, policy.OpenSlots:
@@ -293,20 +293,21 @@ func (p *plan) addBorrowing(applied *appliedLimit, test step.Test) {
 func (p *plan) planOtherwise(index int, inherited branch) {
 	primary := p.applied[index]
 
-	// A limit's steps may add a second term to runsIf. So inside another `otherwise`, two terms are first joined into one.
+	// A step.If has room for two terms, and a nested `otherwise` or an escalation needs the second one.
+	// So runsIf is always kept to one term.
 	hasNoRoom := -primary.ownTest
 	if inherited.runsIf == (step.If{}) {
 		inherited.runsIf = step.If{hasNoRoom}
 	} else {
-		// With no cell and no Need, this test passes whenever it runs.
+		// With no cell and no Need, this test passes whenever it runs. So it joins two terms into one.
 		both := p.program.AddTest(step.Test{Cell: step.NoCell, If: step.If{inherited.runsIf[0], hasNoRoom}})
 		inherited.runsIf = step.If{both}
 	}
 	inherited.primary = index
 	inherited.sharesCount = false
-	earlierDoubts := len(p.doubts)
+	earlierUnjudged := len(p.unjudged)
 	p.planList(&primary.limit.Otherwise, inherited)
-	if leaveToPrimary(p.doubts[earlierDoubts:]) {
+	if leaveToPrimary(p.unjudged[earlierUnjudged:]) {
 		return
 	}
 

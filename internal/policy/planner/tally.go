@@ -17,7 +17,7 @@ import (
 // The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
 //
 // A reserve is not yet used, and must cause no notice. So a tally leaves reserves out. The limit's own count includes
-// them, so reservedCell totals them, and standing.used subtracts that total.
+// them, so one more cell, the reserve total, sums them, and standing.used subtracts that total.
 
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
@@ -53,9 +53,9 @@ func RepeatWrites(program *step.Program, count, tally int) {
 	}
 }
 
-// reservedCell returns, without its key, the counter of what requests in flight hold of a claim's count. The counter
+// reserveTotalAt returns, without its key, the counter of what requests in flight hold of a claim's count. The counter
 // lapses an hour after the caller's last reserve, in case an end report was lost, or sooner if a clock window ends.
-func (c *claim) reservedCell(now int64) step.Cell {
+func (c *claim) reserveTotalAt(now int64) step.Cell {
 	end := now + window.Hour
 	if c.limit.Kind == policy.ClockWindow {
 		end = min(end, c.limit.Clock.At(now, c.anchor).End)
@@ -63,7 +63,7 @@ func (c *claim) reservedCell(now int64) step.Cell {
 	return step.Cell{End: end, Sync: c.limit.Sync}
 }
 
-// planTallies adds the tally and the reservedCell of each limit that needs them.
+// planTallies adds the tally and the reserve total of each limit that needs them.
 // It must come after all the steps that change a count, since it repeats their writes.
 func (p *plan) planTallies() {
 	for i := range p.applied {
@@ -75,7 +75,7 @@ func (p *plan) planTallies() {
 			p.addTally(applied)
 		}
 		if applied.limit.Reserve != nil {
-			cell := applied.reservedCell(p.program.Now)
+			cell := applied.reserveTotalAt(p.program.Now)
 			applied.reserveTotalCell = p.addCell(applied.limit, cellkey.Reserved, applied.caller, cell)
 		}
 		if applied.reserved > 0 {
@@ -103,17 +103,17 @@ func (p *plan) addTally(applied *appliedLimit) {
 	}
 }
 
-// forgetReserve takes a claim's reserve out of its reservedCell.
+// forgetReserve takes a claim's reserve out of its reserve total.
 func (s *settler) forgetReserve(c *claim) {
 	windowHasEnded := c.limit.Kind == policy.ClockWindow && s.out.Program.Now >= c.windowEnd
 	if c.mayNotify && !windowHasEnded {
-		s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.reservedCellOf(c), N: -c.reserved})
+		s.out.Program.AddWrite(step.Write{Op: step.Add, Cell: s.reserveTotalCellOf(c), N: -c.reserved})
 	}
 }
 
-// reservedCellOf returns the index of a claim's reservedCell, which it adds if the program lacks it.
-func (s *settler) reservedCellOf(c *claim) int {
-	cell := c.reservedCell(s.out.Program.Now)
+// reserveTotalCellOf returns the index of a claim's reserve total, which it adds if the program lacks it.
+func (s *settler) reserveTotalCellOf(c *claim) int {
+	cell := c.reserveTotalAt(s.out.Program.Now)
 	start := len(s.out.Keys)
 	s.out.Keys = cellkey.Append(s.out.Keys, c.limit, cellkey.Reserved, c.caller)
 	cell.Key = s.out.Keys[start:]

@@ -101,7 +101,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 }
 
 // Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
-// CopyAuthority forbids the answer that the copy would give.
+// AuthorityOfCopy forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	f := s.newFlight()
 	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
@@ -143,7 +143,7 @@ const neverGiveUp time.Duration = 0
 // of the time to its deadline, which leaves the rest for the answer's way back.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.CopyAuthority == step.CopyMayNotDecide {
+	if !hasDeadline || program.AuthorityOfCopy == step.CopyMayNotDecide {
 		return neverGiveUp
 	}
 	maxWait := time.Until(deadline) * 2 / 3

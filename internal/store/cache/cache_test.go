@@ -68,7 +68,7 @@ func TestACallThatMayHaveRunIsNeverAddedAgain(t *testing.T) {
 
 func TestWhatMayBeDecidedAlone(t *testing.T) {
 	for _, c := range []struct {
-		alone   step.CopyAuthority
+		alone   step.AuthorityOfCopy
 		trouble health
 		limit   int64
 		decides bool
@@ -80,7 +80,7 @@ func TestWhatMayBeDecidedAlone(t *testing.T) {
 		withReplica(t, func(r *replica) {
 			cell := hourly(step.Counter, "c")
 			program := take(cell, c.limit)
-			program.CopyAuthority = c.alone
+			program.AuthorityOfCopy = c.alone
 			r.remote.become(c.trouble)
 			if _, err := r.try(program); (err == nil) != c.decides {
 				t.Errorf("%+v gave %v", c, err)
@@ -141,10 +141,10 @@ func TestAPoliteCallerIsAlwaysDecidedByTheStore(t *testing.T) {
 	})
 }
 
-func TestTentativeRefusalsMakeNoFlood(t *testing.T) {
+func TestRetryableRefusalsMakeNoFlood(t *testing.T) {
 	withReplica(t, func(r *replica) {
 		program := take(hourly(step.Counter, "c"), 1)
-		program.Tests[0].Tentative = true
+		program.Tests[0].Retryable = true
 		r.wantAdmitted(1, 100, program)
 		if asked := r.remote.jobCount(); asked != 100 {
 			t.Errorf("the store was asked %d times", asked)
@@ -337,7 +337,7 @@ func TestRandomFaults(t *testing.T) {
 				r.remote.become([]health{healthy, healthy, down, busy, frozen, frozen}[random.IntN(6)])
 				for range random.IntN(6) {
 					program := take(cell, limit)
-					program.CopyAuthority = []step.CopyAuthority{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
+					program.AuthorityOfCopy = []step.AuthorityOfCopy{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
 						if err == nil && result.Admitted() {
@@ -371,7 +371,7 @@ func TestAnOperatorsProgramsOnlyUpdateTheCopy(t *testing.T) {
 		r.wantAdmitted(1, 1, take(known, 10))
 		for _, cell := range []step.Cell{known, unseen} {
 			program := take(cell, 10)
-			program.CopyAuthority = step.CopyMayNotDecide
+			program.AuthorityOfCopy = step.CopyMayNotDecide
 			r.wantAdmitted(3, 3, program)
 		}
 		if counters := r.Stats().Counters; counters != 1 {
@@ -393,7 +393,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		spend := &step.Program{Domain: topUp.Domain, CopyAuthority: step.CopyMayOnlyRefuse}
+		spend := &step.Program{Domain: topUp.Domain, AuthorityOfCopy: step.CopyMayOnlyRefuse}
 		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Capacity: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 

@@ -43,7 +43,7 @@ func (s *Store) exchangeBacklogs(ctx context.Context, all bool) {
 		switch {
 		case owed.due > now && !all:
 		case s.remote.IsHealthy(owed.domain, owed.partition):
-			jobs = s.appendExchange(jobs, id, now, &exchangesDone)
+			jobs = s.appendBacklogExchange(jobs, id, now, &exchangesDone)
 		default:
 			s.table.postpone(id, now)
 		}
@@ -96,11 +96,14 @@ func (t *table) postpone(id cellID, now int64) {
 	}
 }
 
-// appendExchange takes a cell's backlog, if it has one, and appends the job that sends it. The lock must be held.
+// appendBacklogExchange takes a cell's backlog, if it has one, and appends the job that sends it.
+// The lock must be held.
 //
 // The job belongs to a new flight, the exchange. Its additions are in the cell's forecast from the start. They return
 // to the backlog if Redis surely did not run the job.
-func (s *Store) appendExchange(jobs []*store.Job, id cellID, now int64, exchangesDone *sync.WaitGroup) []*store.Job {
+func (s *Store) appendBacklogExchange(
+	jobs []*store.Job, id cellID, now int64, exchangesDone *sync.WaitGroup,
+) []*store.Job {
 	t := &s.table
 	if t.backlogs[id] == nil {
 		return jobs

@@ -91,7 +91,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.toStart = append(f.toStart, &f.job)
 	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
 	// That gains nothing for a settlement, which is worth doing late, or for a request that only Redis can admit.
-	worthQueueingAnyway := program.Bookkeeping || program.CopyAuthority == step.CopyMayOnlyRefuse
+	worthQueueingAnyway := program.Bookkeeping || program.AuthorityOfCopy == step.CopyMayOnlyRefuse
 	if maxWait != neverGiveUp && !worthQueueingAnyway {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -122,7 +122,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as a reset of counts. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.CopyAuthority != step.CopyMayNotDecide {
+	if program.AuthorityOfCopy != step.CopyMayNotDecide {
 		if f.tryShortcut(program, result) {
 			return true
 		}
@@ -131,7 +131,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 	f.awaited = true
 	if len(s.table.backlogs) > 0 {
 		for _, id := range f.ids {
-			f.toStart = s.appendExchange(f.toStart, id, program.Now, nil)
+			f.toStart = s.appendBacklogExchange(f.toStart, id, program.Now, nil)
 		}
 	}
 	return false
@@ -239,7 +239,7 @@ func (f *flight) decideAlone(cause error) error {
 	program := f.job.Program
 	f.cache.forecastFlights()
 	f.cache.table.run(f.ids, program, &f.copyResult)
-	if !program.CopyAuthority.Allows(basis, f.copyResult.Admitted()) {
+	if !program.AuthorityOfCopy.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
 		return cause

@@ -26,8 +26,8 @@ func (r refusalStreak) hasEnded(now int64) bool { return now-r.askedAt > longest
 // noteRefusal adds to a streak, if a result from Redis is a refusal.
 func (t *table) noteRefusal(ids []cellID, program *step.Program, result *step.Result) {
 	id, countsInStreak := refusingCell(ids, program, result)
-	// After a tentative refusal the request is tried again, and only its last try counts.
-	if !countsInStreak || program.Test(result.RefusedBy).Tentative {
+	// After a retryable refusal the request is tried again, and only its last try counts.
+	if !countsInStreak || program.Test(result.RefusedBy).Retryable {
 		return
 	}
 	streak, known := t.streaks[id]

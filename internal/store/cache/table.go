@@ -161,8 +161,8 @@ func writesRan(program *step.Program, result *step.Result, cell int) bool {
 // learn updates the copy from Redis's result. It skips each cell whose state came from a job that was sent later.
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, sendNumber uint64) {
 	// An export or import of counts would fill the copy with idle callers, so such a program adds no entries.
-	// An exchange is step.CopyMayNotDecide too, but appendExchange has made its entry.
-	storeOnly := program.CopyAuthority == step.CopyMayNotDecide
+	// An exchange is step.CopyMayNotDecide too, but appendBacklogExchange has made its entry.
+	storeOnly := program.AuthorityOfCopy == step.CopyMayNotDecide
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if sendNumber < e.sendNumber || storeOnly && !known {

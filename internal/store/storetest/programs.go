@@ -89,15 +89,15 @@ var programCases = []testCase{
 		t.wantUse(counter("c", 1000), 3)
 	}},
 
-	{"a tentative answer writes nothing", func(t *timeline) {
+	{"a retryable answer writes nothing", func(t *timeline) {
 		c := counter("c", 1000)
 		alwaysAdd := writes{{N: 1, On: step.AdmissionOrRefusal}}
-		tentative := step.Test{Cell: step.NoCell, Need: 1, Rank: 2, Wait: 5, Tentative: true}
+		retryable := step.Test{Cell: step.NoCell, Need: 1, Rank: 2, Wait: 5, Retryable: true}
 		final := step.Test{Cell: step.NoCell, Need: 1, Rank: 1}
 
-		t.run(cells{c}, tests{tentative}, alwaysAdd).wantRefused(1, 5).wantRan(false)
+		t.run(cells{c}, tests{retryable}, alwaysAdd).wantRefused(1, 5).wantRan(false)
 		t.wantUse(c, 0)
-		t.run(cells{c}, tests{tentative, final}, alwaysAdd).wantRefused(2, 0).wantRan(true)
+		t.run(cells{c}, tests{retryable, final}, alwaysAdd).wantRefused(2, 0).wantRan(true)
 		t.wantUse(c, 1)
 	}},
 

@@ -156,7 +156,7 @@ func (r *Random) test(p *step.Program) step.Test {
 		Wait:      r.rand.Int64N(2) * r.rand.Int64N(60), // Half of the waits are 0.
 		If:        r.condition(len(p.Tests)),
 		Rank:      uint8(r.rand.IntN(3)),
-		Tentative: r.oneIn(10),
+		Retryable: r.oneIn(10),
 	}
 	mayTake := test.Cell != step.NoCell && p.Cells[test.Cell].Kind != step.Leases
 	test.Take = mayTake && !r.oneIn(3)

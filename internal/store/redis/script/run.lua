@@ -226,7 +226,7 @@ if not allPlain then
   local function runTests(tests)
     local refusedBy, refuserRank, refuserWait = NO_TEST, math.huge, 0
     for t = 1, #tests do
-      local c, maxUse, rank, _amountToTake, if1, if2, fixedWait, _tentative, raisedBy = unpack(tests[t])
+      local c, maxUse, rank, _amountToTake, if1, if2, fixedWait, _retryable, raisedBy = unpack(tests[t])
       if raisedBy and raisedBy > 0 then maxUse = maxUse + seenUse[raisedBy] end
       local draft = drafts[c] -- nil for step.NoCell
       local use, ok = 0, false
@@ -359,8 +359,8 @@ if not allPlain then
     if refusedBy == NO_TEST then
       takeNeeds(tests)
     else
-      local tentative = tests[refusedBy][8] == 1
-      if tentative then return end
+      local retryable = tests[refusedBy][8] == 1
+      if retryable then return end
     end
     runWrites(writes, refusedBy, idAt)
 

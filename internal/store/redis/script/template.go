@@ -141,7 +141,7 @@ func appendCell(out *jsonLists, cell *step.Cell) {
 	}
 }
 
-// appendTest writes [cell, the most use that passes, rank, amount to take, if, if, wait, tentative, raised by].
+// appendTest writes [cell, the most use that passes, rank, amount to take, if, if, wait, retryable, raised by].
 // The last five are left out if they are all 0.
 func appendTest(out *jsonLists, test *step.Test) {
 	var amountToTake int64
@@ -151,8 +151,8 @@ func appendTest(out *jsonLists, test *step.Test) {
 
 	out.open()
 	out.numbers(luaIndex(test.Cell), test.Capacity-test.Need, int64(test.Rank), amountToTake)
-	if test.If != (step.If{}) || test.Wait != 0 || test.Tentative || test.RaisedBy != 0 {
-		out.numbers(int64(test.If[0]), int64(test.If[1]), test.Wait, luaFlag(test.Tentative), int64(test.RaisedBy))
+	if test.If != (step.If{}) || test.Wait != 0 || test.Retryable || test.RaisedBy != 0 {
+		out.numbers(int64(test.If[0]), int64(test.If[1]), test.Wait, luaFlag(test.Retryable), int64(test.RaisedBy))
 	}
 	out.close()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/turnike/turnike/internal/policy/expr"
 )
 
-// doubt is a limit that may apply to the request, and cannot be judged because a fact, a table or a row is missing.
+// unjudgedLimit is a limit that may apply, and cannot be judged because a fact, a table or a row is missing.
 // These are tried in order:
 //
 //  1. A later rule of a `first` block decides.
@@ -24,7 +24,7 @@ import (
 //   - It has `outage: pass`, and what it lacks is a fact or a table.
 //   - The request is replayed from a log that lacks the fact.
 //   - It is a limit on HTTP requests, and the call has only descriptors.
-type doubt struct {
+type unjudgedLimit struct {
 	limit     *policy.Limit
 	inherited branch
 	scope     expr.Scope
@@ -33,7 +33,7 @@ type doubt struct {
 	action action
 }
 
-// action is what is done about a doubt.
+// action is what is done about an unjudged limit.
 type action uint8
 
 const (
@@ -60,30 +60,31 @@ func isUnknown(err error) bool {
 	return unknown
 }
 
-// addDoubt notes that a rule's limit cannot be judged, because of an expr.UnknownError. It reports whether the rule
+// addUnjudged notes that a rule's limit cannot be judged, because of an expr.UnknownError. It reports whether the rule
 // still counts as applying, and so keeps the request from the later entries of a `first` block.
-func (p *plan) addDoubt(rule *policy.Rule, inherited branch, cause error) (applies bool) {
+func (p *plan) addUnjudged(rule *policy.Rule, inherited branch, cause error) (applies bool) {
 	p.setReasonInCaseSkipped(rule, cause.Error())
-	d := doubt{limit: rule.Limit, inherited: inherited, scope: p.frame.Scope}
-	d.cause, _ = errors.AsType[expr.UnknownError](cause)
+	u := unjudgedLimit{limit: rule.Limit, inherited: inherited, scope: p.frame.Scope}
+	u.cause, _ = errors.AsType[expr.UnknownError](cause)
 
 	// The live request had the fact that a replayed log lacks. So a later rule, such as one for clients with no key,
 	// must not apply in this rule's place.
-	logLacksFact := d.cause.Kind == model.NoteFactNotSent && p.frame.Request.Proxy.IsReplayed()
+	logLacksFact := u.cause.Kind == model.NoteFactNotSent && p.frame.Request.Proxy.IsReplayed()
 	if logLacksFact {
-		d.action = passes
+		u.action = passes
 	} else {
-		d.action = p.immediateAction(&d)
+		u.action = p.immediateAction(&u)
 	}
-	p.doubts = append(p.doubts, d)
+	p.unjudged = append(p.unjudged, u)
 	return logLacksFact
 }
 
-// immediateAction returns a doubt's action, or undecided if a later rule or a shared count could still decide.
-func (p *plan) immediateAction(d *doubt) action {
-	limit := d.limit
+// immediateAction returns the action for an unjudged limit.
+// That is undecided if a later rule or a shared count could still decide.
+func (p *plan) immediateAction(u *unjudgedLimit) action {
+	limit := u.limit
 	// The limit's `outage` setting also covers a fact or a table that is missing. It does not cover a missing row.
-	followsOutageSetting := d.cause.Kind != model.NoteRowMissing
+	followsOutageSetting := u.cause.Kind != model.NoteRowMissing
 	blocked, callerKnown := p.isBlocked(limit)
 	switch {
 	case blocked:
@@ -92,7 +93,7 @@ func (p *plan) immediateAction(d *doubt) action {
 		return passes
 	case followsOutageSetting && (limit.Outage == policy.OutageRefuse || limit.Kind == policy.Deny):
 		return refuses
-	case d.cause.Kind == model.NoteTableNotLoaded && !callerKnown && p.policy.Directory().BlocksAnyone(limit.Name):
+	case u.cause.Kind == model.NoteTableNotLoaded && !callerKnown && p.policy.Directory().BlocksAnyone(limit.Name):
 		return refuses // The caller may be the one who is blocked.
 	default:
 		return undecided
@@ -109,59 +110,59 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' undecided doubts.
+// leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' unjudged limits.
 // laterLimits has the limits that the later rule applied.
-func leaveToLaterRule(doubts []doubt, laterLimits []appliedLimit) {
+func leaveToLaterRule(unjudged []unjudgedLimit, laterLimits []appliedLimit) {
 	// For a missing fact or table, only an enforced limit that counts can decide instead. A limit in shadow refuses
 	// nobody. A later `deny` is meant for callers that the earlier rules do not know, and its refusal would mislead
 	// a caller whose row could not be read. For a missing row, any later rule can decide.
 	counts := func(applied appliedLimit) bool { return !applied.inShadow && applied.limit.Kind != policy.Deny }
-	for i := range doubts {
-		d := &doubts[i]
-		if d.action == undecided && (d.cause.Kind == model.NoteRowMissing || slices.ContainsFunc(laterLimits, counts)) {
-			d.action = leftToLaterRule
+	for i := range unjudged {
+		u := &unjudged[i]
+		if u.action == undecided && (u.cause.Kind == model.NoteRowMissing || slices.ContainsFunc(laterLimits, counts)) {
+			u.action = leftToLaterRule
 		}
 	}
 }
 
-// leaveToPrimary takes the doubts of the limits in an `otherwise`, and leaves to the primary each one that is undecided
-// or would refuse. It reports whether there was any such doubt.
-func leaveToPrimary(doubts []doubt) (anyLeft bool) {
-	for i := range doubts {
-		if d := &doubts[i]; d.action == undecided || d.action == refuses {
-			d.action = leftToPrimary
+// leaveToPrimary takes the unjudged limits in an `otherwise`, and leaves to the primary each one that is undecided
+// or would refuse. It reports whether there was any.
+func leaveToPrimary(unjudged []unjudgedLimit) (anyLeft bool) {
+	for i := range unjudged {
+		if u := &unjudged[i]; u.action == undecided || u.action == refuses {
+			u.action = leftToPrimary
 			anyLeft = true
 		}
 	}
 	return anyLeft
 }
 
-// resolveDoubts acts on each doubt, and tells the operator of it.
-func (p *plan) resolveDoubts() {
-	for i := 0; i < len(p.doubts); i++ { // Sharing a count can add doubts.
-		d := p.doubts[i]
-		p.frame.Scope = d.scope
-		if d.action != leftToLaterRule && p.isHTTPLimitOnDescriptorCall(&d) {
-			d.action = passes
+// resolveUnjudged acts on each unjudged limit, and tells the operator of it.
+func (p *plan) resolveUnjudged() {
+	for i := 0; i < len(p.unjudged); i++ { // Sharing a count can add to the list.
+		u := p.unjudged[i]
+		p.frame.Scope = u.scope
+		if u.action != leftToLaterRule && p.isHTTPLimitOnDescriptorCall(&u) {
+			u.action = passes
 		}
-		if d.action == undecided {
-			d.action = p.shareCount(&d)
+		if u.action == undecided {
+			u.action = p.shareCount(&u)
 		}
-		alreadyDenied := d.cause.Kind == model.NoteRowMissing && slices.ContainsFunc(p.applied, surelyDenies)
-		if d.action == refuses && !alreadyDenied {
-			p.reject(d.limit, p.policy.BuiltIn.Unavailable)
+		alreadyDenied := u.cause.Kind == model.NoteRowMissing && slices.ContainsFunc(p.applied, surelyDenies)
+		if u.action == refuses && !alreadyDenied {
+			p.reject(u.limit, p.policy.BuiltIn.Unavailable)
 		}
-		p.noteUnknown(d.cause.Kind, d.limit, d.cause, actionTexts[d.action])
+		p.noteUnknown(u.cause.Kind, u.limit, u.cause, actionTexts[u.action])
 	}
 	p.frame.Scope = expr.Scope{}
 }
 
-// isHTTPLimitOnDescriptorCall reports whether a doubt's limit is for HTTP requests, while the call is only about its
-// descriptors: the call has neither a method nor a path, and a limit on descriptors applies to it.
+// isHTTPLimitOnDescriptorCall reports whether an unjudged limit is for HTTP requests, while the call is only about
+// its descriptors: the call has neither a method nor a path, and a limit on descriptors applies to it.
 // It reports false for a limit with `outage: refuse`.
-func (p *plan) isHTTPLimitOnDescriptorCall(d *doubt) bool {
-	isOnDescriptor := d.inherited.descriptor != noDescriptor
-	if d.cause.Kind != model.NoteFactNotSent || isOnDescriptor || d.limit.Outage == policy.OutageRefuse {
+func (p *plan) isHTTPLimitOnDescriptorCall(u *unjudgedLimit) bool {
+	isOnDescriptor := u.inherited.descriptor != noDescriptor
+	if u.cause.Kind != model.NoteFactNotSent || isOnDescriptor || u.limit.Outage == policy.OutageRefuse {
 		return false
 	}
 	req := p.frame.Request
@@ -176,12 +177,12 @@ func surelyDenies(applied appliedLimit) bool {
 
 // shareCount plans a limit with one count for all callers, if the limit lacks only a fact that its `per` reads.
 // No caller then gets more than the allowance. It returns the action sharesCount, or else the action refuses.
-func (p *plan) shareCount(d *doubt) action {
-	if d.cause.Kind != model.NoteFactNotSent || d.inherited.unknown != nil || d.limit.Kind == policy.Penalty {
+func (p *plan) shareCount(u *unjudgedLimit) action {
+	if u.cause.Kind != model.NoteFactNotSent || u.inherited.unknown != nil || u.limit.Kind == policy.Penalty {
 		return refuses
 	}
-	d.inherited.sharesCount = true
-	if _, err := p.planLimit(d.limit, d.inherited); err != nil {
+	u.inherited.sharesCount = true
+	if _, err := p.planLimit(u.limit, u.inherited); err != nil {
 		return refuses
 	}
 	return sharesCount
