@@ -26,8 +26,8 @@ func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Out
 		return err
 	}
 
-	s.Program.AuthorityOfCopy = step.CopyMayDecideIfSlowOrDown
-	s.Program.Bookkeeping = true
+	s.Program.LocalAuthority = step.CopyMayDecideIfSlowOrDown
+	s.Program.OnlyRecords = true
 
 	// The writes are worth trying even if a slot could not be named.
 	namingErr := dom.nameSlots(ctx, &s.Settlement)

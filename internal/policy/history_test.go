@@ -242,7 +242,7 @@ func TestWhatPassesInAnOutageIsDecidedAloneForTheHistory(t *testing.T) {
 	l := billed(t, `limits: [{name: day, per: key.customer, allow: 3/day, outage: pass}]`)
 	plan, err := l.policy.Plan(request(acmeCall), l.now.UnixMilli())
 	l.must(err)
-	if program, _ := plan.ProgramAndResult(); program.AuthorityOfCopy != step.CopyMayDecideIfSlowOrDown || !program.Tests[0].PassInOutage {
+	if program, _ := plan.ProgramAndResult(); program.LocalAuthority != step.CopyMayDecideIfSlowOrDown || !program.Tests[0].PassInOutage {
 		t.Errorf("the program is %+v", program)
 	}
 }

@@ -177,7 +177,7 @@ func (c *call) writeProgram(program *step.Program, n *count) {
 	program.Reset(c.domain.needs.Domain, c.now)
 	program.Partition = n.partition
 	// While Redis is down, Envoy gets an error, as from envoyproxy/ratelimit.
-	program.AuthorityOfCopy = step.CopyMayDecideIfSlow
+	program.LocalAuthority = step.CopyMayDecideIfSlow
 	cell := program.AddCell(step.Cell{Key: n.key, End: n.windowEnd, CapacityHint: n.limit})
 
 	// A count goes on rising past its limit, so the store is given a limit that always has room.

@@ -19,8 +19,8 @@ func (c *Clone) Set(p *Program) {
 	}
 	c.Now = p.Now
 	c.Partition = p.Partition
-	c.AuthorityOfCopy = p.AuthorityOfCopy
-	c.Bookkeeping = p.Bookkeeping
+	c.LocalAuthority = p.LocalAuthority
+	c.OnlyRecords = p.OnlyRecords
 	c.Durable = p.Durable
 	c.Tests = append(c.Tests[:0], p.Tests...)
 

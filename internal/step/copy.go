@@ -1,15 +1,15 @@
 package step
 
-// AuthorityOfCopy says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
+// LocalAuthority says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
 // A program whose cells all have Sync does not wait for that answer at all, unless it has CopyMayNotDecide.
 //
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.
-type AuthorityOfCopy uint8
+type LocalAuthority uint8
 
 const (
 	// CopyMayNotDecide is for a program that only the store may run, such as a reset or an import of counts.
-	CopyMayNotDecide AuthorityOfCopy = iota
+	CopyMayNotDecide LocalAuthority = iota
 	// CopyMayOnlyRefuse lets the copy refuse, and only the store admit.
 	CopyMayOnlyRefuse
 	// CopyMayDecideIfSlow lets the copy admit or refuse when the store is slow, but not when it is down.
@@ -19,7 +19,7 @@ const (
 )
 
 // Allows reports whether a result from a replica's copy may be used when the store has given no answer.
-func (c AuthorityOfCopy) Allows(basis Basis, admitted bool) bool {
+func (c LocalAuthority) Allows(basis Basis, admitted bool) bool {
 	switch c {
 	case CopyMayOnlyRefuse:
 		return !admitted
@@ -38,8 +38,8 @@ const (
 	FromStore Basis = iota
 	// SyncsLater is for a program whose cells all have a Sync interval. The store hears of it at the next exchange.
 	SyncsLater
-	// Repeated is for a caller that the store has just refused again and again.
-	Repeated
+	// RepeatedRefusal is for a caller that the store has just refused again and again.
+	RepeatedRefusal
 	// Slow is for a store that could not answer in time, because of load or distance.
 	Slow
 	// Outage is for any failure but slowness: the store is down or full, or could not run this program.
@@ -51,7 +51,7 @@ const (
 // DecidedAlone reports whether the copy decided because the store was slow or down.
 func (b Basis) DecidedAlone() bool { return b == Slow || b == Outage }
 
-// Undecided is a result's RefusedBy if the store gave no answer and AuthorityOfCopy forbade the copy's answer.
+// Undecided is a result's RefusedBy if the store gave no answer and LocalAuthority forbade the copy's answer.
 // Run never sets it.
 const Undecided Ref = -1
 

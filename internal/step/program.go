@@ -22,12 +22,12 @@ type Program struct {
 	// Partition is the part of the domain that holds all the program's cells, from 1 to Partitions.
 	// It is 0 if the domain is not partitioned.
 	Partition uint8
-	// AuthorityOfCopy says when a replica may run the program on its own copy of the cells, in place of Redis.
+	// LocalAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
-	AuthorityOfCopy AuthorityOfCopy
-	// Bookkeeping is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
+	LocalAuthority LocalAuthority
+	// OnlyRecords is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
 	// or the changes that a replica made to its copy.
-	Bookkeeping bool
+	OnlyRecords bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 

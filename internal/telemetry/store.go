@@ -57,10 +57,10 @@ func (m *Metrics) RegisterStore(s store.Store) {
 
 // aloneCauses are the values of decided_alone_total's label.
 var aloneCauses = map[step.Basis]string{
-	step.SyncsLater: "sync",
-	step.Repeated:   "repeated_refusal",
-	step.Slow:       "slow",
-	step.Outage:     "outage",
+	step.SyncsLater:      "sync",
+	step.RepeatedRefusal: "repeated_refusal",
+	step.Slow:            "slow",
+	step.Outage:          "outage",
 }
 
 func (m *Metrics) registerDecidingAlone(s store.Store) {

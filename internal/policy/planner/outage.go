@@ -5,7 +5,7 @@ import (
 	"github.com/turnike/turnike/internal/step"
 )
 
-// setOutageRules turns the `outage` of each limit that applies into the program's AuthorityOfCopy
+// setOutageRules turns the `outage` of each limit that applies into the program's LocalAuthority
 // and its tests' PassInOutage.
 func (p *plan) setOutageRules() {
 	var anyRefusesInOutage, anyNeedsCopyInOutage bool
@@ -33,12 +33,12 @@ func (p *plan) setOutageRules() {
 
 	switch {
 	case anyRefusesInOutage:
-		p.program.AuthorityOfCopy = step.CopyMayOnlyRefuse
+		p.program.LocalAuthority = step.CopyMayOnlyRefuse
 	case anyNeedsCopyInOutage:
-		p.program.AuthorityOfCopy = step.CopyMayDecideIfSlowOrDown
+		p.program.LocalAuthority = step.CopyMayDecideIfSlowOrDown
 	default:
 		// Every limit has `outage: pass`. So in an outage the store's error stands, and the request passes.
-		p.program.AuthorityOfCopy = step.CopyMayDecideIfSlow
+		p.program.LocalAuthority = step.CopyMayDecideIfSlow
 	}
 }
 

@@ -307,8 +307,9 @@ func (p *plan) planOtherwise(index int, inherited branch) {
 	inherited.sharesCount = false
 	earlierUnjudged := len(p.unjudged)
 	p.planList(&primary.limit.Otherwise, inherited)
-	if leaveToPrimary(p.unjudged[earlierUnjudged:]) {
-		return
+	anyIgnored := ignoreUnjudgedFallbacks(p.unjudged[earlierUnjudged:])
+	if anyIgnored {
+		return // The primary keeps its rank, so it refuses when it has no room, as if it had no `otherwise`.
 	}
 
 	// A fallback in shadow cannot decide in place of a limit that is enforced.

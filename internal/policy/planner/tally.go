@@ -16,8 +16,9 @@ import (
 //
 // The history would not do: it ignores resets, need not be kept, and does not say what the allowance was.
 //
-// A reserve is not yet used, and must cause no notice. So a tally leaves reserves out. The limit's own count includes
-// them, so one more cell, the reserve total, sums them, and standing.used subtracts that total.
+// A reserve is not yet used, and must cause no notice. So a tally gets one further write, which takes the reserve out
+// again. The limit's own count includes reserves, so one more cell, the reserve total, sums them,
+// and standing.used subtracts that total.
 
 // LongestTally is the longest that a tally outlives its window.
 const LongestTally = window.Hour
@@ -99,6 +100,7 @@ func (p *plan) addTally(applied *appliedLimit) {
 		RepeatWrites(&p.program, applied.cell, tally)
 	}
 	if applied.reserved > 0 {
+		// The repeated writes include the reserve, which a tally must not count.
 		p.program.AddWrite(step.Write{Op: step.Add, Cell: tally, N: -applied.reserved, If: applied.reservesIf})
 	}
 }

@@ -42,17 +42,17 @@ const (
 	leftToLaterRule
 	sharesCount
 	refuses
-	// leftToPrimary is for a limit in an `otherwise`. Its primary then decides as if it had no `otherwise`.
-	leftToPrimary
+	// ignoredAsFallback is for a limit in an `otherwise`. Its primary then decides as if it had no `otherwise`.
+	ignoredAsFallback
 )
 
 // actionTexts are for the operator's log.
 var actionTexts = [...]string{
-	passes:          "this limit admits the request",
-	leftToLaterRule: "a later entry of `first` applies in this limit's place",
-	sharesCount:     "this limit counts all such requests as one caller",
-	refuses:         "this limit refuses the request as unavailable",
-	leftToPrimary:   "this limit gives no room when the one that it stands in for is full",
+	passes:            "this limit admits the request",
+	leftToLaterRule:   "a later entry of `first` applies in this limit's place",
+	sharesCount:       "this limit counts all such requests as one caller",
+	refuses:           "this limit refuses the request as unavailable",
+	ignoredAsFallback: "this limit gives no room when the one that it stands in for is full",
 }
 
 func isUnknown(err error) bool {
@@ -125,16 +125,16 @@ func leaveToLaterRule(unjudged []unjudgedLimit, laterLimits []appliedLimit) {
 	}
 }
 
-// leaveToPrimary takes the unjudged limits in an `otherwise`, and leaves to the primary each one that is undecided
-// or would refuse. It reports whether there was any.
-func leaveToPrimary(unjudged []unjudgedLimit) (anyLeft bool) {
+// ignoreUnjudgedFallbacks is given the unjudged limits in an `otherwise`. It sets the action ignoredAsFallback on each
+// one that is undecided or would refuse, and reports whether there was any.
+func ignoreUnjudgedFallbacks(unjudged []unjudgedLimit) (anyIgnored bool) {
 	for i := range unjudged {
 		if u := &unjudged[i]; u.action == undecided || u.action == refuses {
-			u.action = leftToPrimary
-			anyLeft = true
+			u.action = ignoredAsFallback
+			anyIgnored = true
 		}
 	}
-	return anyLeft
+	return anyIgnored
 }
 
 // resolveUnjudged acts on each unjudged limit, and tells the operator of it.

@@ -5,10 +5,10 @@
 // answer. When the copy decides, it counts what the flights will take as already used. It decides in four cases, each a
 // step.Basis:
 //
-//	SyncsLater  all the program's cells have a Sync interval
-//	Repeated    Redis has just refused this caller many times in a row (a streak), and the copy refuses too
-//	Slow        Redis is too slow: the request's deadline is near, or the queue to Redis is too long
-//	Outage      Redis failed in any other way: it is down or full, or could not run this program
+//	SyncsLater       all the program's cells have a Sync interval
+//	RepeatedRefusal  Redis has just refused this caller many times in a row (a streak), and the copy refuses too
+//	Slow             Redis is too slow: the request's deadline is near, or the queue to Redis is too long
+//	Outage           Redis failed in any other way: it is down or full, or could not run this program
 //
 // The copy holds states and not verdicts, so a raised limit applies at once. A replica that decides alone admits at
 // most what it last knew to be left. What it admits reaches Redis afterwards, at most once. So if Redis may have run a
@@ -18,7 +18,7 @@
 // An exchange is a flight that belongs to no request. It sends one cell's backlog to Redis, and reads the cell back.
 //
 // flight.go follows one program, and forecast.go forecasts what the flights will take. table.go has the copy,
-// refusals.go the Repeated case, and backlog.go and exchange.go what is owed to Redis.
+// refusals.go the streaks, and backlog.go and exchange.go what is owed to Redis.
 package cache
 
 import (
@@ -101,7 +101,7 @@ func repeat(ctx context.Context, interval time.Duration, work func()) {
 }
 
 // Run implements store.Store. Usually Redis decides. Run fails only if Redis fails or is too slow, and the program's
-// AuthorityOfCopy forbids the answer that the copy would give.
+// LocalAuthority forbids the answer that the copy would give.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
 	f := s.newFlight()
 	if decided := f.begin(program, result, s.maxWaitOf(ctx, program)); decided {
@@ -143,7 +143,7 @@ const neverGiveUp time.Duration = 0
 // of the time to its deadline, which leaves the rest for the answer's way back.
 func (s *Store) maxWaitOf(ctx context.Context, program *step.Program) time.Duration {
 	deadline, hasDeadline := ctx.Deadline()
-	if !hasDeadline || program.AuthorityOfCopy == step.CopyMayNotDecide {
+	if !hasDeadline || program.LocalAuthority == step.CopyMayNotDecide {
 		return neverGiveUp
 	}
 	maxWait := time.Until(deadline) * 2 / 3

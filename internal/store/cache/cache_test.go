@@ -68,7 +68,7 @@ func TestACallThatMayHaveRunIsNeverAddedAgain(t *testing.T) {
 
 func TestWhatMayBeDecidedAlone(t *testing.T) {
 	for _, c := range []struct {
-		alone   step.AuthorityOfCopy
+		alone   step.LocalAuthority
 		trouble health
 		limit   int64
 		decides bool
@@ -80,7 +80,7 @@ func TestWhatMayBeDecidedAlone(t *testing.T) {
 		withReplica(t, func(r *replica) {
 			cell := hourly(step.Counter, "c")
 			program := take(cell, c.limit)
-			program.AuthorityOfCopy = c.alone
+			program.LocalAuthority = c.alone
 			r.remote.become(c.trouble)
 			if _, err := r.try(program); (err == nil) != c.decides {
 				t.Errorf("%+v gave %v", c, err)
@@ -253,7 +253,7 @@ func slot(op step.Op, id string) *step.Program {
 	program.Tests[0].Take = false
 	if op == step.Drop {
 		program.Tests = nil
-		program.Bookkeeping = true
+		program.OnlyRecords = true
 	}
 	program.Writes = []step.Write{{Op: op, ID: id}}
 	return program
@@ -292,7 +292,7 @@ func TestARefundInAnOutageFindsItsWindow(t *testing.T) {
 
 		refund := take(cell, 0)
 		refund.Tests = []step.Test{{Capacity: 1}} // A settlement may look at its cell.
-		refund.Bookkeeping = true
+		refund.OnlyRecords = true
 		refund.Writes = []step.Write{{Op: step.Add, N: -1, OnlyWindow: cell.End}}
 		settler.remote.become(down)
 		settler.admits(refund)
@@ -337,7 +337,7 @@ func TestRandomFaults(t *testing.T) {
 				r.remote.become([]health{healthy, healthy, down, busy, frozen, frozen}[random.IntN(6)])
 				for range random.IntN(6) {
 					program := take(cell, limit)
-					program.AuthorityOfCopy = []step.AuthorityOfCopy{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
+					program.LocalAuthority = []step.LocalAuthority{step.CopyMayDecideIfSlowOrDown, step.CopyMayDecideIfSlow, step.CopyMayOnlyRefuse}[random.IntN(3)]
 					requests.Go(func() {
 						result, err := r.try(program)
 						if err == nil && result.Admitted() {
@@ -371,7 +371,7 @@ func TestAnOperatorsProgramsOnlyUpdateTheCopy(t *testing.T) {
 		r.wantAdmitted(1, 1, take(known, 10))
 		for _, cell := range []step.Cell{known, unseen} {
 			program := take(cell, 10)
-			program.AuthorityOfCopy = step.CopyMayNotDecide
+			program.LocalAuthority = step.CopyMayNotDecide
 			r.wantAdmitted(3, 3, program)
 		}
 		if counters := r.Stats().Counters; counters != 1 {
@@ -393,7 +393,7 @@ func TestCreditThatALateAdmissionTookIsGivenBack(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		spend := &step.Program{Domain: topUp.Domain, AuthorityOfCopy: step.CopyMayOnlyRefuse}
+		spend := &step.Program{Domain: topUp.Domain, LocalAuthority: step.CopyMayOnlyRefuse}
 		readCredit := spend.AddTest(step.Test{Cell: spend.AddCell(credit), Capacity: step.Max})
 		spend.AddTest(step.Test{Cell: spend.AddCell(spent), Need: 1, RaisedBy: readCredit, Rank: 1, Take: true})
 

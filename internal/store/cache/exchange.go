@@ -115,7 +115,8 @@ func (s *Store) appendBacklogExchange(
 	f.identify(program)
 	t.run(f.ids, program, &f.copyResult)
 
-	// The entry's state includes the additions already. Move them from there to forecast, so that they count only once.
+	// The additions are now in flight, so they become the flight's forecast. The entry's state has them already,
+	// and must give them up so that they count only once.
 	e := t.entries[id]
 	state := e.stateAt(&program.Cells[0], now, 0)
 	f.forecast[0] = min(f.addedTo(0, &f.copyResult), state.Used)
@@ -137,7 +138,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	t.forgetEnded(owed, now)
 	program.Reset(owed.domain, now)
 	program.Partition = owed.partition
-	program.Bookkeeping = true
+	program.OnlyRecords = true
 	backdated := owed.isBackdated(now)
 	if backdated {
 		program.Now = owed.since // A bucket in Redis then refills for the time that the additions have waited.

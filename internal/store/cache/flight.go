@@ -91,7 +91,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.toStart = append(f.toStart, &f.job)
 	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
 	// That gains nothing for a settlement, which is worth doing late, or for a request that only Redis can admit.
-	worthQueueingAnyway := program.Bookkeeping || program.AuthorityOfCopy == step.CopyMayOnlyRefuse
+	worthQueueingAnyway := program.OnlyRecords || program.LocalAuthority == step.CopyMayOnlyRefuse
 	if maxWait != neverGiveUp && !worthQueueingAnyway {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -122,7 +122,7 @@ func (f *flight) decideOrPrepareToSend(program *step.Program, result *step.Resul
 
 	// Only Redis may run some programs, such as a reset of counts. The copy neither decides those nor forecasts
 	// them, though it learns from their answers.
-	if program.AuthorityOfCopy != step.CopyMayNotDecide {
+	if program.LocalAuthority != step.CopyMayNotDecide {
 		if f.tryShortcut(program, result) {
 			return true
 		}
@@ -153,7 +153,7 @@ func (f *flight) tryShortcut(program *step.Program, result *step.Result) bool {
 		t.keepInSync(f.ids, program)
 		f.commitToCopy(program, result, step.SyncsLater)
 	case t.isRepeatedRefusal(f.ids, program, result):
-		f.commitToCopy(program, result, step.Repeated)
+		f.commitToCopy(program, result, step.RepeatedRefusal)
 	default:
 		return false
 	}
@@ -170,7 +170,7 @@ func (f *flight) commitToCopy(program *step.Program, result *step.Result, basis 
 
 func (f *flight) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
-	if !program.Bookkeeping {
+	if !program.OnlyRecords {
 		f.cache.decidedByCopy[basis]++
 	}
 }
@@ -239,7 +239,7 @@ func (f *flight) decideAlone(cause error) error {
 	program := f.job.Program
 	f.cache.forecastFlights()
 	f.cache.table.run(f.ids, program, &f.copyResult)
-	if !program.AuthorityOfCopy.Allows(basis, f.copyResult.Admitted()) {
+	if !program.LocalAuthority.Allows(basis, f.copyResult.Admitted()) {
 		f.copyResult.Reset(program)
 		f.copyResult.RefusedBy = step.Undecided
 		return cause
@@ -295,7 +295,7 @@ func (f *flight) finishWithFailure() {
 	program := f.job.Program
 
 	if !errors.Is(f.job.Err, store.ErrSlow) {
-		// Stop refusing these callers as step.Repeated, which would overrule a limit's `outage: pass`.
+		// Stop refusing these callers as step.RepeatedRefusal, which would overrule a limit's `outage: pass`.
 		t.endStreaks(f.ids)
 	}
 	if f.awaited {

@@ -131,7 +131,7 @@ func take(cell step.Cell, limit int64) *step.Program {
 		cell.WindowLength = 0
 	}
 	return &step.Program{
-		Now: now(), Domain: "shop", AuthorityOfCopy: step.CopyMayDecideIfSlowOrDown, Cells: []step.Cell{cell},
+		Now: now(), Domain: "shop", LocalAuthority: step.CopyMayDecideIfSlowOrDown, Cells: []step.Cell{cell},
 		Tests: []step.Test{{Need: unit, Capacity: limit * unit, Rank: 1, Take: true}},
 	}
 }

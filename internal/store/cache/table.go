@@ -162,7 +162,7 @@ func writesRan(program *step.Program, result *step.Result, cell int) bool {
 func (t *table) learn(ids []cellID, program *step.Program, result *step.Result, sendNumber uint64) {
 	// An export or import of counts would fill the copy with idle callers, so such a program adds no entries.
 	// An exchange is step.CopyMayNotDecide too, but appendBacklogExchange has made its entry.
-	storeOnly := program.AuthorityOfCopy == step.CopyMayNotDecide
+	storeOnly := program.LocalAuthority == step.CopyMayNotDecide
 	for i, id := range ids {
 		e, known := t.entries[id]
 		if sendNumber < e.sendNumber || storeOnly && !known {

@@ -22,7 +22,7 @@ type commit struct {
 
 // Run implements store.Store. A program that is Durable, or that changes a Durable cell, waits for the disk.
 //
-// If the disk fails, the program's AuthorityOfCopy says what follows, as it does when Redis fails. A result that may
+// If the disk fails, the program's LocalAuthority says what follows, as it does when Redis fails. A result that may
 // stand without the store stands. An admission that may not is undone. An operator's change stays in memory,
 // with an error.
 func (s *Store) Run(ctx context.Context, program *step.Program, result *step.Result) error {
@@ -70,10 +70,10 @@ func needsCommit(program *step.Program, result *step.Result) bool {
 
 // afterCommit returns the error of a program whose commit gave commitErr, and undoes the program if need be.
 func (s *Store) afterCommit(ctx context.Context, program *step.Program, result *step.Result, commitErr error) error {
-	if commitErr == nil || program.AuthorityOfCopy.Allows(step.Outage, result.Admitted()) {
+	if commitErr == nil || program.LocalAuthority.Allows(step.Outage, result.Admitted()) {
 		return nil
 	}
-	if program.AuthorityOfCopy == step.CopyMayOnlyRefuse {
+	if program.LocalAuthority == step.CopyMayOnlyRefuse {
 		// The request will be refused, so its caller must not pay. The memory store never fails.
 		_ = s.Store.Run(ctx, undoing(program, result), new(step.Result))
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 // spend runs a decision that takes n from a durable counter and a slot. It returns what both held before.
-func spend(ctx context.Context, s *Store, alone step.AuthorityOfCopy, n int64) (spent, slots int64, err error) {
-	p := step.Program{Now: start, Domain: "shop", AuthorityOfCopy: alone}
+func spend(ctx context.Context, s *Store, alone step.LocalAuthority, n int64) (spent, slots int64, err error) {
+	p := step.Program{Now: start, Domain: "shop", LocalAuthority: alone}
 	balance := p.AddCell(step.Cell{Key: []byte("balance"), End: step.Forever, Durable: true})
 	leases := p.AddCell(step.Cell{Key: []byte("slots"), Kind: step.Leases, End: start + hour})
 	p.AddTest(step.Test{Cell: balance, Need: n, Capacity: step.Max, Rank: 1, Take: n > 0})

@@ -3,8 +3,8 @@ package redis
 import "time"
 
 const (
-	// The target for how many batches are out is the shortest round trip divided by batchSpacing. Saving a shorter wait
-	// than that does not pay for another batch. See queue.
+	// batchSpacing is the least wait that an extra batch must save to be worth its cost. So the target for how many
+	// batches are out is the shortest round trip divided by batchSpacing. See queue.
 	batchSpacing        = 100 * time.Microsecond
 	maxTargetBatchesOut = 16
 	// distanceLife is how long a round trip counts as the shortest, unless a shorter one is seen.
