@@ -54,7 +54,7 @@ func (k Kind) UsageName() string { return kindNames[k].usage }
 // IsUsageName reports whether text is the UsageName of any kind.
 func IsUsageName(text string) bool {
 	for _, names := range kindNames {
-		if names.usage == text {
+		if names.usage == text && text != "" {
 			return true
 		}
 	}

@@ -5,7 +5,7 @@ import "slices"
 // Result is what a program did. Each slice has one element for each of the program's cells, tests or writes.
 type Result struct {
 	// RefusedBy is the number of the failed test that refuses the request, or NoTest if it is admitted.
-	// It means nothing if the store returns an error.
+	// When a store returns an error, RefusedBy must not be used: it may then be Undecided.
 	RefusedBy Ref
 	// Basis says whether the store or a replica's copy gave the result.
 	Basis Basis

@@ -110,8 +110,8 @@ func (p *plan) isBlocked(limit *policy.Limit) (blocked, callerKnown bool) {
 	return directory.IsBlock(override), true
 }
 
-// leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' unjudged limits.
-// laterLimits has the limits that the later rule applied.
+// leaveToLaterRule lets a later rule of a `first` block decide in place of the earlier rules' unjudged limits,
+// if their action is still undecided. laterLimits has the limits that the later rule applied.
 func leaveToLaterRule(unjudged []unjudgedLimit, laterLimits []appliedLimit) {
 	// For a missing fact or table, only an enforced limit that counts can decide instead. A limit in shadow refuses
 	// nobody. A later `deny` is meant for callers that the earlier rules do not know, and its refusal would mislead
