@@ -145,8 +145,8 @@ func (s *server) grpcError(err error) error {
 
 // addRequestForAccessLog puts the redacted request in the answer, if Envoy's config asks for it for the access log.
 func (s *server) addRequestForAccessLog(r *rpc) {
-	if r.call.Wiring.LogsRequest && s.Describe != nil {
-		r.answer.requestForAccessLog = s.Describe(r.domain.Planner, &r.call.Request)
+	if r.call.Wiring.LogsRequest && s.RedactForAccessLog != nil {
+		r.answer.requestForAccessLog = s.RedactForAccessLog(r.domain.Planner, &r.call.Request)
 	}
 }
 

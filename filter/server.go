@@ -44,8 +44,8 @@ type Config struct {
 	Closing <-chan struct{}
 	// Options are applied after the server's own.
 	Options []grpc.ServerOption
-	// Describe returns a request with its credentials redacted, for an Envoy whose access log is to be replayed.
-	Describe func(engine.Planner, *model.Request) string
+	// RedactForAccessLog returns a request with its credentials redacted, for an Envoy whose access log is to be replayed.
+	RedactForAccessLog func(engine.Planner, *model.Request) string
 	// Failed is told of each call that fails, even if a refusal is then sent in place of the error.
 	// It is not told of errHungUp, or of errDropInStoreFailed, which the engine's observers see in the decision.
 	Failed func(codes.Code)

@@ -43,7 +43,7 @@ func (r *rig) startReplica(options ...grpc.ServerOption) *replica {
 	p := &replica{addr: listener.Addr().String(), health: health.NewServer(), frozen: &r.frozen, closing: make(chan struct{})}
 	p.server = filter.NewServer(filter.Config{
 		Engine: r.engine, Log: r.log, Now: r.clock.Load, Health: p.health, Options: options, Closing: p.closing,
-		Failed: func(codes.Code) { r.failed.Add(1) }, Describe: recording.NewSharedKey(memory.New()).Describe,
+		Failed: func(codes.Code) { r.failed.Add(1) }, RedactForAccessLog: recording.NewSharedKey(memory.New()).Describe,
 	})
 	go func() { _ = p.server.Serve(replicaListener{listener, p}) }() // It ends with Stop.
 	r.t.Cleanup(p.server.Stop)

@@ -27,7 +27,7 @@ func (dom Domain) Settle(ctx context.Context, receipt []byte, outcome *model.Out
 	}
 
 	s.Program.LocalAuthority = step.CopyMayDecideIfSlowOrDown
-	s.Program.OnlyRecords = true
+	s.Program.DecidesNothing = true
 
 	// The writes are worth trying even if a slot could not be named.
 	namingErr := dom.nameSlots(ctx, &s.Settlement)

@@ -30,15 +30,15 @@ func (s *Server) GRPC(port Port, customize ...func(*filter.Config)) error {
 
 	closing := make(chan struct{})
 	config := filter.Config{
-		Closing:  closing,
-		Engine:   s.engine,
-		Log:      s.Log,
-		Now:      s.NowMillis,
-		Intake:   filter.NewIntake(),
-		Health:   s.health.server,
-		Options:  s.grpcOptions(tlsConfig),
-		Failed:   s.Metrics.CallFailed,
-		Describe: s.RecordingKey.Describe,
+		Closing:            closing,
+		Engine:             s.engine,
+		Log:                s.Log,
+		Now:                s.NowMillis,
+		Intake:             filter.NewIntake(),
+		Health:             s.health.server,
+		Options:            s.grpcOptions(tlsConfig),
+		Failed:             s.Metrics.CallFailed,
+		RedactForAccessLog: s.RecordingKey.Describe,
 	}
 	for _, change := range customize {
 		change(&config)

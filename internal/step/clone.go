@@ -20,7 +20,7 @@ func (c *Clone) Set(p *Program) {
 	c.Now = p.Now
 	c.Partition = p.Partition
 	c.LocalAuthority = p.LocalAuthority
-	c.OnlyRecords = p.OnlyRecords
+	c.DecidesNothing = p.DecidesNothing
 	c.Durable = p.Durable
 	c.Tests = append(c.Tests[:0], p.Tests...)
 

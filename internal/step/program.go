@@ -25,9 +25,9 @@ type Program struct {
 	// LocalAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
 	LocalAuthority LocalAuthority
-	// OnlyRecords is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
+	// DecidesNothing is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
 	// or the changes that a replica made to its copy.
-	OnlyRecords bool
+	DecidesNothing bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
 

@@ -132,8 +132,8 @@ func (u Unsent) first(facts ...int) ref.Val {
 	return nil
 }
 
-// Lacks returns an UnknownError if the proxy does not send one of the facts. They are indexes from Env.Need.
-func (f *Frame) Lacks(facts ...int) error {
+// CheckSent returns an UnknownError if the proxy does not send one of the facts. They are indexes from Env.Need.
+func (f *Frame) CheckSent(facts ...int) error {
 	if failure, ok := f.unsent.first(facts...).(*types.Err); ok {
 		return safeError(failure)
 	}

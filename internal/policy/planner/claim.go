@@ -12,7 +12,8 @@ type claim struct {
 	// caller is whose count it is, as a cell's key holds it.
 	caller    []byte
 	allowance int64
-	// cost is what the request spends. For a cooldown or a penalty it is 1, or 0 if the request starts no pause.
+	// cost is what the request spends. It is negative for a descriptor with negative hits, which gives that much back.
+	// For a cooldown or a penalty it is 1, or 0 if the request starts no pause.
 	cost int64
 	// pauseMillis is the length of a cooldown or a penalty.
 	pauseMillis int64

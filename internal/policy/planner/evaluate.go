@@ -128,7 +128,7 @@ func omitsLength(req *model.Request) bool {
 // report that the limit needs. Such config is usually hand-written, and charges or refunds by sending the descriptor
 // again.
 func (p *plan) countsDescriptorWithoutEndReport(applied *appliedLimit) bool {
-	return applied.descriptor != noDescriptor && p.frame.Lacks(applied.limit.ReportFacts...) != nil
+	return applied.descriptor != noDescriptor && p.frame.CheckSent(applied.limit.ReportFacts...) != nil
 }
 
 // costOf returns what a request spends. Only a descriptor with negative hits has a negative cost, which is a refund.

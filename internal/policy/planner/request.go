@@ -51,7 +51,7 @@ func (p *plan) readHTTPRequest() {
 	req := frame.Request
 
 	if p.policy.ReadsPath {
-		p.routesUnknown = frame.Lacks(p.policy.RouteFacts...) != nil
+		p.routesUnknown = frame.CheckSent(p.policy.RouteFacts...) != nil
 		unambiguous := p.policy.Env.Routes.Match(req.Method, req.Path, &frame.Match)
 		if !unambiguous || p.methodOverrideChangesRoutes() {
 			p.rejection = p.policy.BuiltIn.AmbiguousPath

@@ -162,7 +162,8 @@ func (p *plan) planDescriptors(rule *policy.Rule, inherited branch) bool {
 	return anyApplies
 }
 
-// planSelected plans a rule whose selector matches, if its `when` holds. It reports whether the rule applies.
+// planSelected plans a rule whose selector matches, if its `when` holds. It reports whether the rule applies,
+// and so ends a `first` block. A rule that rejects the request applies too, so that no later rule admits it instead.
 func (p *plan) planSelected(rule *policy.Rule, inherited branch) bool {
 	holds, err := evalCondition(rule.When, &p.frame)
 	if errors.Is(err, expr.ErrAmbiguousPath) && !rule.InChoice {
@@ -232,7 +233,7 @@ func evalCondition(when *expr.Expr, frame *expr.Frame) (holds bool, err error) {
 // matchSelector tests a selector's routes, events and hosts, and puts the route that matched in the frame's scope.
 // It returns the reason why the selector does not match, or "" if it does.
 func matchSelector(selector *policy.Selector, frame *expr.Frame) (mismatch string, err error) {
-	if err := frame.Lacks(selector.Facts...); err != nil {
+	if err := frame.CheckSent(selector.Facts...); err != nil {
 		return "", err
 	}
 

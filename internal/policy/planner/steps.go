@@ -84,7 +84,7 @@ func (p *plan) checkSettlementInputs(applied *appliedLimit) error {
 // It returns nil if the limit can count all the same, and otherwise an expr.UnknownError (see unjudged.go).
 func (p *plan) checkEndReport(applied *appliedLimit) error {
 	limit := applied.limit
-	err := p.frame.Lacks(limit.ReportFacts...)
+	err := p.frame.CheckSent(limit.ReportFacts...)
 	if err == nil {
 		return nil
 	}

@@ -148,9 +148,9 @@ func (t *table) oweDifference(ids []cellID, program *step.Program, fromCopy, fro
 	}
 
 	for i := range program.Writes {
-		// A refund that found no window in the copy may find one in Redis. So if the program has OnlyRecords set,
+		// A refund that found no window in the copy may find one in Redis. So if the program has DecidesNothing set,
 		// each of its unconditional writes is owed.
-		copyWrote := fromCopy.Ran[i] || program.OnlyRecords && program.Writes[i].If == step.If{}
+		copyWrote := fromCopy.Ran[i] || program.DecidesNothing && program.Writes[i].If == step.If{}
 		redisWrote := fromRedis != nil && fromRedis.Ran[i]
 		if copyWrote && !redisWrote {
 			t.oweWrite(ids, program, fromCopy, program.Writes[i])

@@ -253,7 +253,7 @@ func slot(op step.Op, id string) *step.Program {
 	program.Tests[0].Take = false
 	if op == step.Drop {
 		program.Tests = nil
-		program.OnlyRecords = true
+		program.DecidesNothing = true
 	}
 	program.Writes = []step.Write{{Op: op, ID: id}}
 	return program
@@ -292,7 +292,7 @@ func TestARefundInAnOutageFindsItsWindow(t *testing.T) {
 
 		refund := take(cell, 0)
 		refund.Tests = []step.Test{{Capacity: 1}} // A settlement may look at its cell.
-		refund.OnlyRecords = true
+		refund.DecidesNothing = true
 		refund.Writes = []step.Write{{Op: step.Add, N: -1, OnlyWindow: cell.End}}
 		settler.remote.become(down)
 		settler.admits(refund)

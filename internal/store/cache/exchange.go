@@ -138,7 +138,7 @@ func (t *table) takeBacklog(id cellID, now int64, program *step.Program) {
 	t.forgetEnded(owed, now)
 	program.Reset(owed.domain, now)
 	program.Partition = owed.partition
-	program.OnlyRecords = true
+	program.DecidesNothing = true
 	backdated := owed.isBackdated(now)
 	if backdated {
 		program.Now = owed.since // A bucket in Redis then refills for the time that the additions have waited.

@@ -91,7 +91,7 @@ func (f *flight) begin(program *step.Program, result *step.Result, maxWait time.
 	f.toStart = append(f.toStart, &f.job)
 	// If Redis is too far behind to answer within maxWait, the job can fail at once, and the copy decides.
 	// That gains nothing for a settlement, which is worth doing late, or for a request that only Redis can admit.
-	worthQueueingAnyway := program.OnlyRecords || program.LocalAuthority == step.CopyMayOnlyRefuse
+	worthQueueingAnyway := program.DecidesNothing || program.LocalAuthority == step.CopyMayOnlyRefuse
 	if maxWait != neverGiveUp && !worthQueueingAnyway {
 		f.job.MaxQueueLag = maxWait
 	}
@@ -170,7 +170,7 @@ func (f *flight) commitToCopy(program *step.Program, result *step.Result, basis 
 
 func (f *flight) recordBasis(program *step.Program, result *step.Result, basis step.Basis) {
 	result.Basis = basis
-	if !program.OnlyRecords {
+	if !program.DecidesNothing {
 		f.cache.decidedByCopy[basis]++
 	}
 }
