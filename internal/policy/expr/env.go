@@ -232,7 +232,8 @@ func canonicalText(tree *ast.AST, node ast.Expr) string {
 	return text
 }
 
-// Need notes that the policy needs the proxy to send a fact. It returns the fact's index in Facts, for Frame.Lacks.
+// Need notes that the policy needs the proxy to send a fact.
+// It returns the fact's index in Facts, for Frame.CheckSent.
 func (e *Env) Need(kind model.FactKind, name string) int {
 	fact := model.Fact{Kind: kind, Name: name}
 	if i := slices.Index(e.Facts, fact); i >= 0 {

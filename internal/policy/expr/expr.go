@@ -40,7 +40,7 @@ type Expr struct {
 	IsAddress bool
 	// Network is set if the value is an address's network.
 	Network *library.NetworkLengths
-	// ResponseFacts are the response headers that the expression reads, as indexes for Frame.Lacks.
+	// ResponseFacts are the response headers that the expression reads, as indexes for Frame.CheckSent.
 	ResponseFacts []int
 	// Carried is what the expression needs to find in a receipt.
 	Carried Carried
