@@ -67,6 +67,9 @@ func (k Kind) IsWindow() bool { return slices.Contains(windowKinds, k) }
 // IsBudget reports whether a request spends its cost from a limit of this kind.
 func (k Kind) IsBudget() bool { return slices.Contains(budgetKinds, k) }
 
+// HasAllowance reports whether a limit of this kind has an allowance to tell a client of.
+func (k Kind) HasAllowance() bool { return k != Deny && k != Penalty }
+
 // NeverResets reports whether a limit of this kind keeps its count for ever, so that waiting gives no room.
 func (k Kind) NeverResets() bool { return k == Balance }
 

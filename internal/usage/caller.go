@@ -120,7 +120,7 @@ func (c *Counts) OverrideID(limitName string, values []string) (string, error) {
 	if key.Limit.Kind == policy.Balance {
 		return "", model.BadInput("%s is a balance, which has no allowance to override; add credit instead", limitName)
 	}
-	if kind := key.Limit.Kind; kind == policy.Cooldown || kind == policy.Penalty {
+	if kind := key.Limit.Kind; kind.IsPause() {
 		return "", model.BadInput("%s is %s, which has no allowance to override; reset it instead", limitName, kind)
 	}
 	return cellkey.OverrideID(key.Limit, []byte(key.Caller)), nil

@@ -35,9 +35,10 @@ type count struct {
 	alwaysShown bool
 }
 
-const (
-	windowKind  = "window"
-	balanceKind = "balance"
+// These are values of model.Usage.Kind. All three kinds of window have the same one.
+var (
+	windowKind  = policy.ClockWindow.UsageName()
+	balanceKind = policy.Balance.UsageName()
 )
 
 // countAt describes the cell under a key. values are the caller's parts, in the clear where they are known.

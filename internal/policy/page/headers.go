@@ -26,8 +26,7 @@ func (b *builder) limitsReportedBy(set int) []*policy.Limit {
 	var limits []*policy.Limit
 	for _, limit := range b.shown {
 		inSet := limit.HeaderSets&(1<<set) != 0
-		hasAllowance := limit.Kind != policy.Penalty && limit.Kind != policy.Deny
-		if inSet && hasAllowance {
+		if inSet && limit.Kind.HasAllowance() {
 			limits = append(limits, limit)
 		}
 	}

@@ -18,7 +18,7 @@ func (p *plan) setBodyFields(d *model.Decision, fields []policy.BodyField) {
 		return // A policy in shadow edits no body, since the edit could change the client's response.
 	}
 	if proxy := p.frame.Request.Proxy; !proxy.Sends(model.Fact{Kind: model.FactBodyEdit}) {
-		if !proxy.Replayed {
+		if !proxy.IsReplayed() {
 			p.note(model.NoteFactNotSent, "", "only ext_proc can set a field of the body; generate Envoy's config again")
 		}
 		return

@@ -40,7 +40,7 @@ func (p *plan) readStates(d *model.Decision) {
 		}
 
 		// A denial or a penalty has no allowance to tell the client of, and is listed only when it is in force.
-		hasAllowance := limit.Kind != policy.Deny && limit.Kind != policy.Penalty
+		hasAllowance := limit.Kind.HasAllowance()
 		if hasAllowance && !applied.state.Shadow {
 			applied.headerSets = limit.HeaderSets
 		}
