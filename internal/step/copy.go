@@ -2,7 +2,7 @@ package step
 
 // LocalAuthority says what a replica's own copy of the cells may decide when the shared store gives no answer in time.
 // A program whose cells all have Sync does not wait for that answer at all, unless it has CopyMayNotDecide.
-// Such a program never has CopyMayOnlyRefuse, since a policy cannot combine `sync` with `outage: refuse`.
+// No cell of a limit with `outage: refuse` has Sync, since a policy cannot combine the two.
 //
 // The memory store ignores it. The embedded store treats a disk that fails or is slow as an outage, and its own memory
 // as the copy.

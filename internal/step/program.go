@@ -25,8 +25,8 @@ type Program struct {
 	// LocalAuthority says when a replica may run the program on its own copy of the cells, in place of Redis.
 	// Package store/cache has that copy.
 	LocalAuthority LocalAuthority
-	// DecidesNothing is set if the program admits or refuses nothing. It only stores what has happened: a request's end,
-	// or the changes that a replica made to its copy.
+	// DecidesNothing is set if the program neither admits nor refuses a request. It only stores what has happened:
+	// a request's end, or the changes that a replica made to its copy.
 	DecidesNothing bool
 	// If Durable is set, the embedded store writes all changes so far to its disk before its Run returns.
 	Durable bool
@@ -66,7 +66,7 @@ func (p *Program) AddWrite(w Write) int {
 	return len(p.Writes) - 1
 }
 
-// Test returns the test that has a number.
+// Test returns the test with the given number.
 func (p *Program) Test(ref Ref) *Test { return &p.Tests[ref.index()] }
 
 // DisableRetry says that the program will not be tried again. It clears Retryable on every test, so a refusal now runs
@@ -175,8 +175,8 @@ type Test struct {
 	Wait int64
 	// If must hold, or the test is skipped. A skipped test neither passes nor fails.
 	If If
-	// Rank is NeverRefuses, or else decides which of the failed tests refuses the request: the one with the lowest rank,
-	// then the one with the longest wait, then the first.
+	// Rank decides which of the failed tests refuses the request: the one with the lowest rank, then the one with
+	// the longest wait, then the first. A test with the rank NeverRefuses is not considered.
 	Rank uint8
 	// Take adds Need to the cell if the test passed and the request is admitted. It must not be set for a Leases cell.
 	Take bool
